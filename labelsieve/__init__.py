@@ -1,0 +1,1 @@
+"""Streaming active learning: ask only for the labels worth paying for."""

@@ -1,0 +1,1 @@
+"""The mathematics, on arrays: kernels, networks, the posterior, query rules and risk estimators."""

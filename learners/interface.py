@@ -1,0 +1,111 @@
+"""What the service needs from a learning strategy. Everything here is arrays: no events, no I/O, no clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float32]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Arrays = dict[str, NDArray[np.generic]]
+"""Named arrays: the only form in which a model is stored or sent."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What each of the d input columns holds. Every array has shape (d,)."""
+
+    kind: NDArray[np.str_]
+    """'number' (standardised), 'indicator' (0 or 1), 'text' or 'vector' (each field's block has about unit norm)."""
+    field: Ints
+    """Columns that come from one field of the event share a value."""
+    centre: Floats
+    scale: Floats
+    """A 'number' column's value in the event was centre + scale * x."""
+
+
+class Labelled(NamedTuple):
+    serials: Ints
+    """(n,) A label's identity and its time: requests are numbered as they are made. Answers come in any order."""
+    x: Matrix
+    classes: Ints
+    """(n,) Indices from 0. A new class takes the next free index."""
+
+
+class Scores(NamedTuple):
+    probabilities: Matrix
+    """(n, classes), calibrated. The prediction is the largest."""
+    ratio_bound: Matrix
+    """(n,) A cheap lower bound on the ratio that `Sampler.rank` would give. The scorer passes on the smallest."""
+
+
+class Ranking(NamedTuple):
+    rows: Ints
+    """Candidates worth a label, best first, each judged as if those before it had been observed."""
+    ratios: Floats
+    """Their margin / width. The budget asks for those at or under its gamma."""
+
+
+@dataclass(frozen=True)
+class SamplerStatus:
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """Every member's share of the prediction; 0 while it is eliminated."""
+    eliminations: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """Counts by (member, test)."""
+    drifts: int = 0
+
+
+class Predictor(Protocol):
+    """The immutable part of a model that scorers run. It shares no mutable state with its sampler."""
+
+    def score(self, x: Matrix) -> Scores: ...
+
+    def arrays(self) -> Arrays: ...
+
+
+class Sampler(Protocol):
+    """A model with its query rule. The same seed and calls give the same results."""
+
+    steered: bool
+    """False for a rule with its own threshold: it sees every event, and the budget only caps it."""
+
+    def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
+        """Drop all that was learned and fit to these labels. Called first, and after a correction or a new encoding."""
+
+    def observe(self, unlabelled: Matrix) -> None:
+        """Replace the uniform sample of events."""
+
+    def learn(self, labelled: Labelled, quiz: NDArray[np.bool_]) -> None:
+        """Judge the members on these labels, then learn them. `quiz` marks those that the rule did not choose."""
+
+    def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
+        """Tell drift detection whether the served prediction was wrong on each newly answered quiz."""
+
+    def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
+        """Choose at most `limit` candidates, with the open requests `pending` counted as observed. No side effects."""
+
+    def decided(self, candidates: Matrix, serials: Ints) -> None:
+        """Record what became of the candidates just ranked: a request's serial, or -1."""
+
+    def widths(self, x: Matrix) -> Floats:
+        """(n,) Posterior standard deviations, from 0 to about 1."""
+
+    def excess_risk_bound(self, x: Matrix) -> Floats:
+        """(n,) The sampler's own upper bound on P(best class | x) - P(predicted class | x), within [0, 1]."""
+
+    def predictor(self) -> Predictor | None:
+        """None until a label has been learned."""
+
+    def held(self) -> Ints:
+        """Serials of the labels whose inputs the sampler still holds; bounded in number."""
+
+    def status(self) -> SamplerStatus: ...
+
+    def arrays(self) -> Arrays:
+        """All state but the inputs of held labels and the unlabelled sample, which the service can encode again."""
+
+    def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
+        """Continue from `arrays()` without training. `labelled` has the labels of `held()`, in that order."""

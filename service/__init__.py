@@ -1,0 +1,1 @@
+"""The scorer, the learner, and the programs that drive them."""

@@ -1,0 +1,1 @@
+"""One module per group of commands. Each imports its machinery on use, so that --help is quick."""

@@ -1,0 +1,1 @@
+"""Messages, event encoding, file readers and transports."""
