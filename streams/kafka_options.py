@@ -1,0 +1,58 @@
+"""The [kafka] table of the settings."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+
+class KafkaOptions(BaseModel):
+    """How to reach the brokers, and what to create there."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    bootstrap_servers: str | None = None
+    """Comma-separated host:port pairs. Unset: the embedded log in the data directory."""
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    """As in every Kafka client."""
+    ssl_ca_file: Path | None = None
+    """The PEM certificates that may sign the broker's. Unset: those of the system."""
+    ssl_certificate_file: Path | None = None
+    """This client's PEM certificate, for brokers that ask for one."""
+    ssl_key_file: Path | None = None
+    """The key of that certificate, unless it is in the same file."""
+    ssl_key_password: SecretStr | None = None
+    """The password of that key."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    """Used with the two SASL protocols."""
+    sasl_username: str | None = None
+    """Needed with the two SASL protocols."""
+    sasl_password: SecretStr | None = None
+    """Needed with the two SASL protocols. Never logged."""
+    partitions: int = Field(default=6, ge=1)
+    """Partitions of the events and predictions topics when labelsieve creates them: the most scorers that can work."""
+    replication_factor: int | None = Field(default=None, ge=1)
+    """Replicas of the topics that labelsieve creates. Unset: 3, or every broker of a smaller cluster."""
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
+    """The codec of what labelsieve writes. It reads all of them."""
+    connect_timeout_seconds: float = Field(default=15, gt=0)
+    """How long a command waits for the brokers when it starts. A running daemon waits for them without limit."""
+    session_timeout_seconds: float = Field(default=15, ge=1)
+    """How long a replica may be silent before its partitions, and the learner's role, go to another."""
+    transaction_timeout_seconds: float = Field(default=10, ge=1)
+    """How long a commit may take. A dead replica's open transaction holds up readers for about this long."""
+    skip_lost_records: bool = False
+    """Go on, with an error in the log, when retention has deleted records that were never read. False: stop."""
+
+    @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        uses_sasl = self.security_protocol.startswith("SASL")
+        if uses_sasl and not (self.sasl_username and self.sasl_password):
+            raise ValueError(f"security_protocol {self.security_protocol} needs sasl_username and sasl_password")
+        if not uses_sasl and (self.sasl_username or self.sasl_password):
+            raise ValueError("sasl_username and sasl_password need security_protocol SASL_SSL or SASL_PLAINTEXT")
+        if not self.security_protocol.endswith("SSL") and (self.ssl_ca_file or self.ssl_certificate_file):
+            raise ValueError("the ssl_ settings need security_protocol SSL or SASL_SSL")
+        if self.ssl_key_file and not self.ssl_certificate_file:
+            raise ValueError("ssl_key_file needs ssl_certificate_file")
+        return self
