@@ -1,0 +1,53 @@
+"""Settings for reading events and labels."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+Kind = Literal["number", "category", "tags", "timestamp", "text", "vector"]
+
+
+class EventOptions(BaseModel):
+    """The [events] table."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    id_field: str = Field("id", min_length=1)
+    """The field that identifies an event. A dot leads into a nested object: `meta.uuid`."""
+    ignore: tuple[str, ...] = ()
+    """Fields that are not features, with all that is nested in them. `*` matches any characters."""
+    kinds: dict[str, Kind] = {}
+    """Kinds to use instead of the inferred ones, by field: `{"user.zip" = "category"}`."""
+    text_model: str | None = None
+    """A sentence-embedding model, by name or folder. Without one, text is hashed."""
+    schema_registry_url: str | None = Field(None, pattern=r"^https?://[^@]+$")
+    """The schema registry for Avro values. Credentials go in `schema_registry_auth`."""
+    schema_registry_auth: SecretStr | None = None
+    """`user:password` for the schema registry."""
+    max_bytes: int = Field(512 * 1024, ge=64)
+    """The largest event, as JSON. Its request must still fit the broker's message limit."""
+    max_depth: int = Field(32, ge=1, le=128)
+    """The deepest nesting of objects and arrays."""
+    max_fields: int = Field(10_000, ge=1)
+    """The most fields in an event, nested ones included."""
+    max_vector_length: int = Field(16_384, ge=1)
+    """The longest array."""
+
+
+class LabelOptions(BaseModel):
+    """The [labels] table."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    classes: tuple[str | bool | int, ...] = ()
+    """The only classes to accept. Without them, classes are discovered as labels come."""
+    max_classes: int = Field(256, ge=2)
+    """The most classes. It stops a labeller that sends free text from growing the model without end."""
+
+    @model_validator(mode="after")
+    def _classes_fit(self) -> Self:
+        if len(self.classes) > self.max_classes:
+            raise ValueError(f"{len(self.classes)} classes are declared, but max_classes is {self.max_classes}")
+        if any(not str(name).strip() for name in self.classes):
+            raise ValueError("a declared class is blank")
+        return self
