@@ -1,0 +1,18 @@
+"""The [model] table of the settings."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Strategy = Literal["ntk", "frozen", "random"]
+
+
+class ModelOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    strategy: Strategy = "ntk"
+    """How events are chosen and learned. `ntk` is the pool of models, `frozen` one closed-form NTK, and `random` the
+    pool with random picks."""
+
+    capacity: int = Field(default=3000, ge=50, le=20_000)
+    """The most labels that a kernel member holds exactly. Memory and the time per label grow with its square."""
