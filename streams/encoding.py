@@ -1,6 +1,9 @@
 """Turns events into the rows of a matrix."""
 
+import hashlib
+import struct
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -8,60 +11,149 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.streams.decoding import Event
+from labelsieve.streams.fields import AnyField, Category, HashedCategory, Number, FieldPath, Sentence
+from labelsieve.streams.inference import MAX_COLUMNS, infer_fields
 from labelsieve.streams.options import EventOptions
+from labelsieve.streams.scaling import Standardiser
+from labelsieve.streams.sentences import sentence_model
+from labelsieve.streams.values import as_number
+
+FORMAT_VERSION = 1
+"""Rises with any change to the stored form or to the columns that it gives, hashes included."""
+_GROWTH = 1.9
+_ENOUGH_EVENTS = 1000
+_VALUES_AT_ONCE = 32_768
+"""Larger temporaries leave the processor's cache and cost page faults."""
+
+
+class _Stored(msgspec.Struct):
+    version: int
+    settings: str
+    events: int
+    fields: list[AnyField]
 
 
 class Encoding:
-    def __init__(self, numbers: dict[str, Any], categories: dict[str, list[str]]) -> None:
-        self._numbers, self._categories = numbers, categories
-        self._slots = {}
-        fields = list(range(len(numbers)))
-        for field, (name, values) in enumerate(categories.items(), len(numbers)):
-            self._slots[name] = {value: len(fields) + i for i, value in enumerate(values)}
-            fields += [field] * len(values)
-        fields = fields or [0]
-        rest = len(fields) - len(numbers)
-        self.column_kinds = np.array(["number"] * len(numbers) + ["indicator"] * rest)
-        self.column_fields = np.array(fields, dtype=np.int64)
-        self.centres = np.array([pair[0] for pair in numbers.values()] + [0.0] * rest)
-        self.scales = np.array([pair[1] for pair in numbers.values()] + [1.0] * rest)
+    """Immutable. An event's row depends on nothing but the event."""
+
+    def __init__(self, fields: list[AnyField], events: int, settings: str) -> None:
+        self.fields = fields
+        self._events = events
+        """How many events the fields were inferred from."""
+        self._settings = settings
+
+        numbers: dict[FieldPath, list[Number]] = {}
+        for field in fields:
+            if isinstance(field, Number):
+                numbers.setdefault(field.path[:-1], []).append(field)
+        self._numbers = {parent: _NumberReader(members) for parent, members in numbers.items()}
+        self._others = [field for field in fields if field.width and not isinstance(field, Number)]
+
+        in_order = [*(field for members in numbers.values() for field in members), *self._others]
+        indices: dict[FieldPath, int] = {}
+        columns = [
+            (field.column_kind, indices.setdefault(field.path, len(indices)), *pair)
+            for field in in_order
+            for pair in [(scale.centre, scale.scale) for scale in field.column_scales] or [(0.0, 1.0)] * field.width
+        ]
+        kinds, field_indices, centres, scales = zip(*columns or [("indicator", 0, 0.0, 1.0)], strict=True)
+        self.column_kinds = np.array(kinds, np.str_)
+        self.column_fields = np.array(field_indices, np.int64)
+        self.centres = np.array(centres, np.float64)
+        self.scales = np.array(scales, np.float64)
 
     def encode(self, events: Sequence[Event]) -> NDArray[np.float32]:
+        """(events, columns), always finite. Whatever cannot be read as its field's kind counts as missing."""
         x = np.zeros((len(events), len(self.centres)), np.float32)
-        for j, name in enumerate(self._numbers):
-            z = (np.array([_number(event.get(name)) for event in events]) - self.centres[j]) / self.scales[j]
-            x[:, j] = np.nan_to_num(z).clip(-50, 50)
-        for name, slots in self._slots.items():
-            for i, event in enumerate(events):
-                if (slot := slots.get(str(event.get(name)))) is not None:
-                    x[i, slot] = 1
+        objects: dict[FieldPath, Sequence[Event]] = {(): events}
+        start = 0
+        for parent, reader in self._numbers.items():
+            reader.encode(_objects_at(parent, objects), x[:, start : start + reader.width])
+            start += reader.width
+        for field in self._others:
+            key = field.path[-1]
+            values = [holder.get(key) for holder in _objects_at(field.path[:-1], objects)]
+            field.encode(values, x[:, start : start + field.width])
+            start += field.width
         return x
 
     def outdated_by(self, newer: "Encoding") -> bool:
-        if self._numbers.keys() != newer._numbers.keys() or self._categories != newer._categories:
+        """Whether `newer` is better by enough to be worth encoding the labels again and refitting the model."""
+        if self._settings != newer._settings:
             return True
-        return bool(np.any(np.abs(np.log(self.scales / newer.scales)) > 0.5))
+        if self._events < _ENOUGH_EVENTS and newer._events > _GROWTH * self._events:
+            return True
+        readings = {(field.path, type(field)): field for field in self.fields}
+        in_use = {field.path for field in self.fields if field.width}
+
+        def improves(field: AnyField) -> bool:
+            same: Any = readings.get((field.path, type(field)))
+            if same is not None:
+                return bool(same.outdated_by(field))
+            if isinstance(field, Category):
+                return field.weighty > 0 and (field.path, HashedCategory) not in readings
+            return field.width > 0 or field.path in in_use
+
+        return any(improves(field) for field in newer.fields if field.certain)
 
     def to_json(self) -> bytes:
-        return msgspec.json.encode([self._numbers, self._categories])
+        return msgspec.json.encode(_Stored(FORMAT_VERSION, self._settings, self._events, self.fields))
 
     @classmethod
     def from_json(cls, data: bytes, options: EventOptions) -> "Encoding":
-        return cls(*msgspec.json.decode(data))
-
-
-def _number(value: object) -> float:
-    return float(value) if isinstance(value, int | float) and abs(value) < 1e30 else np.nan
+        """Raises ValueError if the data is not sound, or needs another text model than the settings name."""
+        stored = msgspec.json.decode(data, type=_Stored)
+        if stored.version != FORMAT_VERSION:
+            raise ValueError(f"the encoding has format {stored.version}, and this version reads {FORMAT_VERSION}")
+        if sum(field.width for field in stored.fields) > MAX_COLUMNS:
+            raise ValueError(f"the encoding has more than {MAX_COLUMNS} columns")
+        for field in stored.fields:
+            # Only the settings may name a model to load, never a message.
+            if isinstance(field, Sentence) and (
+                field.model != options.text_model or field.width != sentence_model(field.model).width
+            ):
+                raise ValueError("the encoding was made with another events.text_model")
+        return cls(stored.fields, stored.events, stored.settings)
 
 
 def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: EventOptions) -> Encoding:
-    events = list(sample) if len(sample) >= 50 else [*sample, *labelled]
-    numbers, categories = {}, {}
-    for name in sorted({name for event in events for name in event} - {"id", "label", options.id_field}):
-        values = [event[name] for event in events if event.get(name) is not None]
-        column = np.array([_number(value) for value in values])
-        if np.isfinite(column).sum() > len(values) / 2:
-            numbers[name] = (float(np.nanmean(column)), float(np.nanstd(column)) or 1.0)
-        else:
-            categories[name] = sorted({str(value) for value in values})[:64]
-    return Encoding(numbers, categories)
+    """`sample` is a uniform sample in arrival order. `labelled` events supply the fields and values that it lacks."""
+    if options.text_model is not None:
+        sentence_model(options.text_model)  # A wrong name is reported at once, not when text first arrives.
+    settings = msgspec.json.encode(
+        [options.id_field, options.ignore, options.kinds, options.text_model], order="sorted"
+    )
+    events = len(sample) or min(len(labelled), 25)
+    return Encoding(infer_fields(sample, labelled, options), events, hashlib.sha256(settings).hexdigest()[:16])
+
+
+class _NumberReader:
+    """Reads all number fields of an object with two calls into C, and visits the values only of an odd event."""
+
+    def __init__(self, fields: list[Number]) -> None:
+        self.width = len(fields)
+        self._keys = [field.path[-1] for field in fields]
+        self._get = itemgetter(*self._keys) if self.width > 1 else lambda holder: (holder[self._keys[0]],)
+        self._pack = struct.Struct(f"{self.width}d").pack
+        self._standardise = Standardiser([field.scale for field in fields])
+
+    def encode(self, holders: Sequence[Event], out: NDArray[np.float32]) -> None:
+        get, pack = self._get, self._pack
+        step = _VALUES_AT_ONCE // self.width + 1
+        for start in range(0, len(holders), step):
+            rows = []
+            for holder in holders[start : start + step]:
+                try:
+                    rows.append(pack(*get(holder)))
+                except (KeyError, struct.error, OverflowError):
+                    values = map(holder.get, self._keys)
+                    rows.append(pack(*[value if type(value) is float else as_number(value) for value in values]))
+            out[start : start + step] = self._standardise(np.frombuffer(b"".join(rows)).reshape(-1, self.width))
+
+
+def _objects_at(path: FieldPath, found: dict[FieldPath, Sequence[Event]]) -> Sequence[Event]:
+    """Each event's object at this path, or an empty one."""
+    if path not in found:
+        values = (holder.get(path[-1]) for holder in _objects_at(path[:-1], found))
+        found[path] = [value if type(value) is dict else {} for value in values]
+    return found[path]

@@ -1,0 +1,103 @@
+"""Finds the fields of a sample of events and a reading for each."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from labelsieve.streams.fields import AnyField, Ignored, Number, FieldPath
+from labelsieve.streams.kinds import FEWEST_EVENTS, Observed, Reading, UnscaledNumber, read_field
+from labelsieve.streams.options import EventOptions
+from labelsieve.streams.scaling import fit_scales
+from labelsieve.streams.values import as_numbers
+
+MAX_COLUMNS = 20_000
+_MOST_FIELDS = 4096
+"""Of one object; the most frequent are read."""
+_RARE, _COMMON = 0.002, 0.01
+"""Shares of the sample: a field below the first is left out, and one above the second is worth a new encoding."""
+_FEWEST_LABELLED, _COMMON_IN_LABELLED = 3, 10
+
+
+def infer_fields(sample: Sequence[Any], labelled: Sequence[Any], options: EventOptions) -> list[AnyField]:
+    """In the order of their paths, whatever the order of keys in the events."""
+    return _within_columns(_scaled(list(_read_object((), sample, labelled, options))))
+
+
+def _read_object(
+    parent: FieldPath, sample: Sequence[Any], labelled: Sequence[Any], options: EventOptions
+) -> Iterator[Reading]:
+    sample, labelled = ([value if type(value) is dict else {} for value in values] for values in (sample, labelled))
+    in_sample, in_labelled = Counter(chain.from_iterable(sample)), Counter(chain.from_iterable(labelled))
+    # A key seen once may be an identifier. In a tiny sample there is no telling.
+    fewest = max(2, _RARE * len(sample)) if len(sample) > 1 else 1
+    fewest_labelled = _FEWEST_LABELLED if max(len(sample), len(labelled)) >= FEWEST_EVENTS else 1
+    seen = in_sample + in_labelled
+    keys = [key for key in seen if in_sample[key] >= fewest or in_labelled[key] >= fewest_labelled]
+    keys = sorted(sorted(keys, key=lambda key: -seen[key])[:_MOST_FIELDS])
+    for key in keys:
+        path = (*parent, key)
+        if why := _excluded(".".join(path), options):
+            yield Ignored(path=path, why=why)
+            continue
+        observed = Observed(path, [value.get(key) for value in sample], [value.get(key) for value in labelled])
+        readings = read_field(observed, options)
+        common = (
+            len(observed.present) >= max(5, _COMMON * len(sample))
+            or len(observed.labelled_present) >= _COMMON_IN_LABELLED
+        )
+        yield from readings if common else map(_uncertain, readings)
+        if dict in map(type, observed.probes) and len(path) < options.max_depth:
+            yield from _read_object(path, observed.sample, observed.labelled, options)
+        elif not readings:
+            yield Ignored(path=path, why="never has a value", certain=False)
+    if left_out := len(seen) - len(keys):
+        yield Ignored(path=(*parent, "*"), why=f"{left_out:,} other keys, each too rare to learn from", certain=False)
+
+
+def _excluded(name: str, options: EventOptions) -> str | None:
+    if name in ("id", options.id_field):
+        return "the event's id"
+    if name == "label":
+        return "the label"
+    if any(name == pattern or fnmatchcase(name, pattern) for pattern in options.ignore):
+        return "listed in events.ignore"
+    return None
+
+
+def _uncertain(reading: Reading) -> Reading:
+    if isinstance(reading, UnscaledNumber):
+        return UnscaledNumber(reading.observed, reading.why, certain=False)
+    return msgspec.structs.replace(reading, certain=False)
+
+
+def _scaled(readings: list[Reading]) -> list[AnyField]:
+    numbers = [reading.observed for reading in readings if isinstance(reading, UnscaledNumber)]
+    scales = iter(
+        fit_scales(
+            np.array([observed.numbers for observed in numbers]).T,
+            np.array([as_numbers(observed.labelled) for observed in numbers]).T,
+        )
+        if numbers
+        else []
+    )
+    return [
+        Number(path=reading.observed.path, why=reading.why, certain=reading.certain, scale=next(scales))
+        if isinstance(reading, UnscaledNumber)
+        else reading
+        for reading in readings
+    ]
+
+
+def _within_columns(fields: list[AnyField]) -> list[AnyField]:
+    """Narrow fields are served first, so that a few wide ones cannot crowd out the rest."""
+    free = MAX_COLUMNS
+    for index, field in sorted(enumerate(fields), key=lambda entry: entry[1].width):
+        free -= field.width
+        if free < 0:
+            fields[index] = Ignored(path=field.path, why=f"past the limit of {MAX_COLUMNS:,} columns", certain=False)
+    return fields

@@ -1,0 +1,100 @@
+"""Reads one JSON value as a number, a time, a token or a vector. A value that is none gives NaN or nothing."""
+
+import binascii
+import math
+import struct
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_MAX_TOKEN_LENGTH = 128
+_MAX_TAGS = 256
+_EPOCH_SECONDS = (6e8, 4.2e9)
+"""1989 to 2103: narrow enough that a number's size tells seconds from milli-, micro- and nanoseconds."""
+
+
+def as_number(value: Any) -> float:
+    if value is None:
+        return math.nan
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def as_numbers(values: Sequence[Any]) -> Floats:
+    try:
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+    except (struct.error, OverflowError):
+        return np.array([value if type(value) is float else as_number(value) for value in values], np.float64)
+
+
+def as_seconds(value: Any) -> float:
+    """Seconds since 1970, from ISO 8601 or from an epoch number in any usual unit."""
+    number = as_number(value)
+    for unit in (1, 1e3, 1e6, 1e9):
+        if _EPOCH_SECONDS[0] <= number / unit <= _EPOCH_SECONDS[1]:
+            return number / unit
+    if type(value) is not str or not math.isnan(number):
+        return math.nan
+    try:
+        time = datetime.fromisoformat(value.strip().replace("/", "-"))
+    except ValueError:
+        return math.nan
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def as_token(value: Any) -> str:
+    """A category's name, the same for 1, 1.0 and "1" and for true and "True". Empty where there is none."""
+    if type(value) is str:
+        token = value.strip()[:_MAX_TOKEN_LENGTH]
+        return token.lower() if token in ("True", "TRUE", "False", "FALSE") else token
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).lower()[:_MAX_TOKEN_LENGTH] if isinstance(value, int | float) else ""
+
+
+def as_tags(value: Any) -> list[str]:
+    """The distinct tokens of a list. An object in it gives `key=token` for each member that is not a fraction."""
+    tags: list[str] = []
+    for item in value[:_MAX_TAGS] if type(value) is list else [value]:
+        if type(item) is dict:
+            members = ((key, as_token(member)) for key, member in item.items() if type(member) is not float)
+            tags += [as_token(f"{key}={token}") for key, token in members if token]
+        else:
+            tags.append(as_token(item))
+    return [tag for tag in dict.fromkeys(tags[:_MAX_TAGS]) if tag]
+
+
+def as_text(value: Any) -> str:
+    if type(value) is list:
+        return " ".join(item for item in value[:_MAX_TAGS] if type(item) is str)
+    return value if type(value) is str else as_token(value)
+
+
+def as_vector(value: Any) -> Floats | None:
+    """From an array of numbers, or from base64 of little-endian float32."""
+    if type(value) is list:
+        return as_numbers(value)
+    if type(value) is not str:
+        return None
+    try:
+        packed = np.frombuffer(binascii.a2b_base64(value, strict_mode=True), "<f4")
+    except ValueError:
+        return None
+    with np.errstate(invalid="ignore"):
+        return packed.astype(np.float64)
+
+
+def as_matrix(values: Sequence[Any], length: int) -> Floats:
+    """A row for each value; all NaN where it is not a vector of this length."""
+    matrix = np.empty((len(values), length))
+    for row, value in enumerate(values):
+        vector = as_vector(value)
+        matrix[row] = vector if vector is not None and len(vector) == length else math.nan
+    return matrix
