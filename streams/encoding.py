@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.streams.decoding import Event
-from labelsieve.streams.fields import AnyField, Category, HashedCategory, Number, FieldPath, Sentence
+from labelsieve.streams.fields import AnyField, Category, FieldPath, HashedCategory, Number, Sentence
 from labelsieve.streams.inference import MAX_COLUMNS, infer_fields
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.scaling import Standardiser

@@ -1,26 +1,120 @@
-"""Reads the rows of a CSV, TSV, JSON Lines or Parquet file."""
+"""Streams the rows of a CSV, TSV, JSON Lines or Parquet file, gzipped or not, through DuckDB."""
 
-from collections.abc import Iterator
+import glob
+import gzip
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import duckdb
+import msgspec
 
-from labelsieve.streams.decoding import Event
-from labelsieve.streams.errors import UserError
+from labelsieve.streams.columns import LABEL, find_column, missing_column
+from labelsieve.streams.decoding import Event, standard_json
+from labelsieve.streams.delimited import read_delimited
+from labelsieve.streams.errors import BadMessageError, UserError
+
+_MOST_ROWS_PER_CHUNK = 2000
+_BYTES_PER_CHUNK = 4_000_000
+_MOST_NAMES = 1000
+_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+_JSON_LINES = "FROM read_json_objects(?, format = 'newline_delimited', hive_partitioning = false)"
+_AS_JSON = {
+    ".jsonl": _JSON_LINES,
+    ".ndjson": _JSON_LINES,
+    ".json": "FROM read_json_objects(?, format = 'auto', hive_partitioning = false)",
+    ".parquet": "SELECT to_json(struct_pack(*COLUMNS(*))) FROM read_parquet(?, hive_partitioning = false)",
+}
+"""The query that gives each row as a JSON text, by suffix. Any other file is delimited text."""
+_SPREADSHEETS = (".xlsx", ".xls", ".ods")
+
+_decode_json = msgspec.json.Decoder().decode
 
 
 def read_rows(path: Path, label: str | None = None) -> Iterator[list[Event]]:
-    """The file's rows in order, a chunk at a time. With `label`, that column comes under the key "label"."""
+    """The file's rows in order, a chunk at a time. Raises UserError, possibly after some chunks.
+
+    With `label`, that column comes under the key "label", which is None in a row that has none.
+    """
     try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as database:
-            reader = "read_json" if ".jsonl" in path.suffixes else "read_csv"
-            result = database.execute(f"FROM {reader}(?)", [str(path)])
-            names = [column[0] for column in result.description]
-            if label is not None:
-                if label not in names:
-                    raise UserError(f"{path} has no column {label!r}; it has {', '.join(names)}")
-                names[names.index(label)] = "label"
-            while rows := result.fetchmany(2000):
-                yield [dict(zip(names, row, strict=True)) for row in rows]
-    except duckdb.Error as error:
-        raise UserError(f"cannot read {path}: {error}") from None
+        yield from filter(None, _read(path, label))
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror or error}") from None
+    except (UserError, duckdb.Error, EOFError, zlib.error) as error:
+        raise UserError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+
+
+def _read(path: Path, label: str | None) -> Iterator[list[Event]]:
+    name = path.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if path.stat().st_size == 0 and path.is_file():
+        raise UserError("the file is empty")
+    if not path.is_file():
+        raise UserError("it is a folder or a pipe, not a file")
+    if suffix in _SPREADSHEETS:
+        raise UserError("save the spreadsheet as CSV")
+    with ExitStack() as stack:
+        if name.endswith(".parquet.gz"):
+            # Parquet is read from its end, which a gzip stream cannot seek to.
+            unpacked = stack.enter_context(tempfile.NamedTemporaryFile(suffix=suffix))
+            shutil.copyfileobj(stack.enter_context(gzip.open(path)), unpacked)
+            unpacked.flush()
+            path = Path(unpacked.name)
+        database = stack.enter_context(duckdb.connect(config={**_OFFLINE, "threads": 1}))
+        database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
+        # DuckDB takes a pattern or an address; an escaped absolute path is neither.
+        source = glob.escape(str(path.absolute()))
+        if suffix in _AS_JSON:
+            yield from _labelled(partial(_read_objects, database, _AS_JSON[suffix], source), label)
+        else:
+            yield from read_delimited(database, source, label)
+
+
+def _read_objects(database: duckdb.DuckDBPyConnection, query: str, source: str) -> Iterator[list[Event]]:
+    result = database.execute(query, [source])
+    count, size = 0, 16
+    while fetched := result.fetchmany(size):
+        yield [_object(text, number) for number, (text,) in enumerate(fetched, count + 1)]
+        count += len(fetched)
+        size = min(_BYTES_PER_CHUNK // len(fetched[-1][0]) + 1, _MOST_ROWS_PER_CHUNK)
+
+
+def _object(text: str, number: int) -> Event:
+    try:
+        try:
+            row = _decode_json(text)
+        except (ValueError, RecursionError):
+            row = _decode_json(standard_json(text.encode()))
+    except BadMessageError as error:
+        raise UserError(f"row {number:,}: {error.detail}") from None
+    if type(row) is not dict:
+        raise UserError(f"row {number:,} is not a JSON object")
+    return row
+
+
+def _labelled(read: Callable[[], Iterator[list[Event]]], label: str | None) -> Iterator[list[Event]]:
+    if label is None:
+        yield from read()
+        return
+    column = _label_key(read(), label)
+    for rows in read():
+        for row in rows:
+            value = row.pop(column, None)
+            row[LABEL] = None if type(value) is str and not value.strip() else value
+        yield rows
+
+
+def _label_key(chunks: Iterator[list[Event]], label: str) -> str:
+    """Reads on until a row has the label, since the first rows may have none."""
+    seen: dict[str, None] = {}
+    for rows in chunks:
+        names = dict.fromkeys(name for row in rows for name in row)
+        if column := find_column(names, label):
+            return column
+        seen = dict.fromkeys(islice(seen | names, _MOST_NAMES))
+    raise missing_column(seen, label)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from labelsieve.streams.fields import AnyField, Ignored, Number, FieldPath
+from labelsieve.streams.fields import AnyField, FieldPath, Ignored, Number
 from labelsieve.streams.kinds import FEWEST_EVENTS, Observed, Reading, UnscaledNumber, read_field
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.scaling import fit_scales

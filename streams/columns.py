@@ -1,0 +1,31 @@
+"""Finds the label among a file's columns."""
+
+import unicodedata
+from collections.abc import Collection
+
+from labelsieve.streams.errors import UserError
+
+LABEL = "label"
+_MOST_LISTED = 40
+
+
+def find_column(names: Collection[str], wanted: str) -> str | None:
+    """The exact name, or else the only one that differs in letter case, spaces, hyphens or underscores."""
+    if wanted in names:
+        return wanted
+    key = _loosely(wanted)
+    matches = [name for name in names if _loosely(name) == key]
+    if len(matches) > 1:
+        raise UserError(f"{wanted!r} could be any of the columns {matches}")
+    return matches[0] if matches else None
+
+
+def missing_column(names: Collection[str], wanted: str) -> UserError:
+    listed = [repr(name[:60]) for name in names]
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = [f"... {len(listed) - _MOST_LISTED:,} more ..."]
+    return UserError(f"there is no column {wanted!r}; the columns are {', '.join(listed) or 'none'}")
+
+
+def _loosely(name: str) -> str:
+    return "".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ").split())

@@ -1,0 +1,148 @@
+"""Reads CSV and TSV: finds the table below any title, and refuses rows whose cells would land in the wrong column."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import duckdb
+
+from labelsieve.streams.cells import CellTypes, Row
+from labelsieve.streams.columns import LABEL, find_column, missing_column
+from labelsieve.streams.decoding import Event
+from labelsieve.streams.errors import UserError
+
+_CELLS_PER_CHUNK = 100_000
+_MOST_ROWS_PER_CHUNK = 2000
+_MOST_TITLE_ROWS = 30
+_DELIMITERS = "\t;|,"
+"""The comma is last, so that it loses a tie: it also occurs in numbers and titles."""
+_QUOTED = re.compile(r'"[^"]*"')
+_MIXED_LINE_ENDS = "invalid state"
+"""In DuckDB's message."""
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    source: str
+    delimiter: str
+    width: int
+    quote: str = '"'
+    strict: bool = True
+
+    def query(self, database: duckdb.DuckDBPyConnection, select: str, clause: str) -> duckdb.DuckDBPyConnection:
+        """Columns are c0, c1 and so on. An empty cell is '', and one that the row lacks is NULL."""
+        return database.execute(
+            f"SELECT {select} FROM read_csv($source, auto_detect = false, header = false, columns = $columns, "
+            "delim = $delimiter, quote = $quote, escape = $quote, strict_mode = $strict, null_padding = true, "
+            f"nullstr = chr(1), parallel = false, hive_partitioning = false, buffer_size = 4194304) {clause}",
+            {
+                "source": self.source,
+                "columns": {f"c{index}": "VARCHAR" for index in range(self.width + 1)},
+                "delimiter": self.delimiter,
+                "quote": self.quote,
+                "strict": self.strict,
+            },
+        )
+
+
+def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[list[Event]]:
+    try:
+        dialect, top = _open(database, source)
+        header = _header_index(top, label or LABEL)
+        names, column = _names(top[header], label)
+        chunks = _data_rows(database, dialect, header, len(names))
+        head = next(chunks, [])
+        types = CellTypes(names, head, dialect.delimiter, verbatim={"id", column or LABEL})
+        for rows in chain([head], chunks):
+            events = [dict(zip(names, row, strict=False)) for row in types.typed(rows)]
+            if column is not None and column != LABEL:
+                for event in events:
+                    event[LABEL] = event.pop(column)
+            yield events
+    except duckdb.Error as error:
+        raise UserError(_cause(str(error))) from None
+
+
+def _open(database: duckdb.DuckDBPyConnection, source: str) -> tuple[_Dialect, list[Row]]:
+    """The dialect, and the first rows in it."""
+    whole_lines = _Dialect(source, delimiter=chr(2), width=0, quote="", strict=False)
+    text = "\n".join(line for (line,) in _top(database, whole_lines) if line)
+    lines = _QUOTED.sub("", text).split("\n")
+    # The delimiter that most lines hold equally often. DuckDB's sniffer takes one ragged row for a single column.
+    counts = {delimiter: [line.count(delimiter) for line in lines] for delimiter in _DELIMITERS}
+    delimiter = max(_DELIMITERS, key=lambda mark: max(Counter(filter(None, counts[mark])).values(), default=0))
+    dialect = _Dialect(source, delimiter, max(counts[delimiter]) + 1)
+    try:
+        return dialect, _top(database, dialect)
+    except duckdb.InvalidInputException as error:
+        if _MIXED_LINE_ENDS in str(error):
+            dialect = replace(dialect, strict=False)
+        elif delimiter == "\t":
+            dialect = replace(dialect, quote="")  # Plain TSV has no quoting, so a cell may begin with a quote.
+        return dialect, _top(database, dialect)
+
+
+def _top(database: duckdb.DuckDBPyConnection, dialect: _Dialect) -> list[Row]:
+    return dialect.query(database, "trim(COLUMNS(*))", f"LIMIT {_MOST_TITLE_ROWS}").fetchall()
+
+
+def _header_index(top: list[Row], label: str) -> int:
+    """The first row that names the label below sparser rows only, or else the first that is mostly filled."""
+    filled = [sum(map(bool, row)) for row in top]
+    if not any(filled):
+        raise UserError("the file is empty")
+    for index, row in enumerate(top):
+        if filled[index] > max(filled[:index], default=0) and find_column([cell for cell in row if cell], label):
+            return index
+    return next(index for index, count in enumerate(filled) if 2 * count > max(filled))
+
+
+def _names(header: Row, label: str | None) -> tuple[list[str], str | None]:
+    """The names of the columns, and which is the label's."""
+    width = max(index for index, cell in enumerate(header) if cell) + 1
+    names = [cell or f"column {number}" for number, cell in enumerate(header[:width], 1)]
+    if len(set(names)) < len(names):
+        raise UserError(f"two columns are named {max(names, key=names.count)!r}; the first row must be a header")
+    column = find_column(names, label or LABEL)
+    if column is None and label is not None:
+        raise missing_column(names, label)
+    return names, column
+
+
+def _data_rows(database: duckdb.DuckDBPyConnection, dialect: _Dialect, header: int, width: int) -> Iterator[list[Row]]:
+    cells = [f"nullif(trim(c{index}), '')" for index in range(dialect.width + 1)]
+    named, beyond = ", ".join(cells[:width]), ", ".join(cells[width:])
+    problem = (
+        f"CASE WHEN coalesce({beyond}) IS NOT NULL THEN 'more' WHEN coalesce({named}) IS NULL THEN 'empty' "
+        f"WHEN c{width - 1} IS NULL THEN 'fewer' END"
+    )
+    result = dialect.query(database, f"{named}, {problem}", f"OFFSET {header + 1}")
+    count = 0
+    while fetched := result.fetchmany(min(_CELLS_PER_CHUNK // width + 1, _MOST_ROWS_PER_CHUNK)):
+        rows = [row[:-1] for row in fetched if row[-1] is None]
+        if len(rows) < len(fetched):
+            for number, row in enumerate((row for row in fetched if row[-1] != "empty"), count + 1):
+                if row[-1] is not None:
+                    raise UserError(
+                        f"data row {number:,} has {row[-1]} cells than the header's {width}; "
+                        f"look for a stray {dialect.delimiter!r} or an unclosed quote"
+                    )
+        count += len(rows)
+        if rows:
+            yield rows
+
+
+def _cause(message: str) -> str:
+    """DuckDB's messages quote the file and advise options that only its own callers have."""
+    line = re.search(r"on Line: (\d+)", message)
+    where = f"line {line[1]}: " if line else ""
+    causes = {
+        "Invalid unicode": "the text is not UTF-8; save the file as UTF-8",
+        "unterminated quote": 'a quoted cell is not closed, or has a quote inside that is not doubled as ""',
+        "Expected Number of Columns": "the row has more cells than the header",
+        "Maximum line size": "the row is longer than 2 MB; look for an unclosed quote",
+        _MIXED_LINE_ENDS: "the file mixes kinds of line end; save it again",
+    }
+    return where + next((cause for sign, cause in causes.items() if sign in message), message.splitlines()[0])
