@@ -57,8 +57,10 @@ class ClassNames:
         return matches[0]
 
 
-def spelling(label: Label) -> str:
+def spelling(label: object) -> str:
     """A label as text, so that 1, 1.0 and "1" are written alike, as are true and "true"."""
+    if isinstance(label, dict | list):
+        raise BadMessageError("bad_label", "a label is a string, a number, true, false or null")
     if isinstance(label, bool):
         return "true" if label else "false"
     if isinstance(label, float) and not math.isfinite(label):

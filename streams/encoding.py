@@ -90,11 +90,12 @@ class Encoding:
             same: Any = readings.get((field.path, type(field)))
             if same is not None:
                 return bool(same.outdated_by(field))
-            if isinstance(field, Category):
-                return field.weighty > 0 and (field.path, HashedCategory) not in readings
-            return field.width > 0 or field.path in in_use
+            if isinstance(field, Category) and (not field.weighty or (field.path, HashedCategory) in readings):
+                return False
+            # Replacing a reading takes clear evidence, so that a field near a threshold does not flap.
+            return field.certain if field.path in in_use else field.width > 0
 
-        return any(improves(field) for field in newer.fields if field.certain)
+        return any(improves(field) for field in newer.fields if field.common)
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(_Stored(FORMAT_VERSION, self._settings, self._events, self.fields))
@@ -123,8 +124,7 @@ def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: 
     settings = msgspec.json.encode(
         [options.id_field, options.ignore, options.kinds, options.text_model], order="sorted"
     )
-    events = len(sample) or min(len(labelled), 25)
-    return Encoding(infer_fields(sample, labelled, options), events, hashlib.sha256(settings).hexdigest()[:16])
+    return Encoding(infer_fields(sample, labelled, options), len(sample), hashlib.sha256(settings).hexdigest()[:16])
 
 
 class _NumberReader:

@@ -29,8 +29,14 @@ class Field(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field=
     """The evidence for this reading, in words. It quotes no value."""
     certain: bool = True
     """False near a threshold of inference, where another sample could decide otherwise."""
+    common: bool = True
+    """Whether enough events have the field for it to be worth a new encoding."""
 
     column_kind: ClassVar[str] = "number"
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
 
     @property
     def width(self) -> int:
@@ -46,7 +52,9 @@ class Field(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field=
         raise NotImplementedError
 
     def outdated_by(self, newer: Self) -> bool:
-        return self.width != newer.width or any(map(Scale.far_from, self.column_scales, newer.column_scales))
+        if self.width != newer.width:
+            return newer.certain
+        return any(map(Scale.far_from, self.column_scales, newer.column_scales))
 
 
 class Ignored(Field, frozen=True, kw_only=True):
@@ -136,7 +144,7 @@ class Timestamp(Field, frozen=True, kw_only=True):
             out[:, -1:] = Standardiser([self.level])(seconds)
 
     def outdated_by(self, newer: Self) -> bool:
-        if self.level is not None and (newer.level is None or self.level.far_from(newer.level)):
+        if self.level is not None and (newer.certain if newer.level is None else self.level.far_from(newer.level)):
             return True
         return not set(self.periods) >= set(newer.periods)
 

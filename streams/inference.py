@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from labelsieve.streams.fields import AnyField, FieldPath, Ignored, Number
 from labelsieve.streams.kinds import FEWEST_EVENTS, Observed, Reading, UnscaledNumber, read_field
@@ -50,7 +50,7 @@ def _read_object(
             len(observed.present) >= max(5, _COMMON * len(sample))
             or len(observed.labelled_present) >= _COMMON_IN_LABELLED
         )
-        yield from readings if common else map(_uncertain, readings)
+        yield from readings if common else (replace(reading, common=False) for reading in readings)
         if dict in map(type, observed.probes) and len(path) < options.max_depth:
             yield from _read_object(path, observed.sample, observed.labelled, options)
         elif not readings:
@@ -69,12 +69,6 @@ def _excluded(name: str, options: EventOptions) -> str | None:
     return None
 
 
-def _uncertain(reading: Reading) -> Reading:
-    if isinstance(reading, UnscaledNumber):
-        return UnscaledNumber(reading.observed, reading.why, certain=False)
-    return msgspec.structs.replace(reading, certain=False)
-
-
 def _scaled(readings: list[Reading]) -> list[AnyField]:
     numbers = [reading.observed for reading in readings if isinstance(reading, UnscaledNumber)]
     scales = iter(
@@ -86,7 +80,13 @@ def _scaled(readings: list[Reading]) -> list[AnyField]:
         else []
     )
     return [
-        Number(path=reading.observed.path, why=reading.why, certain=reading.certain, scale=next(scales))
+        Number(
+            path=reading.observed.path,
+            why=reading.why,
+            certain=reading.certain,
+            common=reading.common,
+            scale=next(scales),
+        )
         if isinstance(reading, UnscaledNumber)
         else reading
         for reading in readings

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from labelsieve.streams import fields
@@ -16,7 +17,7 @@ from labelsieve.streams.fields import AnyField, FieldPath
 from labelsieve.streams.options import EventOptions, Kind
 from labelsieve.streams.scaling import Scale, fit_scales
 from labelsieve.streams.sentences import sentence_model
-from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_seconds, as_tags, as_text, as_vector
+from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_seconds, as_tags, as_text, as_vector, flattened
 
 FEWEST_EVENTS = 20
 """Fewer values than this say nothing about repeats or trends."""
@@ -59,13 +60,13 @@ class Observed:
         return as_numbers(self.sample)
 
 
-@dataclass(frozen=True)
-class UnscaledNumber:
+class UnscaledNumber(msgspec.Struct, frozen=True):
     """A field to read as a number. All such fields are scaled together, since a flood shows only across them."""
 
     observed: Observed
     why: str
     certain: bool
+    common: bool = True
 
 
 Reading = AnyField | UnscaledNumber
@@ -111,17 +112,17 @@ def _as_declared(observed: Observed, kind: Kind, options: EventOptions) -> list[
 def _numeric(observed: Observed, values: list[Any], numeric_share: float) -> list[Reading]:
     path, numbers = observed.path, observed.numbers[np.isfinite(observed.numbers)]
     trend = _trend(numbers)
-    if abs(trend) > 0.9 or _TIME_NAME.search(path[-1]):
+    if trend > 0.9 or _TIME_NAME.search(path[-1]):
         if _are_times(values):
             return [_timestamp(observed, "numbers in the range of epoch times")]
-        if abs(trend) > 0.9:
+        if trend > 0.9:
             why = "only rises or falls with the stream, like a counter"
-            return [fields.Ignored(path=path, why=why, certain=abs(trend) > 0.97)]
+            return [fields.Ignored(path=path, why=why, certain=trend > 0.97)]
     if _ID_NAME.search(path[-1]) and np.array_equal(numbers, numbers.round()):
         return [_identifier(observed) or _category(observed, "whole numbers under a name like an id")]
     if sum(type(value) is str and bool(_LEADING_ZERO.fullmatch(value)) for value in values) > 0.02 * len(values):
         return [_identifier(observed) or _category(observed, "codes with leading zeros")]
-    readings = _number(observed, "numbers", certain=abs(trend) < 0.5 and numeric_share > 0.97)
+    readings = _number(observed, "numbers", certain=trend < 0.5 and numeric_share > 0.97)
     if numeric_share < 0.95:
         counts = _count_tags(observed.present)
         words = [word for word, count in counts.most_common() if count > 1 and np.isnan(as_numbers([word])[0])]
@@ -144,21 +145,16 @@ def _number(observed: Observed, why: str, certain: bool = True) -> list[Reading]
 
 
 def _trend(numbers: Floats) -> float:
-    """From -1 to 1: how steadily the values move with arrival. Partitions may be interleaved or read in turn."""
-    if len(numbers) < FEWEST_EVENTS:
-        return 0.0
+    """From 0 to 1: how steadily the values move one way with arrival."""
     steps = np.sign(numbers[1:] - numbers[:-1])
-    if np.count_nonzero(steps) < 0.5 * len(steps):
+    moves = np.count_nonzero(steps)
+    if moves < FEWEST_EVENTS:
         return 0.0
-    # Between parts of the sample, nearly every later value of a counter is larger than the one it is paired with.
+    # Long strides see through partitions that are interleaved, and single steps through those read in turn.
     lag = len(numbers) // 8
-    strides = np.sign(numbers[lag:] - numbers[:-lag])
-    return max(float(strides.mean()), float(steps.sum() / np.count_nonzero(steps)) * _spread(numbers), key=abs)
-
-
-def _spread(numbers: Floats) -> float:
-    """0 for values that come round again, such as the hour of the day, and 1 for those that do not."""
-    return float(len(np.unique(numbers)) > 0.5 * len(numbers))
+    by_strides = abs(float(np.sign(numbers[lag:] - numbers[:-lag]).mean()))
+    comes_round = len(np.unique(numbers)) < moves / 2  # as the hour of the day does
+    return 0.0 if comes_round else max(by_strides, abs(float(steps.sum())) / moves)
 
 
 def _are_times(values: list[Any]) -> bool:
@@ -172,7 +168,7 @@ def _timestamp(observed: Observed, why: str) -> AnyField:
     span = float(np.ptp(np.quantile(known, [0.05, 0.95]))) if len(known) else 0.0
     # Within its first turns, the place in a cycle is one more counter.
     periods = [period for period in (_DAY, _WEEK) if span > 2 * period and len(np.unique(known % period)) > 1]
-    trend = abs(_trend(known))
+    trend = _trend(known)
     if trend > 0.9 or span < _DAY:
         if not periods:
             return fields.Ignored(path=observed.path, why=f"{why}, over less than two days so far", certain=False)
@@ -189,7 +185,8 @@ def _string(observed: Observed, values: list[Any], options: EventOptions) -> Any
     if strings and sum(map(_is_packed_vector, strings)) >= 0.9 * len(values):
         return _vector(observed, "base64 float32", options)
     repeated = _repeated_share(observed)
-    if not strings or (repeated > 0.5 and len(set(strings)) <= _MOST_ONE_HOT):
+    variety = len({*strings, *(value for value in observed.labelled_present if type(value) is str)})
+    if not strings or (repeated > 0.5 and variety <= _MOST_ONE_HOT):
         return _category(observed, "repeating values")
     # Scripts without spaces have words too.
     wordy = np.mean([len(text.split(maxsplit=2)) > 2 or (len(text) > 8 and not text.isascii()) for text in strings])
@@ -235,8 +232,7 @@ def _category(observed: Observed, why: str) -> AnyField:
     beyond = sum(counts[value] for value in ranked[_MOST_ONE_HOT:]) / max(counts.total(), 1)
     why = f"{why}: {len(ranked):,} distinct"
     if beyond > 0.02:
-        certain = beyond > 0.05 and _repeated_share(observed) > 0.2
-        return fields.HashedCategory(path=observed.path, why=why, certain=certain)
+        return fields.HashedCategory(path=observed.path, why=why, certain=beyond > 0.05)
     often = max(3, 0.01 * len(observed.sample))
     weighty = [value for value in ranked[:_MOST_ONE_HOT] if counts[value] >= often or labelled[value] >= 5]
     values = list(dict.fromkeys([*weighty, *ranked[: 2 * _MOST_ONE_HOT]]))
@@ -254,7 +250,7 @@ def _text(observed: Observed, why: str, options: EventOptions, certain: bool = T
 
 
 def _array(observed: Observed, options: EventOptions) -> AnyField:
-    arrays = [value for value in observed.probes if type(value) is list and value]
+    arrays = [flattened(value) for value in observed.probes if type(value) is list and value]
     items = [item for array in arrays for item in array[:8] if item is not None]
     if items and np.isfinite(as_numbers(items)).mean() >= 0.9:
         ((_, count),) = Counter(map(len, arrays)).most_common(1)

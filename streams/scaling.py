@@ -22,7 +22,7 @@ _FEWEST_OUTSIDE_FLOOD = 10
 
 
 class Scale(msgspec.Struct, frozen=True, array_like=True):
-    centre: Annotated[float, msgspec.Meta(ge=-_LARGEST, le=_LARGEST)]
+    centre: Annotated[float, msgspec.Meta(ge=-2 * _LARGEST, le=2 * _LARGEST)]
     scale: Annotated[float, msgspec.Meta(ge=_SMALLEST_SCALE)]
     limit: Annotated[float, msgspec.Meta(gt=0, le=_GREATEST_LIMIT)]
     """Standardised values are clipped here, well beyond the tail that the sample showed."""

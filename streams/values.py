@@ -3,6 +3,7 @@
 import binascii
 import math
 import struct
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -53,6 +54,8 @@ def as_token(value: Any) -> str:
     """A category's name, the same for 1, 1.0 and "1" and for true and "True". Empty where there is none."""
     if type(value) is str:
         token = value.strip()[:_MAX_TOKEN_LENGTH]
+        if not token.isascii():
+            return unicodedata.normalize("NFC", token)
         return token.lower() if token in ("True", "TRUE", "False", "FALSE") else token
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -77,10 +80,17 @@ def as_text(value: Any) -> str:
     return value if type(value) is str else as_token(value)
 
 
+def flattened(array: list[Any]) -> list[Any]:
+    """The items of an array of arrays, such as an image."""
+    while array and type(array[0]) is list:
+        array = [item for row in array if type(row) is list for item in row]
+    return array
+
+
 def as_vector(value: Any) -> Floats | None:
     """From an array of numbers, or from base64 of little-endian float32."""
     if type(value) is list:
-        return as_numbers(value)
+        return as_numbers(flattened(value))
     if type(value) is not str:
         return None
     try:

@@ -1,0 +1,72 @@
+"""`labelsieve inspect`: how the fields of a file or a topic are read, and why."""
+
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from labelsieve.service.commands.options import Config
+from labelsieve.streams.errors import UserError
+
+if TYPE_CHECKING:
+    from labelsieve.service.inspection import Inspection
+
+app = typer.Typer()
+
+
+@app.command()
+def inspect(
+    file: Annotated[
+        Path | None, typer.Argument(help="CSV, TSV, JSON Lines or Parquet. Without it, a topic is read.")
+    ] = None,
+    topic: Annotated[str | None, typer.Option(help="Any topic, by its full name. Default: the events topic.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The file's label column.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many events to read, from the first on.")] = 50_000,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    config: Config = None,
+) -> None:
+    """Show how the fields of a file or a topic are read, and why."""
+    import msgspec
+
+    from labelsieve.service import inspection
+    from labelsieve.service.settings import load_settings
+
+    settings = load_settings(config)
+    if file is not None and topic is not None:
+        raise UserError("give a file or --topic, not both")
+    if file is None and label is not None:
+        raise UserError("--label names a column of a file; give the file")
+    name = settings.topic("events") if topic in (None, "events") else str(topic)
+    with closing(inspection.file_values(file, label) if file else inspection.topic_values(settings, name)) as values:
+        found = inspection.inspect_values(islice(values, limit), settings, count_classes=label is not None)
+    if not found.events and not found.rejected:
+        raise UserError(f"{file or name} holds no events")
+    if as_json:
+        typer.echo(msgspec.json.encode(found))
+    else:
+        _print_table(found)
+
+
+def _print_table(found: "Inspection") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(Column("Field", overflow="fold"), "Read as", Column("Columns", justify="right"), "Why", box=None)
+    for field in found.fields:
+        table.add_row(_printable(field.field), field.kind, str(field.columns), field.why)
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(table)
+    columns = sum(field.columns for field in found.fields)
+    console.print(f"\n{found.events:,} events, {found.with_id:,} with an id, as {columns:,} columns.")
+    for title, counts in (("Classes", found.classes), ("Rejected", found.rejected)):
+        if counts:
+            console.print(f"{title}: " + ", ".join(f"{_printable(name)} ({count:,})" for name, count in counts.items()))
+    if not columns:
+        console.print("No field is a feature, so nothing can be learned. events.kinds overrides an inferred kind.")
+
+
+def _printable(name: str) -> str:
+    """Control characters in a name must not reach the terminal."""
+    return name if name.isprintable() else ascii(name)

@@ -1,0 +1,81 @@
+"""Finds out how the daemon would read the events of a file or a topic."""
+
+import random
+from collections import Counter
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from labelsieve.service.sample import CAPACITY
+from labelsieve.service.settings import Settings
+from labelsieve.service.topics import open_transport
+from labelsieve.streams.classes import ClassNames
+from labelsieve.streams.columns import LABEL
+from labelsieve.streams.decoding import Decoder, Event
+from labelsieve.streams.encoding import infer_encoding
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.fields import AnyField, Number
+from labelsieve.streams.files import read_rows
+from labelsieve.streams.transport import read_until
+
+
+class FieldReport(msgspec.Struct):
+    field: str
+    kind: str
+    columns: int
+    why: str
+
+
+class Inspection(msgspec.Struct):
+    events: int
+    with_id: int
+    rejected: dict[str, int]
+    """By reason."""
+    classes: dict[str, int]
+    fields: list[FieldReport]
+
+
+def file_values(path: Path, label: str | None) -> Generator[bytes | None]:
+    for rows in read_rows(path, label):
+        yield from map(msgspec.json.encode, rows)
+
+
+def topic_values(settings: Settings, topic: str) -> Generator[bytes | None]:
+    """From the oldest message on. Nothing is created, and no group's position moves."""
+    with open_transport(settings, create_topics=False) as transport, closing(transport.reader([topic])) as reader:
+        for records in read_until(reader, transport.ends([topic])):
+            yield from (record.value for record in records)
+
+
+def inspect_values(values: Iterable[bytes | None], settings: Settings, count_classes: bool) -> Inspection:
+    """Infers the fields from a uniform sample of the size that the learner keeps."""
+    decoder, names, draw = Decoder(settings.events), ClassNames(settings.labels), random.Random(settings.seed)
+    sample: list[tuple[int, Event]] = []
+    rejected: Counter[str] = Counter()
+    classes: Counter[str] = Counter()
+    events = with_id = 0
+    for value in values:
+        try:
+            identifier, event, _ = decoder.event(value)
+            events += 1
+            with_id += identifier is not None
+            if len(sample) < CAPACITY:
+                sample.append((events, event))
+            elif (slot := draw.randrange(events)) < CAPACITY:
+                sample[slot] = (events, event)
+            if count_classes and event[LABEL] is not None:
+                classes[names.resolve(event[LABEL])] += 1
+        except BadMessageError as error:
+            rejected[error.reason] += 1
+    encoding = infer_encoding([event for _, event in sorted(sample)], [], settings.events)
+    return Inspection(events, with_id, dict(rejected), dict(classes.most_common()), list(map(_report, encoding.fields)))
+
+
+def _report(field: AnyField) -> FieldReport:
+    why = field.why
+    if isinstance(field, Number):
+        centre, scale = field.scale.centre, field.scale.scale
+        why += f": centre {centre:.4g}, scale {scale:.4g}" if field.scale.varied else f": constant at {centre:.4g}"
+    return FieldReport(".".join(field.path), field.kind, field.width, why)
