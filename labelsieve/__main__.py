@@ -1,0 +1,3 @@
+from labelsieve.service.cli import main
+
+main()

@@ -1,0 +1,15 @@
+"""An estimate with its 95% interval."""
+
+from typing import NamedTuple
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+    def scaled(self, factor: float, offset: float = 0.0) -> "Interval":
+        return Interval(*(offset + factor * bound for bound in self))
+
+    def clipped(self, least: float, most: float) -> "Interval":
+        return Interval(*(min(max(bound, least), most) for bound in self))

@@ -1,0 +1,129 @@
+"""Takes in the labels topic: gives each message its one outcome, and keeps labels that came before their event."""
+
+from collections import Counter
+
+import msgspec
+
+from labelsieve.service.ledger import Entry, Kind, Ledger, Outcome, labels_of
+from labelsieve.service.reports import Scored
+from labelsieve.service.saved import Store
+from labelsieve.service.settings import Settings
+from labelsieve.service.window import Window
+from labelsieve.streams.classes import ClassNames
+from labelsieve.streams.decoding import Answer
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.messages import keyed, rejection
+from labelsieve.streams.records import Message, Record
+
+_MOST_WAITING = 100_000
+
+
+class Waiting(msgspec.Struct, array_like=True):
+    label: str
+    since: float
+    record: Record
+
+
+class AnswerBooks(msgspec.Struct):
+    outcomes: dict[str, int] = {}
+    rejected: dict[str, int] = {}
+
+
+class Answers:
+    def __init__(
+        self,
+        settings: Settings,
+        books: AnswerBooks,
+        store: Store,
+        ledger: Ledger,
+        window: Window,
+        outbox: list[Message],
+    ) -> None:
+        self._settings = settings
+        self._ledger = ledger
+        self._window = window
+        self._outbox = outbox
+        self.outcomes = books.outcomes = Counter(books.outcomes)
+        self.rejected = books.rejected = Counter(books.rejected)
+        self.waiting = store.table("waiting", Waiting)
+        self._read_class_names()
+
+    def take(self, answer: Answer, record: Record, now: float) -> None:
+        """Raises BadMessageError, and changes nothing, if the label is not an allowed class."""
+        label = None if answer.label is None else self._names.resolve(answer.label)
+        earlier = self.waiting.pop(answer.id, None)
+        if earlier:
+            self._count(Outcome.DUPLICATE if earlier.label == label else Outcome.CORRECTED)
+        if entry := self._ledger.get(answer.id):
+            outcome = self._ledger.answer(entry, label)
+            self._count(outcome)
+            if outcome not in (Outcome.DUPLICATE, Outcome.SKIPPED):
+                self._write_example(entry)
+            if outcome in (Outcome.CORRECTED, Outcome.RETRACTED):
+                self._names_outdated = True
+        elif label is None:
+            if not earlier:
+                raise BadMessageError("unmatched_label", "no request or label with this id is known")
+            self._count(Outcome.RETRACTED)
+        elif answer.event is not None:
+            self._window.take(answer.id)
+            self._adopt(answer.id, answer.event, label, Outcome.UNREQUESTED)
+        elif candidate := self._window.take(answer.id):
+            self._adopt(answer.id, candidate.scored.event, label, Outcome.EARLY)
+        else:
+            self.waiting[answer.id] = Waiting(label, now, record)
+
+    def take_example(self, answer: Answer, kind: Kind) -> None:
+        """Recover a label from the examples topic. It was counted, and written there, when it first came."""
+        label = None if answer.label is None else self._names.resolve(answer.label)
+        if entry := self._ledger.get(answer.id):
+            self._ledger.answer(entry, label)
+        elif label is not None and answer.event is not None:
+            self._ledger.adopt(answer.id, answer.event, label, kind)
+
+    def match(self, scored: Scored) -> None:
+        """Give this event the label that has been waiting for it, if there is one."""
+        if scored.id in self.waiting:
+            self._adopt(scored.id, scored.event, self.waiting.pop(scored.id).label, Outcome.EARLY)
+
+    def reject(self, record: Record, error: BadMessageError) -> None:
+        self._count(Outcome.UNMATCHED if error.reason == "unmatched_label" else Outcome.REJECTED)
+        self.rejected[error.reason] += 1
+        self._outbox.append(rejection(self._settings.topic("rejected"), record, error))
+
+    def erase(self, identifier: str) -> None:
+        if self.waiting.pop(identifier, None):
+            self._count(Outcome.FORGOTTEN)
+        if entry := self._ledger.get(identifier):
+            self._ledger.erase(entry)
+        self._count(Outcome.FORGOTTEN)
+        self._names_outdated = True
+        self._outbox.append(Message(self._settings.topic("examples"), identifier.encode(), None))
+
+    def tidy(self, now: float) -> None:
+        """Give up on labels that have waited too long, and on classes that no label has any more."""
+        deadline, rows = now - self._settings.requests.unmatched_seconds, self.waiting
+        if len(rows) > _MOST_WAITING or any(row.since <= deadline for row in rows.rows()):
+            for identifier in sorted(rows, key=lambda key: (rows[key].since, rows[key].record.offset, key)):
+                if rows[identifier].since > deadline and len(rows) <= _MOST_WAITING:
+                    break
+                detail = 'no request with this id is known; send the label again with its "event"'
+                self.reject(rows.pop(identifier).record, BadMessageError("unmatched_label", detail))
+                self._names_outdated = True
+        if self._names_outdated:
+            self._read_class_names()
+
+    def _read_class_names(self) -> None:
+        known = labels_of(self._ledger.by_age()) + sorted({row.label for row in self.waiting.rows()})
+        self._names = ClassNames(self._settings.labels, known)
+        self._names_outdated = False
+
+    def _adopt(self, identifier: str, event: bytes, label: str, outcome: Outcome) -> None:
+        self._write_example(self._ledger.adopt(identifier, event, label))
+        self._count(outcome)
+
+    def _write_example(self, entry: Entry) -> None:
+        self._outbox.append(keyed(self._settings.topic("examples"), entry.example()))
+
+    def _count(self, outcome: Outcome) -> None:
+        self.outcomes[outcome.value] += 1

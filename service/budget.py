@@ -1,0 +1,184 @@
+"""The budget: a hard ceiling on requests, spent on the best candidates of each interval."""
+
+import math
+
+import msgspec
+
+from labelsieve.service.settings import Settings
+
+_ROUNDING = 1e-9
+_BANKED_SECONDS = 900
+"""A rate saves up at most this long (or _LEAST_BANK requests), so downtime does not end in a flood of requests."""
+_LEAST_BANK = 20
+_RESERVE_SHARE = 0.015
+"""Of all that was spent, this much may wait for better candidates."""
+_MOST_RESERVE = 8
+_GAMMA_MEMORY = 48
+"""Gamma is a quantile of the ratios of this many intervals, or of fewer where each has many."""
+_SURE_RATIO = 1.5
+"""The model counts as sure of an event whose margin is this many widths."""
+_MOST_AT_ONCE = 256
+
+
+class Fading(msgspec.Struct, array_like=True):
+    """A ratio of two sums that forget."""
+
+    amount: float = 0.0
+    events: float = 0.0
+
+    def fade(self, half_lives: float) -> None:
+        self.amount *= 0.5**half_lives
+        self.events *= 0.5**half_lives
+
+    @property
+    def per_event(self) -> float | None:
+        return self.amount / self.events if self.events > _ROUNDING else None
+
+
+class BudgetBooks(msgspec.Struct):
+    learning: float = 0.0
+    quizzes: float = 0.0
+    spent: int = 0
+    clock: float | None = None
+    interval_earned: float = 0.0
+    interval_funds: float | None = None
+    """The learning balance when the interval began. Spending no more keeps the ceiling true in event order too."""
+    stratum_earned: float = 0.0
+    history: list[tuple[float, list[float]]] = []
+    """What recent intervals earned, with their best ratios."""
+    gamma: float | None = None
+    requested: Fading = msgspec.field(default_factory=Fading)
+    earned: Fading = msgspec.field(default_factory=Fading)
+
+    @classmethod
+    def opening(cls, settings: Settings) -> "BudgetBooks":
+        for_quizzes = settings.advance * settings.quiz_share
+        return cls(learning=settings.advance - for_quizzes, quizzes=for_quizzes)
+
+
+class Budget:
+    """Two balances, for learning and for quizzes. Neither ever goes below zero."""
+
+    def __init__(self, settings: Settings, books: BudgetBooks) -> None:
+        self._rate = settings.rate
+        self._quiz_share = settings.quiz_share
+        self._most_for_quizzes = settings.advance * settings.quiz_share + 3 if settings.quiz_share else 0
+        self._most_ratio = _SURE_RATIO if settings.requests.stop_when_sure else math.inf
+        self._books = books
+
+    @property
+    def balance(self) -> float:
+        return self._books.learning + self._books.quizzes
+
+    @property
+    def per_event(self) -> float:
+        """Requests earned per event: known for a share, measured for a rate."""
+        return min(self._books.earned.per_event or 1.0, 1.0) if self._rate.per_second else self._rate.per_event
+
+    @property
+    def has_surplus(self) -> bool:
+        return self._surplus(self._books.learning) >= 2
+
+    @property
+    def wants_leftovers(self) -> bool:
+        """Whether to keep candidates that lost their interval: a rate earns even while no events come."""
+        return self._rate.per_second > 0 or self.has_surplus
+
+    def earn(self, events: int, now: float) -> None:
+        books = self._books
+        # What the quizzes could not use, while no events came or asking was paused, goes to learning.
+        unused = max(books.quizzes - self._most_for_quizzes, 0.0)
+        books.quizzes -= unused
+        seconds = 0.0 if books.clock is None else max(now - books.clock, 0.0)
+        books.clock = now if books.clock is None else max(now, books.clock)
+        offered = self._rate.per_event * events + self._rate.per_second * seconds
+        earned = offered
+        if self._rate.per_second:
+            bank = max(_LEAST_BANK, self._rate.per_second * _BANKED_SECONDS)
+            earned = min(offered, max(bank - books.learning, 0.0) + (1 if books.quizzes < 2 else 0))
+            unused = min(unused, max(bank - books.learning, 0.0))
+        for_quizzes = earned * self._quiz_share
+        books.quizzes += for_quizzes
+        books.stratum_earned += for_quizzes
+        books.learning += earned - for_quizzes + unused
+        books.interval_earned += offered * (1 - self._quiz_share) + unused
+        if events and books.interval_funds is None:
+            books.interval_funds = books.learning
+        books.requested.fade(offered / 1000)
+        books.requested.events += events
+        books.earned.fade(offered / 4)
+        books.earned.amount += offered
+        books.earned.events += events
+
+    def learning_due(self, steered: bool) -> int:
+        """How many learning requests can be paid for if an interval ends now; 0 while it goes on."""
+        books = self._books
+        if not steered:
+            return _whole(books.learning)
+        funds = books.learning if books.interval_funds is None else books.interval_funds
+        if _whole(books.interval_earned) < 1 and self._surplus(funds) < 2:
+            return 0
+        if _whole(funds) < 1:
+            self._end_interval()
+        return min(_whole(funds), _MOST_AT_ONCE)
+
+    def admit(self, ratios: list[float], steered: bool) -> int:
+        """End the interval, and pay for the leading candidates whose margin / width is at most gamma."""
+        books = self._books
+        count = len(ratios)
+        if steered and ratios:
+            gamma = self._steered_gamma(ratios)
+            forced = min(_whole(self._surplus(books.learning)), len(ratios))
+            books.gamma = min(max([gamma, *ratios[:forced]]), self._most_ratio)
+            count = next((row for row, ratio in enumerate(ratios) if ratio > books.gamma), count)
+        books.learning -= count
+        self._spend(count)
+        self._end_interval()
+        return count
+
+    def quiz_due(self, events_ahead: int) -> bool:
+        """Whether the open stratum has earned its quiz, not counting `events_ahead` that it does not hold yet.
+
+        One quiz stays in hand, so each is paid for before its stratum begins.
+        """
+        ahead = self._quizzes_for(events_ahead)
+        return _whole(self._books.quizzes - ahead) >= 2 and self._books.stratum_earned - ahead >= 0.5
+
+    def end_stratum(self, events_ahead: int, paid: bool) -> None:
+        self._books.stratum_earned = self._quizzes_for(events_ahead)
+        self._books.quizzes -= paid
+        self._spend(paid)
+
+    def _quizzes_for(self, events: int) -> float:
+        return events * self._rate.per_event * self._quiz_share
+
+    def _reserve(self) -> float:
+        return min(_RESERVE_SHARE * self._books.spent, _MOST_RESERVE)
+
+    def _surplus(self, balance: float) -> float:
+        return balance - self._reserve()
+
+    def _steered_gamma(self, ratios: list[float]) -> float:
+        """The ratio at which recent intervals would have spent what they earned: more as the reserve fills."""
+        books = self._books
+        books.history.append((min(books.interval_earned, len(ratios)), ratios))
+        while len(books.history) > _GAMMA_MEMORY or (
+            len(books.history) > 1 and sum(len(seen) for _, seen in books.history[1:]) >= 8 * _GAMMA_MEMORY
+        ):
+            del books.history[0]
+        fullness = min(max(books.learning - books.interval_earned, 0.0) / (self._reserve() + 1), 1.0)
+        wanted = sum(earned for earned, _ in books.history) * (0.6 + 0.8 * fullness)
+        seen = sorted(ratio for _, each in books.history for ratio in each)
+        return seen[min(int(wanted), len(seen) - 1)]
+
+    def _end_interval(self) -> None:
+        self._books.interval_earned = 0.0
+        self._books.interval_funds = None
+
+    def _spend(self, count: int) -> None:
+        self._books.spent += count
+        self._books.requested.amount += count
+
+
+def _whole(amount: float) -> int:
+    return max(math.floor(amount + _ROUNDING), 0)

@@ -1,0 +1,29 @@
+"""The `labelsieve` command."""
+
+import os
+import sys
+
+import typer
+
+from labelsieve.service.commands import demo, inspect, log, replay, run, state
+from labelsieve.streams.errors import UserError
+
+# Typer's own tracebacks print local variables, which hold events and passwords.
+app = typer.Typer(
+    help="Streaming active learning: ask only for the labels worth paying for.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (demo, run, log, replay, inspect, state):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    # The matrices are small, so threads cost more than they give. These are read when torch and numpy load.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        app(prog_name="labelsieve")
+    except UserError as error:
+        sys.exit(f"labelsieve: {error}")

@@ -1,0 +1,108 @@
+"""`labelsieve replay`: try the daemon on a labelled file."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from labelsieve.service.commands.options import Config
+from labelsieve.streams.errors import UserError
+
+if TYPE_CHECKING:
+    from labelsieve.service.replay import Summary
+    from labelsieve.service.settings import Settings
+
+DEFAULT_BUDGET = "3%"
+
+app = typer.Typer()
+
+
+@app.command()
+def replay(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet, gzipped or not.")],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the true class.")],
+    budget: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The share of rows to label.", show_default=DEFAULT_BUDGET)
+    ] = None,
+    quiz_share: Annotated[
+        float | None, typer.Option(min=0, max=1, help="The part of the budget for quizzes.", show_default="0.2")
+    ] = None,
+    batch: Annotated[int, typer.Option(min=1, help="Events decided together; answers come after the batch.")] = 50,
+    delay: Annotated[int, typer.Option(min=0, help="Further events before an answer comes.")] = 0,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seeds every random choice.", show_default="0")] = None,
+    strategy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="ntk, random, frozen, paper-frozen, paper-gd or paper-select.", show_default="ntk"
+        ),
+    ] = None,
+    decisions: Annotated[
+        Path | None, typer.Option(metavar="OUT.jsonl", help="Write each row's prediction and request.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print only a JSON summary.")] = False,
+    config: Config = None,
+) -> None:
+    """Run a labelled file in row order, revealing a label only when it is requested."""
+    from labelsieve.ops.logs import configure_logging
+    from labelsieve.service.settings import load_settings
+
+    given: dict[str, Any] = {"budget": budget, "quiz_share": quiz_share, "seed": seed}
+    given["model"] = strategy and {"strategy": strategy}
+    overrides = {name: value for name, value in given.items() if value is not None}
+    settings = load_settings(config, {"log": {"level": "warning"}}, **overrides)
+    if budget is None and settings.rate.per_second:
+        settings = settings.model_copy(update={"budget": DEFAULT_BUDGET})
+    configure_logging(settings.log.level, settings.log.format)
+    if decisions and decisions.exists() and file.exists() and decisions.samefile(file):
+        raise UserError(f"--decisions would overwrite {file}")
+    summary = _run(file, label, settings, batch, delay, decisions)
+
+    import msgspec
+
+    from labelsieve.service.summary import as_json, as_text
+
+    print(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode() if json else as_text(summary))
+
+
+def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, decisions: Path | None) -> "Summary":
+    from itertools import chain
+
+    from labelsieve.streams.files import read_rows
+
+    # A file that cannot be read is refused before torch is loaded.
+    chunks = read_rows(file, label)
+    first = next(chunks, None)
+    if first is None:
+        raise UserError(f"{file} has no rows")
+
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    from labelsieve.service.decisions import decision_log
+    from labelsieve.service.replay import Replay
+    from labelsieve.service.scorer import ScoredBatch
+    from labelsieve.streams.decoding import Decoder, Event
+
+    run = Replay(settings, batch, delay)
+    console = Console(stderr=True)
+    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    with ExitStack() as stack:
+        log = decisions and stack.enter_context(decision_log(decisions, Decoder(settings.events), run.requested))
+        progress = (
+            stack.enter_context(Progress(*columns, console=console, transient=True)) if console.is_terminal else None
+        )
+        task = progress.add_task("starting") if progress else None
+
+        def on_batch(rows: Sequence[Event], scored: ScoredBatch) -> None:
+            if log:
+                log.add(rows, scored)
+            if progress and task is not None:
+                error = run.mistakes / max(run.labelled_events, 1)
+                progress.update(task, description=f"{run.events:,} events, {run.labels:,} labels, {error:.1%} wrong")
+
+        summary = run.run(chain([first], chunks), on_batch)
+    if not summary.labelled_events:
+        raise UserError(f"no row of {file} has a value in the column {label!r}")
+    return summary

@@ -1,0 +1,60 @@
+"""The file of `replay --decisions`: a line per row, in order."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from labelsieve.service.scorer import ScoredBatch
+from labelsieve.streams.decoding import Decoder, Event
+from labelsieve.streams.errors import BadMessageError, UserError
+
+_NO_REQUEST = b"null}\n"
+
+
+class Decision(msgspec.Struct, gc=False):
+    id: str
+    prediction: str | None
+    confidence: float | None
+    request: None = None
+
+
+class DecisionLog:
+    """A row can be requested some batches after it was predicted, so lines wait in a scratch file until the end."""
+
+    def __init__(self, scratch: IO[bytes], decoder: Decoder) -> None:
+        self._scratch = scratch
+        self._decoder = decoder
+        self._rows = 0
+
+    def add(self, rows: Sequence[Event], scored: ScoredBatch) -> None:
+        ids = [self._id(row) or str(number) for number, row in enumerate(rows, self._rows)]
+        self._rows += len(rows)
+        decisions = map(Decision, ids, scored.predictions, scored.confidences)
+        self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
+
+    def _id(self, row: Event) -> str | None:
+        try:
+            return self._decoder.identifier(row)
+        except BadMessageError:
+            return None
+
+
+@contextmanager
+def decision_log(path: Path, decoder: Decoder, requested: Mapping[int, str]) -> Iterator[DecisionLog]:
+    """Collects predictions, and on leaving writes them to `path` with the kinds that `requested` then holds."""
+    try:
+        # Fails now, not after a long run, yet leaves an earlier file as it is until there is a new one.
+        path.open("ab").close()
+        with tempfile.TemporaryFile() as scratch:
+            yield DecisionLog(scratch, decoder)
+            scratch.seek(0)
+            with path.open("wb") as out:
+                for row, line in enumerate(scratch):
+                    kind = requested.get(row)
+                    out.write(line.removesuffix(_NO_REQUEST) + f'"{kind}"}}\n'.encode() if kind else line)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,320 @@
+"""The learner: turns candidates into requests and answers into a model. It does no I/O and reads no clock."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from msgspec import field
+
+from labelsieve.ops.status import Figures, LearnerStatus
+from labelsieve.service.answers import AnswerBooks, Answers
+from labelsieve.service.budget import Budget, BudgetBooks
+from labelsieve.service.examiner import Examiner, ExaminerBooks
+from labelsieve.service.ledger import Entry, Kind, Ledger, LedgerBooks, Outcome
+from labelsieve.service.reports import Draw, Lot, Report, Scored, decode_report
+from labelsieve.service.sample import Sample, SampleBooks
+from labelsieve.service.saved import FORMAT_VERSION, SavedState, Store
+from labelsieve.service.served import Pace, ServedModel
+from labelsieve.service.settings import Settings
+from labelsieve.service.strata import Strata, StrataBooks
+from labelsieve.service.trainer import Trainer, TrainerBooks
+from labelsieve.service.window import Window, WindowBooks
+from labelsieve.streams.decoding import Decoder
+from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.messages import keyed, rejection
+from labelsieve.streams.records import Message, Record
+
+_MOST_PENDING = 1000
+"""Of the open requests, this many of the newest count as observed."""
+_FIGURES_SECONDS = 2.0
+
+
+class Books(msgspec.Struct):
+    budget: BudgetBooks = field(default_factory=BudgetBooks)
+    ledger: LedgerBooks = field(default_factory=LedgerBooks)
+    answers: AnswerBooks = field(default_factory=AnswerBooks)
+    window: WindowBooks = field(default_factory=WindowBooks)
+    sample: SampleBooks = field(default_factory=SampleBooks)
+    strata: StrataBooks = field(default_factory=StrataBooks)
+    trainer: TrainerBooks = field(default_factory=TrainerBooks)
+    examiner: ExaminerBooks = field(default_factory=ExaminerBooks)
+    events: int = 0
+    requests: dict[str, int] = {}
+    model_version: int = 0
+    pace: Pace = Pace(0.0, 0.0)
+
+
+class _Extras(msgspec.Struct):
+    """What a message on the labels or examples topic may hold beside its answer."""
+
+    id: str | int | None = None
+    forget: bool = False
+    kind: object = None
+
+
+class Learner:
+    def __init__(self, settings: Settings, saved: SavedState | None = None) -> None:
+        self._settings = settings
+        self._decoder = Decoder(settings.events)
+        books = self._books = _opening_books(settings, saved)
+        store = self._store = Store(saved.entries if saved else None)
+        self._outbox: list[Message] = []
+        self._quiz_mistakes: list[bool] = []
+        self._erased = False
+        self._requests = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
+        self._budget = Budget(settings, books.budget)
+        self._strata = Strata(books.strata, store)
+        self._ledger = Ledger(settings.requests, books.ledger, store, self._on_label)
+        self._window = Window(books.window, store)
+        self._sample = Sample(books.sample, store)
+        self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
+        self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved.model if saved else None)
+        self._examiner = Examiner(books.examiner, store, self._strata, self._ledger, self._sample, self._trainer)
+        books.events = max(books.events, self._strata.open.start)
+        self._published_changes = self._trainer.changes
+        self._served: ServedModel | None = None
+        self._sent: ServedModel | None = None
+        self._now = 0.0
+        self._figures, self._figures_at, self._figures_stale = Figures(), -math.inf, True
+        if self._trainer.changes:
+            books.model_version, books.pace = books.model_version + 1, self._pace()
+
+    def process(self, records: Sequence[Record], now: float) -> list[Message]:
+        """Take records of the candidates, labels and examples topics, and return the messages to write."""
+        candidates = self._settings.topic("candidates")
+        reports = [self._report(record) for record in records if record.topic == candidates]
+        answers = [record for record in records if record.topic != candidates]
+        return self.step([report for report in reports if report], answers, now)
+
+    def step(self, reports: Sequence[Report], answers: Sequence[Record], now: float) -> list[Message]:
+        """Learn from the answers first, so that the candidates are judged by the newest model."""
+        books, expired = self._books, self._ledger.books.expired
+        random = np.random.default_rng([self._settings.seed, books.events, books.ledger.revision])
+        for record in answers:
+            self._take_answer(record, now)
+        self._ledger.expire(now)
+        self._take_reports(reports, now, random)
+        self._answers.tidy(now)
+        self._train(random)
+        self._ask_to_learn(now)
+        self._draw_quizzes(reports, now, random)
+        self._train(random)
+        self._window.trim(self._budget.balance)
+        self._ledger.trim(self._needed_entries)
+        self._update_served_model()
+        self._now = now
+        self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
+        messages = self._outbox.copy()
+        self._outbox.clear()
+        return messages
+
+    def served_model(self) -> ServedModel:
+        if self._served is None:
+            self._served = ServedModel(self._books.model_version, self._books.pace, self._trainer.classifier())
+        return self._served
+
+    def new_model(self) -> bytes | None:
+        """The model for scorers, if it has changed since the last call."""
+        if self._sent is self.served_model():
+            return None
+        self._sent = self.served_model()
+        return self._sent.to_bytes()
+
+    def changes(self, with_model: bool = True) -> SavedState:
+        """What has changed since the last call. A model that is left out stays marked as changed."""
+        model = self._trainer.save() if with_model else None
+        return SavedState(msgspec.msgpack.encode(self._books), model, self._store.changes())
+
+    def status(self) -> LearnerStatus:
+        books, sampler = self._books, self._trainer.sampler.status()
+        if self._figures_stale and self._now - self._figures_at >= _FIGURES_SECONDS:
+            self._figures, self._figures_at, self._figures_stale = self._examiner.figures(), self._now, False
+        return LearnerStatus(
+            events=books.events,
+            requests=dict(self._requests),
+            outcomes={outcome.value: self._answers.outcomes[outcome.value] for outcome in Outcome},
+            rejected=dict(self._answers.rejected),
+            expired=books.ledger.expired,
+            open_requests=len(self._ledger.open),
+            waiting_labels=len(self._answers.waiting),
+            query_rate=books.budget.requested.per_event,
+            gamma=books.budget.gamma,
+            balance=self._budget.balance,
+            classes=len(self._trainer.classes),
+            model_version=books.model_version,
+            member_weights=dict(sampler.weights),
+            eliminations=dict(sampler.eliminations),
+            drifts=books.trainer.drifts,
+            pseudo_regret_bound=books.examiner.pseudo_regret_bound if self._trainer.classes else None,
+            settled=self._examiner.settled,
+            figures=self._figures,
+        )
+
+    def _report(self, record: Record) -> Report | None:
+        try:
+            report = decode_report(record.value or b"")
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            self._answers.rejected["bad_report"] += 1
+            problem = BadMessageError("bad_report", f"only scorers may write to this topic: {error}")
+            self._outbox.append(rejection(self._settings.topic("rejected"), record, problem))
+            return None
+        if report.version > FORMAT_VERSION:
+            raise UserError("a scorer of a newer release writes to the candidates topic; upgrade the learner first")
+        return report
+
+    def _take_answer(self, record: Record, now: float) -> None:
+        try:
+            extras = msgspec.json.decode(record.value or b"", type=_Extras)
+        except (ValueError, RecursionError):
+            extras = _Extras()
+        try:
+            if extras.forget and extras.id is not None:
+                self._erase(str(extras.id))
+            elif record.topic == self._settings.topic("examples"):
+                kind: Kind = "learn" if extras.kind == "learn" else "quiz" if extras.kind == "quiz" else "unrequested"
+                self._answers.take_example(self._decoder.answer(record.value), kind)
+            else:
+                self._answers.take(self._decoder.answer(record.value), record, now)
+        except BadMessageError as error:
+            self._answers.reject(record, error)
+
+    def _erase(self, identifier: str) -> None:
+        for holder in (self._answers, self._sample, self._strata):
+            holder.erase(identifier)
+        self._window.take(identifier)
+        self._erased = True
+
+    def _on_label(self, entry: Entry, earlier_label: str | None) -> None:
+        self._strata.recount(entry, earlier_label)
+        if entry.probability is not None and entry.prediction is not None and earlier_label is None:
+            self._quiz_mistakes.append(entry.wrong)
+
+    def _take_reports(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
+        books, sampled = self._books, []
+        totals = sum((report.lot for report in reports), Lot())
+        self._budget.earn(totals.events, now)
+        for report in reports:
+            # The rest of a split report may follow another scorer's lot, so its place in the stream is unknown.
+            position = books.events if report.lot.events else None
+            books.events += report.lot.events
+            for scored in (*report.candidates, *report.sample, *([report.draw.scored] if report.draw else [])):
+                self._answers.match(scored)
+            for scored in report.candidates:
+                if scored.id not in self._ledger:
+                    self._window.add(scored, position)
+            keep = Sample.share(books.events, self._budget.per_event) / report.sample_share
+            for scored in report.sample:
+                if random.random() < keep:
+                    self._sample.add(scored)
+            sampled += report.sample
+        self._examiner.probe(totals, sampled)
+
+    def _train(self, random: np.random.Generator) -> None:
+        mistakes, self._quiz_mistakes = self._quiz_mistakes, []
+        if mistakes:
+            self._trainer.note_quizzes(mistakes)
+        # An erased event may have left a category or a scale in the encoding.
+        self._trainer.catch_up(random, check_encoding=self._erased)
+        self._erased = False
+        self._examiner.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
+
+    def _ask_to_learn(self, now: float) -> None:
+        sampler, paused = self._trainer.sampler, self._settings.requests.pause_when_settled and self._examiner.settled
+        while self._window and not paused:
+            limit = min(self._budget.learning_due(sampler.steered), self._ledger.free_slots)
+            if not limit and sampler.steered:
+                return
+            candidates = self._window.shortlist(limit)
+            x = self._trainer.encode(candidate.scored.event for candidate in candidates)
+            pending = self._trainer.vectors("pending", list(self._ledger.open.values())[-_MOST_PENDING:])
+            rows, ratios = sampler.rank(x, pending, limit)
+            admitted = self._budget.admit(ratios.tolist(), sampler.steered)
+            serials = np.full(len(candidates), -1)
+            for row in rows[:admitted].tolist():
+                scored, position = candidates[row].scored, candidates[row].position
+                before_its_quiz = position is not None and position >= self._strata.open.start
+                entry = self._open_request(scored, "learn", now, position if before_its_quiz else None)
+                self._send_request(entry)
+                serials[row] = entry.serial
+            self._trainer.decided(x, serials)
+            if not sampler.steered or (admitted < limit and (admitted == len(rows) or self._budget.has_surplus)):
+                # The rule has seen these and wants no more of them.
+                for candidate in candidates:
+                    self._window.take(candidate.scored.id)
+            self._window.end_interval(keep_leftovers=not sampler.steered or self._budget.wants_leftovers)
+
+    def _draw_quizzes(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
+        strata, earlier_leader = self._strata, self._strata.leader
+        ahead = sum(report.lot.events for report in reports)
+        for report in (None, *reports):
+            if report:
+                strata.extend(report.lot, report.draw, random)
+                ahead -= report.lot.events
+            if strata.leader and self._ledger.free_slots and self._budget.quiz_due(ahead):
+                self._budget.end_stratum(ahead, paid=self._set_quiz(strata.leader, now, random))
+        if strata.leader is not earlier_leader:
+            self._reserve(earlier_leader, False)
+        self._reserve(strata.leader, True)
+        for identifier in strata.thin(random):
+            if entry := self._ledger.get(identifier):
+                self._ledger.update(entry, lottery=1.0)
+
+    def _set_quiz(self, draw: Draw, now: float, random: np.random.Generator) -> bool:
+        """Close the stratum with this quiz. False if the event has been asked about already, so that it is free."""
+        known = self._ledger.get(draw.scored.id)
+        entry = known or self._open_request(draw.scored, "quiz", now)
+        probability = self._strata.close()
+        if entry.training_label is None and entry.probability is None:
+            width = self._trainer.sampler.widths(self._trainer.encode([entry.event])).item()
+            self._ledger.update(entry, probability=probability, width=width, lottery=random.random(), reserved=False)
+        if not known:
+            self._send_request(entry)
+        return not known
+
+    def _reserve(self, draw: Draw | None, reserved: bool) -> None:
+        entry = self._ledger.get(draw.scored.id) if draw else None
+        if entry and entry.reserved != reserved and not (reserved and entry.label is not None):
+            self._ledger.update(entry, reserved=reserved)
+
+    def _open_request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
+        self._window.take(scored.id)
+        self._requests[kind] += 1
+        return self._ledger.request(scored, kind, now, position)
+
+    def _send_request(self, entry: Entry) -> None:
+        self._outbox.append(keyed(self._settings.topic("requests"), entry.request()))
+
+    def _needed_entries(self) -> tuple[set[int], set[str | None]]:
+        return set(self._trainer.sampler.held().tolist()), {stratum.quiz_id for stratum in self._strata.closed}
+
+    def _pace(self) -> Pace:
+        share, quiz_share, screened = self._budget.per_event, self._settings.quiz_share, self._trainer.sampler.steered
+        sample = _power_of_two(Sample.share(self._books.events, share))
+        if not self._settings.rate.per_second:
+            return Pace(share, share * quiz_share, sample, screened)
+        # After a quiet spell a rate is large per event; the caps keep the next burst from flooding the learner.
+        share = _power_of_two(share)
+        return Pace(min(share, 0.25), min(share * quiz_share, 0.02), sample, screened)
+
+    def _update_served_model(self) -> None:
+        books, pace = self._books, self._pace()
+        if self._trainer.changes != self._published_changes or _far_apart(pace, books.pace):
+            books.model_version, books.pace = books.model_version + 1, pace
+            self._served, self._published_changes = None, self._trainer.changes
+
+
+def _opening_books(settings: Settings, saved: SavedState | None) -> Books:
+    if saved is None:
+        return Books(budget=BudgetBooks.opening(settings))
+    # With its books lost, a learner cannot know that the advance is unspent.
+    return msgspec.msgpack.decode(saved.books, type=Books) if saved.books else Books()
+
+
+def _power_of_two(share: float) -> float:
+    return 2.0 ** math.ceil(math.log2(share)) if share > 0 else 0.0
+
+
+def _far_apart(one: Pace, other: Pace) -> bool:
+    return any(a > 2 * b or b > 2 * a for a, b in zip(one, other, strict=True))

@@ -1,0 +1,203 @@
+"""The ledger: every request and label with its event, and the one outcome of each answer."""
+
+from collections.abc import Callable, Collection, Iterable
+from enum import StrEnum
+from itertools import takewhile
+from typing import Any, Literal
+
+import msgspec
+
+from labelsieve.learners.risk import hold_out_probability
+from labelsieve.service.reports import Scored
+from labelsieve.service.saved import Store
+from labelsieve.service.settings import RequestOptions
+from labelsieve.streams.messages import Example, Request
+
+Kind = Literal["learn", "quiz", "unrequested"]
+
+_MOST_BYTES = 256 * 2**20
+"""Closed entries are dropped sooner than `requests.remember` says once all events together are this large."""
+
+
+class Outcome(StrEnum):
+    LEARNED = "learned"
+    HELD_OUT = "held_out"
+    LATE = "late"
+    EARLY = "early"
+    UNREQUESTED = "unrequested"
+    DUPLICATE = "duplicate"
+    CORRECTED = "corrected"
+    RETRACTED = "retracted"
+    SKIPPED = "skipped"
+    UNMATCHED = "unmatched"
+    REJECTED = "rejected"
+    FORGOTTEN = "forgotten"
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    serial: int
+    kind: Kind
+    event: bytes
+    state: Literal["open", "expired", "closed"]
+    opened_at: float = 0.0
+    label: str | None = None
+    revision: int = 0
+    """When `training_label` last changed, on the ledger's count."""
+    prediction: str | None = None
+    expected_loss: float = 1.0
+    position: int | None = None
+    """Where a learning request stands in the stream, if it was chosen before its stratum's quiz was drawn."""
+    reserved: bool = False
+    """It may still become its stratum's quiz, so it is not learned yet."""
+    probability: float | None = None
+    """A quiz's chance of having been drawn."""
+    width: float = 1.0
+    lottery: float = 1.0
+    """A uniform number that decides, with the answer, whether a quiz is held out."""
+
+    @property
+    def wrong(self) -> bool:
+        return self.label != self.prediction
+
+    @property
+    def held_out(self) -> bool:
+        return self.reserved or self.lottery < hold_out_probability(self.wrong, self.width)
+
+    @property
+    def training_label(self) -> str | None:
+        return None if self.held_out else self.label
+
+    def request(self) -> Request:
+        return Request(self.id, self.kind, msgspec.Raw(self.event), self.probability)
+
+    def example(self) -> Example:
+        return Example(self.id, self.label, self.kind, msgspec.Raw(self.event), self.probability)
+
+
+class LedgerBooks(msgspec.Struct):
+    next_serial: int = 0
+    revision: int = 0
+    unlearn_revision: int = 0
+    """The last revision that took back a label which the model may have learned."""
+    expired: int = 0
+
+
+class Ledger:
+    def __init__(
+        self, options: RequestOptions, books: LedgerBooks, store: Store, on_label: Callable[[Entry, str | None], None]
+    ) -> None:
+        """`on_label` is told of each entry whose label has changed, with the label it had."""
+        self._options = options
+        self._on_label = on_label
+        self.books = books
+        self._entries = store.table("entry", Entry)
+        entries = self.by_age()
+        self.open = {entry.id: entry for entry in entries if entry.state == "open"}
+        self._unlearned: dict[str, Entry] = {}
+        self._bytes = sum(len(entry.event) for entry in entries)
+        self._next_trim = 0
+        books.next_serial = max([books.next_serial, *(entry.serial + 1 for entry in entries)])
+        books.revision = max([books.revision, *(entry.revision for entry in entries)])
+
+    def __contains__(self, identifier: str) -> bool:
+        return identifier in self._entries
+
+    def get(self, identifier: str | None) -> Entry | None:
+        return None if identifier is None else self._entries.get(identifier)
+
+    def by_age(self) -> list[Entry]:
+        return sorted(self._entries.rows(), key=lambda entry: entry.serial)
+
+    @property
+    def free_slots(self) -> int:
+        return max(self._options.max_open - len(self.open), 0)
+
+    def request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
+        entry = self._add(scored.id, kind, scored.event)
+        self.update(entry, state="open", opened_at=now, position=position)
+        entry.prediction, entry.expected_loss = scored.prediction, scored.expected_loss
+        self.open[entry.id] = entry
+        return entry
+
+    def adopt(self, identifier: str, event: bytes, label: str, kind: Kind = "unrequested") -> Entry:
+        """Enter a label that no known request asked for."""
+        entry = self._add(identifier, kind, event)
+        self.update(entry, label=label)
+        return entry
+
+    def answer(self, entry: Entry, label: str | None) -> Outcome:
+        state, earlier = entry.state, entry.label
+        if state == "closed" and label == earlier:
+            return Outcome.DUPLICATE
+        self.open.pop(entry.id, None)
+        self.update(entry, state="closed", label=label)
+        if earlier is not None:
+            return Outcome.RETRACTED if label is None else Outcome.CORRECTED
+        if label is None:
+            return Outcome.SKIPPED
+        if state != "open":
+            return Outcome.LATE
+        return Outcome.HELD_OUT if entry.held_out else Outcome.LEARNED
+
+    def update(self, entry: Entry, **changes: Any) -> None:
+        """The one way to change an entry, so that the model and the risk figures always follow."""
+        earlier_label, taught = entry.label, entry.training_label
+        for name, value in changes.items():
+            setattr(entry, name, value)
+        self._entries.touch(entry.id)
+        if entry.training_label != taught:
+            self.books.revision += 1
+            entry.revision = self.books.revision
+            if taught is not None and self._unlearned.pop(entry.id, None) is None:
+                self.books.unlearn_revision = self.books.revision
+            if entry.training_label is not None:
+                self._unlearned[entry.id] = entry
+        if entry.label != earlier_label:
+            self._on_label(entry, earlier_label)
+
+    def take_unlearned(self) -> list[Entry]:
+        """The entries that have become fit for training since the last call."""
+        entries, self._unlearned = list(self._unlearned.values()), {}
+        return entries
+
+    def expire(self, now: float) -> None:
+        deadline = now - self._options.expire_seconds
+        for entry in list(takewhile(lambda entry: entry.opened_at <= deadline, self.open.values())):
+            del self.open[entry.id]
+            self.update(entry, state="expired")
+            self.books.expired += 1
+
+    def erase(self, entry: Entry) -> None:
+        self.answer(entry, None)
+        self._drop(entry)
+
+    def trim(self, needed: Callable[[], tuple[Collection[int], Collection[str | None]]]) -> None:
+        """Drop the oldest closed entries once there are too many, but for the `needed` serials and ids."""
+        most = self._options.remember + len(self.open)
+        over = len(self._entries) > 1.05 * most or self._bytes > 1.05 * _MOST_BYTES
+        if not over or self.books.next_serial < self._next_trim:
+            return
+        serials, ids = needed()
+        for entry in self.by_age():
+            if len(self._entries) <= most and self._bytes <= _MOST_BYTES:
+                return
+            if not (entry.state == "open" or entry.reserved or entry.serial in serials or entry.id in ids):
+                self._drop(entry)
+        # All the rest are needed, so looking again at once would find nothing.
+        self._next_trim = self.books.next_serial + len(self._entries) // 20
+
+    def _add(self, identifier: str, kind: Kind, event: bytes) -> Entry:
+        entry = self._entries[identifier] = Entry(identifier, self.books.next_serial, kind, event, "closed")
+        self.books.next_serial += 1
+        self._bytes += len(event)
+        return entry
+
+    def _drop(self, entry: Entry) -> None:
+        del self._entries[entry.id]
+        self._bytes -= len(entry.event)
+
+
+def labels_of(entries: Iterable[Entry]) -> list[str]:
+    """The distinct labels, in order of first appearance."""
+    return list(dict.fromkeys(entry.label for entry in entries if entry.label is not None))

@@ -1,0 +1,76 @@
+"""What scorers tell the learner, on the candidates topic."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+_MAX_EVENT_BYTES_PER_MESSAGE = 600_000
+"""Leaves room under Kafka's default limit of 1 MiB."""
+_BYTES_AROUND_AN_EVENT = 1000
+
+
+class Scored(msgspec.Struct, array_like=True, gc=False):
+    """An event with the prediction that was served for it."""
+
+    id: str
+    event: bytes
+    prediction: str | None
+    expected_loss: float
+    """The served model's own chance of being wrong."""
+    ratio_bound: float
+
+
+class Lot(msgspec.Struct, array_like=True, gc=False):
+    """Totals over a run of events that share one draw for a quiz."""
+
+    events: int = 0
+    unpredicted: int = 0
+    """Events scored before there was a model. Their loss is known to be 1."""
+    expected_loss: float = 0.0
+    mass: float = 0.0
+    """The sum of the events' weights in the quiz proposal."""
+
+    def __add__(self, other: "Lot") -> "Lot":
+        return Lot(
+            self.events + other.events,
+            self.unpredicted + other.unpredicted,
+            self.expected_loss + other.expected_loss,
+            self.mass + other.mass,
+        )
+
+
+class Draw(msgspec.Struct, array_like=True):
+    """One event of a lot, drawn with probability mass / lot.mass."""
+
+    scored: Scored
+    mass: float
+
+
+class Report(msgspec.Struct, omit_defaults=True):
+    """One lot. A report with no events carries what did not fit into the message of its lot."""
+
+    version: int
+    lot: Lot
+    draw: Draw | None = None
+    candidates: list[Scored] = []
+    sample: list[Scored] = []
+    sample_share: float = 1.0
+    """Each event's chance of being in `sample`."""
+
+
+def encode_report(report: Report) -> Iterator[bytes]:
+    """The report as one message, or as several where its events are large."""
+    part = msgspec.structs.replace(report, candidates=[], sample=[])
+    size = len(report.draw.scored.event) if report.draw else 0
+    for name in ("candidates", "sample"):
+        for scored in getattr(report, name):
+            added = len(scored.event) + _BYTES_AROUND_AN_EVENT
+            if size and size + added > _MAX_EVENT_BYTES_PER_MESSAGE:
+                yield msgspec.msgpack.encode(part)
+                part, size = Report(report.version, Lot(), sample_share=report.sample_share), 0
+            getattr(part, name).append(scored)
+            size += added
+    yield msgspec.msgpack.encode(part)
+
+
+decode_report = msgspec.msgpack.Decoder(Report).decode

@@ -1,0 +1,68 @@
+"""A uniform sample of the stream, from which the encoding and the model's views of the inputs are learned."""
+
+import msgspec
+import numpy as np
+
+from labelsieve.service.reports import Scored
+from labelsieve.service.saved import Store, Table
+
+CAPACITY = 2000
+_MOST_BYTES = 32 * 2**20
+
+
+class Sampled(msgspec.Struct, array_like=True, gc=False):
+    arrival: int
+    id: str
+    event: bytes
+
+
+class SampleBooks(msgspec.Struct):
+    arrivals: int = 0
+
+
+class Sample:
+    """New events wait until `refresh`, so the sample that the model has seen is the one that a restart finds."""
+
+    def __init__(self, books: SampleBooks, store: Store) -> None:
+        self._books = books
+        self._kept = store.table("sample", Sampled)
+        self._incoming = store.table("incoming", Sampled)
+
+    @staticmethod
+    def share(events: int, requests_per_event: float) -> float:
+        """The chance that the next event should have. It stops falling, so that old events give way in the end."""
+        return min(max(CAPACITY / max(events, 1), min(requests_per_event, 0.01)), 1.0)
+
+    def add(self, scored: Scored) -> None:
+        self._books.arrivals += 1
+        self._incoming[str(self._books.arrivals)] = Sampled(self._books.arrivals, scored.id, scored.event)
+
+    @property
+    def refresh_due(self) -> bool:
+        """At each doubling at first, and later when half can be replaced."""
+        return len(self._incoming) >= min(max(len(self._kept), 1), CAPACITY // 2)
+
+    def refresh(self, random: np.random.Generator) -> None:
+        old, new = self.rows(), _in_order(self._incoming)
+        for row in new:
+            self._kept[str(row.arrival)] = self._incoming.pop(str(row.arrival))
+        size = sum(len(row.event) for row in old + new)
+        # A backlog can bring more than the whole sample at once; it must not push out every older event.
+        leaving = old if len(new) <= CAPACITY // 2 and size <= _MOST_BYTES else old + new
+        for index in random.permutation(len(leaving)).tolist():
+            if len(self._kept) <= CAPACITY and size <= _MOST_BYTES:
+                break
+            size -= len(self._kept.pop(str(leaving[index].arrival)).event)
+
+    def rows(self) -> list[Sampled]:
+        return _in_order(self._kept)
+
+    def erase(self, identifier: str) -> None:
+        for table in (self._kept, self._incoming):
+            for row in table.rows():
+                if row.id == identifier:
+                    del table[str(row.arrival)]
+
+
+def _in_order(table: Table[Sampled]) -> list[Sampled]:
+    return sorted(table.rows(), key=lambda row: row.arrival)

@@ -1,0 +1,168 @@
+"""Settings: a TOML file, overridden by LABELSIEVE_* variables, overridden by command-line options."""
+
+import os
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from labelsieve.learners.options import ModelOptions
+from labelsieve.service.rate import Rate
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.options import EventOptions, LabelOptions
+
+ENV_PREFIX = "LABELSIEVE_"
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]*$", max_length=200)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+
+class TopicNames(Table):
+    """The [topics] table: full names to use instead of NAME.events and so on."""
+
+    events: TopicName | None = None
+    requests: TopicName | None = None
+    labels: TopicName | None = None
+    predictions: TopicName | None = None
+    examples: TopicName | None = None
+    rejected: TopicName | None = None
+    candidates: TopicName | None = None
+    model: TopicName | None = None
+    state: TopicName | None = None
+
+
+TOPICS = tuple(TopicNames.model_fields)
+
+
+class RequestOptions(Table):
+    """The [requests] table."""
+
+    max_open: int = Field(default=1000, ge=1)
+    """Asking pauses while this many requests are unanswered."""
+    expire_seconds: float = Field(default=7 * 86_400, gt=0)
+    """An unanswered request frees its slot after this long. A later answer is still learned."""
+    unmatched_seconds: float = Field(default=3600, gt=0)
+    """How long a label for an unknown id waits for its event before it goes to the rejected topic."""
+    remember: int = Field(default=100_000, ge=100)
+    """How many closed requests are kept, so that late answers and corrections find their event."""
+    stop_when_sure: bool = False
+    """Leave the budget unspent on events whose margin is well above their width."""
+    pause_when_settled: bool = False
+    """Ask only quizzes while more labels no longer help."""
+
+
+class HttpOptions(Table):
+    """The [http] table."""
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=9464, ge=0, le=65_535)
+
+
+class LogOptions(Table):
+    """The [log] table."""
+
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["auto", "json", "console"] = "auto"
+    """`auto` is `console` on a terminal and `json` elsewhere."""
+
+
+class Settings(Table):
+    name: TopicName = "labelsieve"
+    """The prefix of topics and consumer groups."""
+    budget: str = "1000/day"
+    """The ceiling on requests: a share of events (`3%`) or a rate (`2000/day`, `100/hour`)."""
+    advance: int = Field(default=20, ge=0)
+    """Requests allowed at the start, on top of the budget."""
+    quiz_share: float = Field(default=0.2, ge=0, le=1)
+    """The part of the budget spent on measuring risk."""
+    predictions: bool = True
+    """Whether to write the predictions topic."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    data_dir: Path = Path("labelsieve-data")
+    """Where the embedded log lives."""
+
+    requests: RequestOptions = RequestOptions()
+    model: ModelOptions = ModelOptions()
+    events: EventOptions = EventOptions()
+    labels: LabelOptions = LabelOptions()
+    topics: TopicNames = TopicNames()
+    kafka: KafkaOptions = KafkaOptions()
+    http: HttpOptions = HttpOptions()
+    log: LogOptions = LogOptions()
+
+    @property
+    def rate(self) -> Rate:
+        return Rate.parse(self.budget)
+
+    def topic(self, short: str) -> str:
+        return getattr(self.topics, short) or f"{self.name}.{short}"
+
+    @field_validator("budget", mode="before")
+    @classmethod
+    def _is_a_rate(cls, value: object) -> object:
+        Rate.parse(str(value))
+        return value
+
+    @model_validator(mode="after")
+    def _topics_differ(self) -> Self:
+        name, uses = Counter(map(self.topic, TOPICS)).most_common(1)[0]
+        if uses > 1:
+            raise ValueError(f"two topics are both named {name}")
+        return self
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True)
+
+
+def load_settings(config: Path | None = None, defaults: dict[str, Any] | None = None, **overrides: Any) -> Settings:
+    """Settings from all sources. `defaults` stand below the file and `overrides` above the environment."""
+    try:
+        layers = defaults or {}, _read_file(config), _read_environment(), overrides
+        return Settings.model_validate(_merged(*layers))
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, problem['loc'])) or 'settings'}: "
+            + ("unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"])
+            for problem in error.errors()
+        )
+        raise UserError("wrong setting: " + "; ".join(problems).replace("Value error, ", "")) from None
+
+
+def _read_file(config: Path | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read the settings in {config}: {error}") from None
+
+
+def _read_environment() -> dict[str, Any]:
+    # pydantic-settings passes over unknown variables, so a misspelt budget would silently be the default one.
+    for variable in os.environ:
+        key = variable.removeprefix(ENV_PREFIX).partition("__")[0].lower()
+        if variable.startswith(ENV_PREFIX) and key not in Settings.model_fields and not _is_service_link(key):
+            raise UserError(f"wrong setting: {variable}: unknown setting")
+    try:
+        return EnvSettingsSource(_Environment)()
+    except SettingsError as error:
+        raise UserError(f"wrong setting: {error}; write lists and tables as JSON") from None
+
+
+def _is_service_link(key: str) -> bool:
+    """Kubernetes sets LABELSIEVE_SERVICE_HOST, LABELSIEVE_PORT_9464_TCP and the like for a service of that name."""
+    return key == "port" or "service_host" in key or "service_port" in key or "_tcp" in key
+
+
+def _merged(*layers: dict[str, Any]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            below = result.get(key)
+            result[key] = _merged(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return result

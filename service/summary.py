@@ -1,0 +1,64 @@
+"""The result of a replay, for programs and for people."""
+
+from typing import Any
+
+from labelsieve.learners.interval import Interval
+from labelsieve.service.replay import Summary
+
+
+def as_json(summary: Summary) -> dict[str, Any]:
+    learner, figures = summary.learner, summary.learner.figures
+    return {
+        "events": summary.events,
+        "labels": summary.labels,
+        "error": summary.error,
+        "risk": _bounds(figures.served),
+        "requests": dict(learner.requests),
+        "recent_risk": _bounds(figures.recent),
+        "current_risk": _bounds(figures.current),
+        "cross_entropy": _bounds(figures.cross_entropy),
+        "regret": _bounds(figures.regret),
+        "pseudo_regret_bound": learner.pseudo_regret_bound,
+        "precision": {name: _bounds(interval) for name, interval in figures.precision.items()},
+        "recall": {name: _bounds(interval) for name, interval in figures.recall.items()},
+        "quizzes_answered": figures.answered_share,
+        "settled": learner.settled,
+        "drifts": learner.drifts,
+        "members": dict(learner.member_weights),
+    }
+
+
+def as_text(summary: Summary) -> str:
+    learner, figures = summary.learner, summary.learner.figures
+    requests = sum(learner.requests.values())
+    rows = {
+        "Events": f"{summary.events:,}",
+        "Requests": f"{requests:,} ({requests / summary.events:.2%} of events; {learner.requests['quiz']:,} quizzes)",
+        "Labels": f"{summary.labels:,}",
+        "True error": None if summary.error is None else f"{summary.error:.2%}",
+        "Estimated error": describe(figures.served),
+        "  of recent events": describe(figures.recent),
+        "  of the final model": describe(figures.current),
+        "Final cross-entropy": describe(figures.cross_entropy, ".3f"),
+        "Regret, in mistakes": describe(figures.regret, ",.0f"),
+        "Pseudo-regret bound": learner.pseudo_regret_bound and f"{learner.pseudo_regret_bound:,.0f}",
+        "Quizzes answered": figures.answered_share and f"{figures.answered_share:.0%}",
+        "More labels": {True: "no longer help", False: "still change the model", None: None}[learner.settled],
+    }
+    lines = [f"{name:<22}{value}" for name, value in rows.items() if value]
+    if classes := sorted({*figures.precision, *figures.recall}):
+        lines += ["", f"{'Class':<22}{'Precision':<28}Recall"]
+        for name in classes:
+            precision, recall = (describe(each.get(name)) or "-" for each in (figures.precision, figures.recall))
+            lines.append(f"{name if name.isprintable() else repr(name):<21} {precision:<28}{recall}")
+    if figures.served:
+        lines += ["", "Estimates come from the requested labels alone, with 95% intervals in brackets."]
+    return "\n".join(lines)
+
+
+def describe(interval: Interval | None, form: str = ".1%") -> str | None:
+    return f"{interval.estimate:{form}} ({interval.low:{form}} to {interval.high:{form}})" if interval else None
+
+
+def _bounds(interval: Interval | None) -> dict[str, float] | None:
+    return interval._asdict() if interval else None

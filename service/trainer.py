@@ -1,0 +1,196 @@
+"""Keeps the sampler in step with the ledger and the sample, and turns their events into its arrays."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+import structlog
+from safetensors import SafetensorError
+
+from labelsieve.learners.interface import Columns, Ints, Labelled, Matrix
+from labelsieve.learners.strategies import make_sampler
+from labelsieve.service.ledger import Entry, Ledger, labels_of
+from labelsieve.service.sample import CAPACITY, Sample
+from labelsieve.service.served import Classifier, pack_arrays, unpack_arrays
+from labelsieve.service.settings import Settings
+from labelsieve.streams.decoding import Event
+from labelsieve.streams.encoding import Encoding, infer_encoding
+
+_MOST_REFITTED = 20_000
+"""A fit from scratch takes the labels that the model held, and this many of the newest."""
+
+log = structlog.get_logger()
+
+
+class TrainerBooks(msgspec.Struct):
+    checked_revision: int = 0
+    """The ledger's revision when the encoding was last checked."""
+    drifts: int = 0
+
+
+class _SavedModel(msgspec.Struct):
+    options: str
+    revision: int
+    encoding: bytes
+    classes: list[str]
+    held: list[int]
+    arrays: bytes
+
+
+class Trainer:
+    def __init__(
+        self, settings: Settings, books: TrainerBooks, ledger: Ledger, sample: Sample, saved: bytes | None
+    ) -> None:
+        self._settings = settings
+        self._books = books
+        self._ledger = ledger
+        self._sample = sample
+        self.sampler = make_sampler(settings.model, settings.seed)
+        self.classes: list[str] = []
+        self.changes = 0
+        """Counts the changes to what `classifier` returns."""
+        self._revision = 0
+        self._saved_changes: int | None = None
+        self._vectors: dict[str, dict[int, Matrix]] = {}
+        if saved is None or not self._restore(saved):
+            self._encoding = self._infer_encoding()
+            self._refit(held=())
+
+    def catch_up(self, random: np.random.Generator, check_encoding: bool = False) -> None:
+        """Learn the new labels; or start again if one was taken back or the events are now read differently."""
+        books, revision = self._books, self._ledger.books.revision
+        entries = self._ledger.take_unlearned()
+        refit = self._ledger.books.unlearn_revision > self._revision
+        labels_grown = revision - books.checked_revision >= max(10, min(books.checked_revision, 100), revision // 10)
+        if check_encoding or labels_grown or self._sample.refresh_due:
+            books.checked_revision = revision
+            self._sample.refresh(random)
+            newer = self._infer_encoding()
+            if check_encoding or self._encoding.outdated_by(newer):
+                self._encoding, refit = newer, True
+            elif not refit:
+                self._encode_sample()
+                self.sampler.observe(self.unlabelled)
+                self.changes += 1
+        if refit:
+            self._refit(self.sampler.held().tolist())
+        elif entries:
+            self._learn(entries)
+
+    def note_quizzes(self, mistakes: Sequence[bool]) -> None:
+        drifts = self.sampler.status().drifts
+        self.sampler.note_quizzes(np.array(mistakes, dtype=np.bool_))
+        self._count_drifts(drifts)
+        self._saved_changes = None
+
+    def decided(self, candidates: Matrix, serials: Ints) -> None:
+        self.sampler.decided(candidates, serials)
+        if not self.sampler.steered:
+            self._saved_changes = None
+
+    def classifier(self) -> Classifier | None:
+        predictor = self.sampler.predictor()
+        return Classifier(self._encoding, predictor, tuple(self.classes)) if predictor else None
+
+    def encode(self, events: Iterable[bytes]) -> Matrix:
+        return self._encoding.encode(_decoded(events))
+
+    def vectors(self, purpose: str, entries: Sequence[Entry]) -> Matrix:
+        """The entries' inputs. Those of the last call for the same purpose are not encoded again."""
+        known = self._vectors.get(purpose, {})
+        new = [entry for entry in entries if entry.serial not in known]
+        if new or not entries:
+            fresh = self.encode(entry.event for entry in new)
+            known |= {entry.serial: row.copy() for entry, row in zip(new, fresh, strict=True)}
+            if not entries:
+                return fresh
+        self._vectors[purpose] = {entry.serial: known[entry.serial] for entry in entries}
+        return np.stack([known[entry.serial] for entry in entries])
+
+    def save(self) -> bytes | None:
+        """The model's state, if it has changed since the last call."""
+        if self._saved_changes == self.changes:
+            return None
+        self._saved_changes = self.changes
+        encoding, arrays = self._encoding.to_json(), pack_arrays(self.sampler.arrays())
+        held = self.sampler.held().tolist()
+        return msgspec.msgpack.encode(
+            _SavedModel(self._options(), self._revision, encoding, self.classes, held, arrays)
+        )
+
+    def _restore(self, blob: bytes) -> bool:
+        """Continue from a saved model, which may be older than the ledger. False if it cannot be used."""
+        try:
+            saved = msgspec.msgpack.decode(blob, type=_SavedModel)
+            entries = {entry.serial: entry for entry in self._ledger.by_age() if entry.training_label is not None}
+            if saved.options != self._options():
+                raise ValueError("the settings have changed")
+            if saved.revision < self._ledger.books.unlearn_revision or not entries.keys() >= set(saved.held):
+                raise ValueError("it holds labels that are gone")
+            self._encoding = Encoding.from_json(saved.encoding, self._settings.events)
+            self._encode_sample()
+            self.classes = saved.classes
+            labelled = self._labelled([entries[serial] for serial in saved.held])
+            self.sampler.restore(unpack_arrays(saved.arrays), self._columns(), self.unlabelled, labelled)
+        except (msgspec.DecodeError, SafetensorError, ValueError, LookupError) as error:
+            log.warning("fitting the model again from the stored labels", cause=str(error))
+            return False
+        self._revision = saved.revision
+        if newer := [entry for entry in entries.values() if entry.revision > saved.revision]:
+            self._learn(sorted(newer, key=lambda entry: entry.revision))
+        return True
+
+    def _learn(self, entries: Sequence[Entry]) -> None:
+        drifts = self.sampler.status().drifts
+        self.sampler.learn(self._labelled(entries), np.array([entry.kind != "learn" for entry in entries]))
+        self._count_drifts(drifts)
+        self._revision = self._ledger.books.revision
+        self.changes += 1
+
+    def _refit(self, held: Iterable[int]) -> None:
+        entries, serials = self._training_entries(), set(held)
+        entries = [entry for entry in entries[:-_MOST_REFITTED] if entry.serial in serials] + entries[-_MOST_REFITTED:]
+        self.classes, self._vectors = [], {}
+        self._encode_sample()
+        self.sampler.restart(self._columns(), self.unlabelled, self._labelled(entries))
+        self._revision = self._ledger.books.revision
+        self.changes += 1
+        log.debug("fitted the model from scratch", labels=len(entries), columns=self.unlabelled.shape[1])
+
+    def _count_drifts(self, before: int) -> None:
+        detected = self.sampler.status().drifts - before
+        self._books.drifts += detected
+        self.changes += detected
+
+    def _training_entries(self) -> list[Entry]:
+        return [entry for entry in self._ledger.by_age() if entry.training_label is not None]
+
+    def _infer_encoding(self) -> Encoding:
+        sample = _decoded(row.event for row in self._sample.rows())
+        labelled = _decoded(entry.event for entry in self._training_entries()[-CAPACITY:])
+        return infer_encoding(sample, labelled, self._settings.events)
+
+    def _encode_sample(self) -> None:
+        self.unlabelled = self.encode(row.event for row in self._sample.rows())
+
+    def _labelled(self, entries: Sequence[Entry]) -> Labelled:
+        self.classes += [name for name in labels_of(entries) if name not in self.classes]
+        index: dict[str | None, int] = {name: number for number, name in enumerate(self.classes)}
+        return Labelled(
+            np.array([entry.serial for entry in entries], dtype=np.int64),
+            self.encode(entry.event for entry in entries),
+            np.array([index[entry.label] for entry in entries], dtype=np.int64),
+        )
+
+    def _columns(self) -> Columns:
+        encoding = self._encoding
+        return Columns(encoding.column_kinds, encoding.column_fields, encoding.centres, encoding.scales)
+
+    def _options(self) -> str:
+        """The settings that a saved model depends on."""
+        events = self._settings.events.model_dump_json(include={"id_field", "ignore", "kinds", "text_model"})
+        return self._settings.model.model_dump_json(exclude_defaults=True) + events
+
+
+def _decoded(events: Iterable[bytes]) -> list[Event]:
+    return list(map(msgspec.json.decode, events))

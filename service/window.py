@@ -1,0 +1,75 @@
+"""The candidates that wait for the end of their interval."""
+
+import zlib
+
+import msgspec
+
+from labelsieve.service.reports import Scored
+from labelsieve.service.saved import Store
+
+_SHORTLIST = 1024
+"""The most candidates that get exact widths at once."""
+_MOST_CANDIDATES = 16_384
+_MOST_BYTES = 64 * 2**20
+
+
+class Candidate(msgspec.Struct, array_like=True, gc=False):
+    scored: Scored
+    position: int | None
+    """Where its lot begins in the stream, if that is known."""
+    interval: int
+    arrival: int
+
+
+class WindowBooks(msgspec.Struct):
+    interval: int = 0
+    arrivals: int = 0
+
+
+class Window:
+    """Keeps the newest intervals' candidates, and within an interval those with the smallest bound."""
+
+    def __init__(self, books: WindowBooks, store: Store) -> None:
+        self._books = books
+        self._rows = store.table("window", Candidate)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, scored: Scored, position: int | None) -> None:
+        self._books.arrivals += 1
+        self._rows[scored.id] = Candidate(scored, position, self._books.interval, self._books.arrivals)
+
+    def take(self, identifier: str) -> Candidate | None:
+        return self._rows.pop(identifier, None)
+
+    def shortlist(self, requests: int) -> list[Candidate]:
+        """The candidates to rank, in order of arrival. Earlier intervals join only if this one offers little choice."""
+        best = self._best_first()[:_SHORTLIST]
+        fresh = [candidate for candidate in best if candidate.interval == self._books.interval]
+        return sorted(fresh if len(fresh) >= 3 * requests + 16 else best, key=lambda candidate: candidate.arrival)
+
+    def end_interval(self, keep_leftovers: bool) -> None:
+        self._books.interval += 1
+        if not keep_leftovers:
+            for identifier in list(self._rows):
+                del self._rows[identifier]
+
+    def trim(self, balance: float) -> None:
+        """A large unspent balance keeps more candidates, so that it can still be spent when labellers catch up."""
+        capacity = min(max(_SHORTLIST, int(2 * balance)), _MOST_CANDIDATES)
+        size = sum(len(candidate.scored.event) for candidate in self._rows.rows())
+        if len(self._rows) <= 1.25 * capacity and size <= _MOST_BYTES:
+            return
+        for candidate in reversed(self._best_first()):
+            if len(self._rows) <= capacity and size <= _MOST_BYTES:
+                return
+            del self._rows[candidate.scored.id]
+            size -= len(candidate.scored.event)
+
+    def _best_first(self) -> list[Candidate]:
+        # Before there is a model all bounds are equal, and the hash keeps a fair sample.
+        return sorted(
+            self._rows.rows(),
+            key=lambda row: (-row.interval, row.scored.ratio_bound, zlib.crc32(row.scored.id.encode()), row.arrival),
+        )

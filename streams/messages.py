@@ -1,0 +1,65 @@
+"""The messages that labelsieve writes to its public topics."""
+
+import msgspec
+
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.records import Message, Record
+
+MAX_PAYLOAD_BYTES = 4096
+"""How much of a rejected message is quoted. Its source position leads to the rest."""
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Prediction(msgspec.Struct, gc=False):
+    id: str
+    prediction: str | None
+    confidence: float | None
+    model: int
+
+
+class Request(msgspec.Struct, omit_defaults=True):
+    id: str
+    kind: str
+    event: msgspec.Raw
+    probability: float | None = None
+    """For a quiz, the chance that this event had of being drawn."""
+
+
+class Example(msgspec.Struct, omit_defaults=True):
+    id: str
+    label: str | None
+    """None after a retraction."""
+    kind: str
+    event: msgspec.Raw
+    probability: float | None = None
+
+
+class Source(msgspec.Struct):
+    topic: str
+    partition: int
+    offset: int
+
+
+class Rejected(msgspec.Struct):
+    reason: str
+    detail: str
+    source: Source
+    payload: str | None
+    truncated: bool
+
+
+def keyed(topic: str, body: Prediction | Request | Example) -> Message:
+    return Message(topic, body.id.encode(), _encode(body))
+
+
+def rejection(topic: str, record: Record, error: BadMessageError) -> Message:
+    value = record.value
+    body = Rejected(
+        reason=error.reason,
+        detail=error.detail[:MAX_PAYLOAD_BYTES],
+        source=Source(record.topic, record.partition, record.offset),
+        payload=None if value is None else value[:MAX_PAYLOAD_BYTES].decode(errors="replace"),
+        truncated=value is not None and len(value) > MAX_PAYLOAD_BYTES,
+    )
+    return Message(topic, None, _encode(body))
