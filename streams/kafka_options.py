@@ -37,12 +37,14 @@ class KafkaOptions(BaseModel):
     """The codec of what labelsieve writes. It reads all of them."""
     connect_timeout_seconds: float = Field(default=15, gt=0)
     """How long a command waits for the brokers when it starts. A running daemon waits for them without limit."""
-    session_timeout_seconds: float = Field(default=15, ge=1)
+    session_timeout_seconds: float = Field(default=10, ge=1)
     """How long a replica may be silent before its partitions, and the learner's role, go to another."""
     transaction_timeout_seconds: float = Field(default=10, ge=1)
-    """How long a commit may take. A dead replica's open transaction holds up readers for about this long."""
-    skip_lost_records: bool = False
-    """Go on, with an error in the log, when retention has deleted records that were never read. False: stop."""
+    """How long a scorer's commit may take, and a dead one may hold up readers. The learner gets six times this."""
+    max_poll_interval_seconds: float = Field(default=300, ge=1)
+    """How long a scorer may take over one batch before its partitions go to another."""
+    reset_lost_positions: bool = False
+    """When retention or a deletion has taken a read position away: go on from the oldest record. False: stop."""
 
     @model_validator(mode="after")
     def _check_security(self) -> Self:

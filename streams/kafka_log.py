@@ -1,0 +1,119 @@
+"""The Transport on Apache Kafka."""
+
+import threading
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from labelsieve.streams.kafka_clients import Admin, Consumer, Partition, Producer, TopicFacts
+from labelsieve.streams.kafka_election import KafkaCandidacy
+from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.kafka_reading import KafkaReader, KafkaShare
+from labelsieve.streams.kafka_topics import creation_configs, is_fragile, topic_hazards
+from labelsieve.streams.records import Message
+from labelsieve.streams.transport import Positions, Topic, TransportError
+
+
+class KafkaLog:
+    def __init__(self, options: KafkaOptions) -> None:
+        self._options = options
+        self._admin = Admin(options)
+        self._appender: Producer | None = None
+        self._appending = threading.Lock()
+        # Part of the transactional id of this replica's shares, so that a reopened share fences its predecessor.
+        self._replica = uuid.uuid4().hex
+
+    def create_topics(self, topics: Sequence[Topic]) -> None:
+        existing = self._admin.describe([topic.name for topic in topics])
+        if missing := [topic for topic in topics if topic.name not in existing]:
+            replicas = self._options.replication_factor or min(3, self._admin.broker_count())
+            for topic in missing:
+                self._admin.create(topic.name, topic.partitions, replicas, creation_configs(topic, replicas))
+            self._admin.wait_for([topic.name for topic in missing])
+
+    def hazards(self, topics: Sequence[Topic]) -> list[str]:
+        names = [topic.name for topic in topics]
+        facts, configs = self._describe(names), self._admin.configs(names)
+        hazards = [hazard for topic in topics for hazard in topic_hazards(topic, configs[topic.name])]
+        if fragile := [name for name in names if is_fragile(facts[name].replicas, configs[name])]:
+            hazards.append(
+                f"One broker's failure can lose or block the records of {', '.join(fragile)}. "
+                "Use 3 replicas, min.insync.replicas=2 and no unclean leader election."
+            )
+        return hazards
+
+    def topic_ids(self, topics: Sequence[str]) -> dict[str, str]:
+        return {topic: facts.id for topic, facts in self._describe(topics).items()}
+
+    def append(self, messages: Sequence[Message]) -> None:
+        with self._appending:
+            self._appender = self._appender or Producer(self._options)
+            try:
+                self._appender.send(messages)
+            except Exception:
+                self._appender.close()
+                self._appender = None
+                raise
+
+    def ends(self, topics: Sequence[str]) -> Positions:
+        return self._admin.ends(self._partitions(topics))
+
+    def committed(self, group: str) -> Positions:
+        return self._admin.committed(group)
+
+    def trim(self, positions: Positions) -> None:
+        self._admin.delete_before(positions)
+
+    def reader(self, topics: Sequence[str], start: Positions | None = None) -> KafkaReader:
+        with ExitStack() as on_failure:
+            consumer = Consumer(self._options)
+            on_failure.callback(consumer.close)
+            reader = KafkaReader(
+                consumer, lambda: self._partitions(topics), start or {}, self._options.reset_lost_positions
+            )
+            on_failure.pop_all()
+        return reader
+
+    def writer(self, group: str) -> "_Writer":
+        # Snapshots are large, and a successor ends a dead writer's transaction without waiting for this limit.
+        return _Writer(Producer(self._options, group, 6 * self._options.transaction_timeout_seconds), group)
+
+    def share(self, group: str, topic: str) -> KafkaShare:
+        with ExitStack() as on_failure:
+            producer = Producer(self._options, f"{group}-{self._replica}", self._options.transaction_timeout_seconds)
+            on_failure.callback(producer.close)
+            consumer = Consumer(self._options, group)
+            on_failure.pop_all()
+        consumer.subscribe(topic)
+        return KafkaShare(consumer, producer, self._options.reset_lost_positions)
+
+    def candidacy(self, group: str, topic: str) -> KafkaCandidacy:
+        return KafkaCandidacy(Consumer(self._options, group, sticky=True), topic)
+
+    def close(self) -> None:
+        if self._appender:
+            self._appender.close()
+        self._admin.close()
+
+    def _describe(self, topics: Sequence[str]) -> dict[str, TopicFacts]:
+        facts = self._admin.describe(topics)
+        # Not the user's error yet: a broker that has just started may not know its topics.
+        if missing := [topic for topic in topics if topic not in facts]:
+            raise TransportError(f"Kafka does not know the topic {missing[0]}")
+        return facts
+
+    def _partitions(self, topics: Sequence[str]) -> set[Partition]:
+        described = self._describe(topics).items()
+        return {(topic, number) for topic, facts in described for number in range(facts.partitions)}
+
+
+class _Writer:
+    def __init__(self, producer: Producer, group: str) -> None:
+        self._producer = producer
+        self._group = group
+
+    def commit(self, messages: Sequence[Message], positions: Positions) -> None:
+        self._producer.transact(messages, positions, self._group)
+
+    def close(self) -> None:
+        self._producer.close()

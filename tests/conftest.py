@@ -1,0 +1,75 @@
+"""Fixtures for tests on a real Kafka broker."""
+
+import os
+import uuid
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.brokers import LocalBroker
+from tools.broker.broker import HOST, BrokerError
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-faults", action="store_true", help="also run the long fault scenarios")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: a fault scenario that runs only with --all-faults")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all-faults"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_the_shell(monkeypatch):
+    """They could point a test at somebody's real broker or data."""
+    for variable in [name for name in os.environ if name.startswith("LABELSIEVE_")]:
+        monkeypatch.delenv(variable)
+
+
+@pytest.fixture(scope="session")
+def local_broker(tmp_path_factory):
+    """A broker of our own, which tests may kill, freeze or log in to."""
+    with ExitStack() as stack:
+        try:
+            broker = stack.enter_context(LocalBroker(tmp_path_factory.mktemp("kafka")))
+        except BrokerError as error:
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up(f"No Kafka to test against. {error} Docker or TEST_KAFKA_BOOTSTRAP_SERVERS serves most tests too.")
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def bootstrap_servers(request):
+    """TEST_KAFKA_BOOTSTRAP_SERVERS, else a container where a Docker engine answers, else the local broker."""
+    if given := os.environ.get("TEST_KAFKA_BOOTSTRAP_SERVERS"):
+        yield given
+    elif _docker_answers():
+        from testcontainers.community.kafka import KafkaContainer
+
+        container = KafkaContainer().with_kraft()
+        container.ports = {str(container.port): (HOST, None)}  # By default it listens on every interface.
+        with container:
+            yield container.get_bootstrap_server()
+    else:
+        yield request.getfixturevalue("local_broker").address
+
+
+@pytest.fixture
+def name():
+    """A prefix for topics and groups that no other test uses."""
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+def _docker_answers():
+    import docker
+
+    try:
+        with closing(docker.from_env(timeout=5)) as engine:
+            return engine.ping()
+    except (docker.errors.DockerException, OSError):
+        return False

@@ -1,0 +1,209 @@
+"""Each trap of the Kafka client, and each way in which a position can be lost, on a real broker."""
+
+import signal
+import threading
+from contextlib import ExitStack, closing
+
+import kafka
+import pytest
+
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.kafka_log import KafkaLog
+from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.records import Message
+from labelsieve.streams.transport import LostPositionError, Topic, TransportError, reached
+from tests.logs import contents, take, values
+from tests.waiting import eventually
+from tools.broker.broker import HOST, free_ports
+
+
+@pytest.fixture
+def opened():
+    with ExitStack() as stack:
+        yield lambda thing: stack.enter_context(closing(thing))
+
+
+@pytest.fixture
+def connect(bootstrap_servers, opened):
+    return lambda **options: opened(KafkaLog(KafkaOptions(**{"bootstrap_servers": bootstrap_servers, **options})))
+
+
+@pytest.fixture
+def log(connect, name):
+    log = connect()
+    log.create_topics([Topic(name)])
+    return log
+
+
+@pytest.fixture
+def admin(bootstrap_servers, opened):
+    return opened(kafka.KafkaAdminClient(bootstrap_servers=bootstrap_servers))
+
+
+def numbered(topic, numbers):
+    return [Message(topic, b"%d" % number, b"%d" % number) for number in numbers]
+
+
+def test_members_that_poll_briefly_and_work_long_all_join(connect, name, opened):
+    logs = [connect() for _ in range(3)]
+    logs[0].create_topics([Topic(name, partitions=3)])
+    shares = [opened(log.share(name, name)) for log in logs]
+    seen = [set() for _ in shares]
+    done = threading.Event()
+
+    def work(share, partitions):
+        while not done.wait(0.2):
+            partitions.update(record.partition for record in share.read(100, timeout=0))
+            share.commit([])
+
+    workers = [threading.Thread(target=work, args=pair) for pair in zip(shares, seen, strict=True)]
+    for worker in workers:
+        worker.start()
+    try:
+        eventually(lambda: logs[0].append(numbered(name, range(20))) or all(seen))
+    finally:
+        done.set()
+        for worker in workers:
+            worker.join()
+
+
+def test_every_codec_is_read(log, name, bootstrap_servers):
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        with kafka.KafkaProducer(bootstrap_servers=bootstrap_servers, compression_type=codec) as producer:
+            producer.send(name, codec.encode() * 1000).get(30)
+    assert values(contents(log, name)) == [codec.encode() * 1000 for codec in codecs]
+
+
+def test_aborted_records_are_not_read_and_do_not_hide_the_end(log, name, bootstrap_servers):
+    log.append(numbered(name, [1]))
+    with kafka.KafkaProducer(bootstrap_servers=bootstrap_servers, transactional_id=name) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(name, b"aborted").get(30)
+        producer.abort_transaction()
+    assert values(contents(log, name)) == [b"1"]
+
+
+def test_an_oversize_message_fails_its_whole_commit(log, name, opened):
+    with pytest.raises(UserError, match="too large"):
+        opened(log.writer(name)).commit([*numbered(name, [1]), Message(name, None, bytes(2**20))], {(name, 0): 1})
+    opened(log.writer(name))
+    assert (contents(log, name), log.committed(name)) == ([], {})
+
+
+def test_reading_creates_no_topic(log, name, admin):
+    with pytest.raises(TransportError, match="does not know the topic"):
+        log.reader([f"{name}.missing"])
+    assert f"{name}.missing" not in admin.list_topics()
+
+
+def test_a_member_that_was_dropped_cannot_commit(connect, log, name, opened):
+    log.create_topics([Topic(f"{name}.out")])
+    log.append(numbered(name, range(3)))
+    slow = opened(connect(max_poll_interval_seconds=1).share(name, name))
+    take(slow, 3)
+    successor = opened(log.share(name, name))
+    take(successor, 3)
+    successor.commit([Message(f"{name}.out", None, b"successor")])
+    with pytest.raises(TransportError):
+        slow.commit([Message(f"{name}.out", None, b"zombie")])
+    assert values(contents(log, f"{name}.out")) == [b"successor"]
+
+
+def test_a_member_that_comes_back_skips_what_another_did_meanwhile(connect, log, name, opened):
+    log.append(numbered(name, range(6)))
+    absent = opened(connect(max_poll_interval_seconds=1).share(name, name))
+    take(absent, 2)
+    absent.commit([])
+    with closing(log.share(name, name)) as stand_in:
+        assert values(take(stand_in, 2)) == [b"2", b"3"]
+        stand_in.commit([])
+    assert values(take(absent, 2)) == [b"4", b"5"]
+
+
+def test_a_position_overtaken_by_retention_stops_the_reader(connect, log, name, opened):
+    log.append(numbered(name, range(10)))
+    log.trim({(name, 0): 8})
+    with pytest.raises(LostPositionError, match=r"Offsets 3 to 7 .* were deleted"):
+        take(opened(log.reader([name], {(name, 0): 3})), 1)
+    forgiving = opened(connect(reset_lost_positions=True).reader([name], {(name, 0): 3}))
+    assert values(take(forgiving, 2)) == [b"8", b"9"]
+
+
+def test_a_position_overtaken_by_retention_stops_a_share(log, name, opened):
+    log.append(numbered(name, range(10)))
+    with closing(log.share(name, name)) as share:
+        take(share, 3)
+        share.commit([])
+    log.trim({(name, 0): 8})
+    with pytest.raises(LostPositionError, match="Offsets 3 to 7"):
+        take(opened(log.share(name, name)), 1)
+
+
+def test_a_recreated_topic_has_a_new_id_and_stops_the_reader(log, name, admin, opened):
+    before = log.topic_ids([name])
+    admin.delete_topics([name])
+    eventually(lambda: name not in admin.list_topics())
+    log.create_topics([Topic(name)])
+    assert log.topic_ids([name]) != before
+    with pytest.raises(LostPositionError, match="recreated"):
+        take(opened(log.reader([name], {(name, 0): 3})), 1)
+
+
+def test_the_elected_keeps_its_place_until_it_leaves(log, name, opened):
+    with closing(log.candidacy(name, name)) as first:
+        eventually(first.elected)
+        others = [opened(log.candidacy(name, name)) for _ in range(2)]
+        eventually(lambda: all(other.elected() is False for other in others))
+        assert first.elected()
+    eventually(lambda: sorted(other.elected() for other in others) == [False, True])
+
+
+def test_unsafe_topics_are_named(log, name, admin):
+    configs = {"retention.ms": "3600000", "cleanup.policy": "delete"}
+    admin.create_topics({f"{name}.short": {"configs": configs}}, wait_for_metadata=True)
+    as_input = log.hazards([Topic(f"{name}.short", retention_days=7)])
+    assert "keeps records for 1 hours" in as_input[0]
+    assert "retention will delete" in log.hazards([Topic(f"{name}.short", compacted=True)])[0]
+
+
+def test_our_own_topics_are_safe_but_for_replication(log, name):
+    topics = [Topic(f"{name}.a", retention_days=7, internal=True), Topic(f"{name}.b", compacted=True, internal=True)]
+    log.create_topics(topics)
+    assert [hazard for hazard in log.hazards(topics) if "One broker's failure" not in hazard] == []
+
+
+def test_a_topic_that_cannot_be_created_is_named(connect, name):
+    with pytest.raises(UserError, match=f"{name} is missing, and Kafka refuses"):
+        connect(replication_factor=99).create_topics([Topic(name)])
+
+
+def test_an_absent_broker_is_named_and_leaves_no_thread(connect):
+    address = f"{HOST}:{free_ports(1)[0]}"
+    before = set(threading.enumerate())
+    with pytest.raises(TransportError, match=f"Cannot reach Kafka at {address}.*REFUSED"):
+        connect(bootstrap_servers=address, connect_timeout_seconds=0.5)
+    eventually(lambda: set(threading.enumerate()) <= before, seconds=10)
+
+
+def test_a_commit_to_a_frozen_broker_gives_up_and_is_all_or_nothing(local_broker, connect, name, opened):
+    log = connect(bootstrap_servers=local_broker.address, transaction_timeout_seconds=1)
+    log.create_topics([Topic(name), Topic(f"{name}.out")])
+    log.append(numbered(name, range(3)))
+    with closing(log.share(name, name)) as share:
+        records = take(share, 3)
+        local_broker.process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(TransportError, match="did not answer"):
+                share.commit([Message(f"{name}.out", None, record.value) for record in records])
+        finally:
+            local_broker.process.send_signal(signal.SIGCONT)
+    share = opened(log.share(name, name))
+
+    def finished():
+        share.commit([Message(f"{name}.out", None, record.value) for record in share.read(10, 0.1)])
+        return reached(log.committed(name), log.ends([name]))
+
+    eventually(finished)
+    assert values(contents(log, f"{name}.out")) == [b"0", b"1", b"2"]
