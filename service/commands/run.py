@@ -1,0 +1,81 @@
+"""`labelsieve run`: the daemon as a process, with its signals and HTTP endpoints."""
+
+import gc
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from typing import Annotated, Literal
+
+import typer
+
+from labelsieve.service.commands.options import Config
+from labelsieve.streams.errors import UserError
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    config: Config = None,
+    role: Annotated[Literal["all", "scorer", "learner"], typer.Option(help="Which part of the work to do.")] = "all",
+    exit_when_idle: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", min=0, help="Stop once all input is done and none has come for this long."),
+    ] = None,
+) -> None:
+    """Run the daemon: score events, request labels and learn from the answers."""
+    stop = _stop_on_signals()
+
+    import structlog
+
+    from labelsieve.ops.http import serve
+    from labelsieve.ops.logs import configure_logging
+    from labelsieve.service.settings import load_settings
+
+    settings = load_settings(config)
+    configure_logging(settings.log.level, settings.log.format)
+
+    from labelsieve.service.daemon import Daemon
+
+    _tune_interpreter()
+    daemon = Daemon(settings, role, stop)
+    with ExitStack() as stack:
+        try:
+            port = stack.enter_context(serve(settings.http.host, settings.http.port, daemon.status))
+        except OSError as error:
+            raise UserError(
+                f"Cannot listen on {settings.http.host}:{settings.http.port}: {error.strerror}. "
+                "Another labelsieve daemon may be running already; for another port, set LABELSIEVE_HTTP__PORT."
+            ) from None
+        log = structlog.get_logger()
+        transport = settings.kafka.bootstrap_servers or str(settings.data_dir)
+        log.info("starting", role=role, log=transport, budget=settings.budget, http_port=port)
+        daemon.run(exit_when_idle)
+        log.info("stopped")
+
+
+def _stop_on_signals() -> threading.Event:
+    """The first signal asks for a last commit. A second ends the process at once, which is also safe."""
+    stop = threading.Event()
+
+    def handle(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # From another thread: the interrupted one may be holding the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
+    return stop
+
+
+def _tune_interpreter() -> None:
+    import torch
+
+    # The matrices are small, and the two roles already keep two cores busy.
+    torch.set_num_threads(1)
+    # Each torch call gives up the GIL. By default the learner then waits 5 ms for a busy scorer to give it back.
+    sys.setswitchinterval(0.0005)
+    # A batch is tens of thousands of short-lived objects, which would set off a collection every few hundred.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)

@@ -1,0 +1,175 @@
+"""The daemon: a scorer and a learner, each in its own thread, so that training never holds up predictions."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Literal
+
+import structlog
+
+from labelsieve.ops.status import LearnerStatus, ScorerStatus, Status
+from labelsieve.service.learning_session import LearningSession
+from labelsieve.service.scorer import Scorer
+from labelsieve.service.scoring_session import ScoringSession
+from labelsieve.service.settings import Settings
+from labelsieve.service.topics import election_group, learner_group, open_transport, scorer_group, topic_layout
+from labelsieve.streams.transport import Candidacy, Positions, Transport, TransportError, reached
+
+log = structlog.get_logger()
+
+Role = Literal["all", "scorer", "learner"]
+
+_READ_SECONDS = 0.25
+_SCORER_STEP_SECONDS = 0.05
+_LEARNER_STEP_SECONDS = 0.1
+"""Without a backlog, steps are at least this far apart, so that a trickle of records is not a commit each."""
+_RETRY_SECONDS = 1
+_PROBE_SECONDS = 5
+
+
+class Daemon:
+    """`run` blocks. The other methods may be called from any thread."""
+
+    def __init__(self, settings: Settings, role: Role = "all", stop: threading.Event | None = None) -> None:
+        self._settings = settings
+        self._roles = ("scorer", "learner") if role == "all" else (role,)
+        self._stop = stop or threading.Event()
+        self._transport: Transport | None = None
+        self._errors: list[Exception] = []
+        self._ready = dict.fromkeys(self._roles, False)
+        self._reachable = True
+        self._scorer_status: ScorerStatus | None = None
+        self._learner_status: LearnerStatus | None = None
+
+    def run(self, exit_when_idle: float | None = None) -> None:
+        """Work until stopped, or until there has been nothing to do for `exit_when_idle` seconds."""
+        with open_transport(self._settings) as transport:
+            for hazard in transport.hazards(topic_layout(self._settings)):
+                log.warning("unsafe topic configuration", hazard=hazard)
+            self._transport = transport
+            works = {role: self._work(role, transport) for role in self._roles}
+            threads = [self._start(role, partial(self._keep_up, role, work)) for role, work in works.items()]
+            monitor = self._start("monitor", partial(self._monitor, exit_when_idle))
+            try:
+                self._stop.wait()
+            finally:
+                self._stop.set()
+                for thread in threads:
+                    thread.join()
+                monitor.join(1)  # It may be waiting for a broker, and has nothing to save.
+                errors, self._transport = list(self._errors), None
+        if errors:
+            raise errors[0]
+
+    def stop(self) -> None:
+        """Have `run` commit what it is working on, and return."""
+        self._stop.set()
+
+    def status(self) -> Status:
+        ready = all(self._ready.values()) and self._reachable and not self._stop.is_set()
+        return Status(not self._errors, ready, self._scorer_status, self._learner_status)
+
+    def caught_up(self) -> bool:
+        """Whether all input of this daemon's roles is committed, by this replica or by others."""
+        return self._finished_input() is not None
+
+    def _work(self, role: str, transport: Transport) -> Callable[[], None]:
+        if role == "scorer":
+            return partial(self._score, transport, Scorer(self._settings))
+        return partial(self._stand_for_learner, transport)
+
+    def _start(self, name: str, target: Callable[[], None]) -> threading.Thread:
+        def run() -> None:
+            try:
+                target()
+            except Exception as error:
+                self._errors.append(error)
+                self._stop.set()
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def _keep_up(self, role: str, work: Callable[[], None]) -> None:
+        while not self._stop.is_set():
+            try:
+                work()
+            except TransportError as error:
+                log.warning("interrupted; work resumes from the last commit", role=role, cause=str(error))
+            self._ready[role] = False
+            self._stop.wait(_RETRY_SECONDS)
+
+    def _score(self, transport: Transport, scorer: Scorer) -> None:
+        with closing(ScoringSession(self._settings, transport, scorer, self._stop)) as session:
+            while not self._stop.is_set():
+                self._paced(session.step, _SCORER_STEP_SECONDS)
+                self._scorer_status = scorer.status()
+                # Later rebalances are routine, and leave it ready.
+                self._ready["scorer"] |= session.joined()
+
+    def _stand_for_learner(self, transport: Transport) -> None:
+        with closing(transport.candidacy(election_group(self._settings), self._settings.topic("model"))) as candidacy:
+            while not self._stop.is_set():
+                elected = candidacy.elected()
+                self._ready["learner"] = elected is False
+                if elected:
+                    self._learn(transport, candidacy)
+                self._stop.wait(_LEARNER_STEP_SECONDS)
+
+    def _learn(self, transport: Transport, candidacy: Candidacy) -> None:
+        started = time.monotonic()
+        with closing(LearningSession(self._settings, transport, self._stop)) as session:
+            log.info("this replica is the learner", restore_seconds=round(time.monotonic() - started, 2))
+            try:
+                while not self._stop.is_set() and candidacy.elected():
+                    self._learner_status, self._ready["learner"] = session.status(), True
+                    self._paced(session.step, _LEARNER_STEP_SECONDS)
+                if self._stop.is_set():
+                    session.finish()
+                    self._learner_status = session.status()
+            finally:
+                if not self._stop.is_set():
+                    self._learner_status = None
+                    log.info("this replica is no longer the learner")
+
+    def _paced(self, step: Callable[[float], bool], seconds: float) -> None:
+        started = time.monotonic()
+        if not step(_READ_SECONDS):
+            self._stop.wait(started + seconds - time.monotonic())
+
+    def _monitor(self, exit_when_idle: float | None) -> None:
+        """Notices an unreachable broker, which a waiting consumer does not, and ends an idle run."""
+        idle_at, idle_since = None, 0.0
+        while not self._stop.wait(_PROBE_SECONDS if exit_when_idle is None else 0.25):
+            finished = self._finished_input() if self.status().ready or not self._reachable else None
+            if finished is None or finished != idle_at:
+                idle_at, idle_since = finished, time.monotonic()
+            elif exit_when_idle is not None and time.monotonic() - idle_since >= exit_when_idle:
+                log.info("idle; stopping")
+                self._stop.set()
+
+    def _finished_input(self) -> Positions | None:
+        """Where the input ends, if all of it is committed. Scorers come first, as they write the learner's input."""
+        settings, transport = self._settings, self._transport
+        if transport is None:
+            return None
+        inputs = {
+            "scorer": (scorer_group(settings), [settings.topic("events")]),
+            "learner": (learner_group(settings), [settings.topic("candidates"), settings.topic("labels")]),
+        }
+        finished: Positions = {}
+        try:
+            for group, topics in map(inputs.__getitem__, self._roles):
+                ends = transport.ends(topics)
+                self._reachable = True
+                if not reached(transport.committed(group), ends):
+                    return None
+                finished |= ends
+        except TransportError as error:
+            if self._reachable:
+                log.warning("the log does not answer; waiting for it", cause=str(error))
+            self._reachable = False
+            return None
+        return finished

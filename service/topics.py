@@ -1,0 +1,72 @@
+"""The topics and groups that a daemon uses, and opening the log that holds them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from labelsieve.service.settings import Settings
+from labelsieve.streams.embedded import EmbeddedLog
+from labelsieve.streams.records import Record
+from labelsieve.streams.transport import Reader, Topic, Transport, TransportError, read_until
+
+
+def topic_layout(settings: Settings) -> list[Topic]:
+    name, partitions = settings.topic, settings.kafka.partitions
+    return [
+        Topic(name("events"), partitions, retention_days=7),
+        Topic(name("predictions"), partitions),
+        Topic(name("rejected")),
+        Topic(name("requests"), retention_days=30),
+        Topic(name("labels"), retention_days=30),
+        Topic(name("examples"), compacted=True),
+        Topic(name("candidates"), retention_days=7, internal=True),
+        Topic(name("model"), compacted=True, internal=True),
+        Topic(name("state"), compacted=True, internal=True),
+    ]
+
+
+def scorer_group(settings: Settings) -> str:
+    return f"{settings.name}.scorers"
+
+
+def learner_group(settings: Settings) -> str:
+    return f"{settings.name}.learner"
+
+
+def election_group(settings: Settings) -> str:
+    return f"{settings.name}.election"
+
+
+@contextmanager
+def open_transport(settings: Settings, create_topics: bool = True) -> Iterator[Transport]:
+    """Kafka if the settings name a broker, else the embedded log."""
+    transport: Transport
+    if settings.kafka.bootstrap_servers:
+        from labelsieve.streams.kafka_log import KafkaLog  # The client takes a while to import.
+
+        transport = KafkaLog(settings.kafka)
+    else:
+        transport = EmbeddedLog(settings.data_dir)
+    with closing(transport):
+        if create_topics:
+            transport.create_topics(topic_layout(settings))
+        yield transport
+
+
+def catch_up(transport: Transport, reader: Reader, topic: str, stop: threading.Event) -> Iterator[Record]:
+    """The reader's records up to the topic's present end."""
+    for records in read_until(reader, transport.ends([topic])):
+        if stop.is_set():
+            raise TransportError(f"stopped while reading {topic}")
+        yield from records
+
+
+def latest_values(transport: Transport, topic: str, stop: threading.Event) -> list[Record]:
+    """What a topic holds once it is fully compacted."""
+    latest: dict[bytes | None, Record] = {}
+    with closing(transport.reader([topic])) as reader:
+        for record in catch_up(transport, reader, topic, stop):
+            latest.pop(record.key, None)
+            if record.value is not None:
+                latest[record.key] = record
+    return list(latest.values())
