@@ -22,11 +22,10 @@ class ClassNames:
 
     def __init__(self, options: LabelOptions, known: Iterable[str] = ()) -> None:
         self._options = options
-        self._names = dict.fromkeys([*map(spelling, options.classes), *known])
+        self._names = dict.fromkeys(map(spelling, options.classes) if options.classes else known)
         self._by_key: dict[str, list[str]] = {}
         for name in self._names:
-            self._by_key.setdefault(_key(name), []).append(name)
-        self._declared = {spelling(name) for name in options.classes}
+            self._by_key.setdefault(class_key(name), []).append(name)
         self._merge_logged: set[str] = set()
 
     def resolve(self, label: Label) -> str:
@@ -34,7 +33,7 @@ class ClassNames:
         name = spelling(label)
         if name not in self._names:
             name = self._merged(name) or name
-        if self._declared and name not in self._declared:
+        if self._options.classes and name not in self._names:
             raise BadMessageError("undeclared_class", f"{name!r} is not in labels.classes")
         if name not in self._names:
             if len(self._names) >= self._options.max_classes:
@@ -42,11 +41,11 @@ class ClassNames:
                     "too_many_classes", f"{name!r} would pass labels.max_classes ({len(self._names)})"
                 )
             self._names[name] = None
-            self._by_key[_key(name)] = [name]
+            self._by_key[class_key(name)] = [name]
         return name
 
     def _merged(self, name: str) -> str | None:
-        matches = self._by_key.get(_key(name))
+        matches = self._by_key.get(class_key(name))
         if not matches:
             return None
         if len(matches) > 1:
@@ -74,5 +73,6 @@ def spelling(label: object) -> str:
     return whole[1] if whole else name
 
 
-def _key(name: str) -> str:
+def class_key(name: str) -> str:
+    """The same for all spellings that merge into one class."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -1,6 +1,7 @@
 """Turns the bytes of a message into an event or an answer, within the limits."""
 
 import json
+import re
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +17,8 @@ MAX_ID_LENGTH = 512
 _ANSWER_ALLOWANCE = 16 * 1024
 """Bytes that an answer may add around an event of the largest size."""
 _OPEN_BRACE, _OPEN_BRACKET = b"{["
+_NON_FINITE_LABEL = re.compile(rb'"label"\s*:\s*(NaN|-?Infinity|-?[0-9.]+[eE])')
+"""Read as null, it would retract a label that was paid for."""
 
 _decode_json = msgspec.json.Decoder().decode
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -46,12 +49,13 @@ class Decoder:
         # Searching the bytes for a bracket is far quicker than visiting the values.
         if _OPEN_BRACKET in text or text.rfind(_OPEN_BRACE) > 0 or len(event) > self._max_fields:
             self._check_shape(event, text)
-        identifier = event.get(self._id_field)
-        if type(identifier) is not str or not 0 < len(identifier) <= MAX_ID_LENGTH:
-            if identifier is None and self._id_path:
-                identifier = _nested(event, self._id_path)
-            identifier = _identifier(identifier)
-        return identifier, event, text
+        return self.identifier(event), event, text
+
+    def identifier(self, event: Event) -> str | None:
+        value = event.get(self._id_field)
+        if type(value) is str and 0 < len(value) <= MAX_ID_LENGTH:
+            return value
+        return _identifier(_nested(event, self._id_path) if value is None and self._id_path else value)
 
     def answer(self, value: bytes | None) -> Answer:
         message, text = self._object(value, self._max_bytes + _ANSWER_ALLOWANCE)
@@ -62,6 +66,8 @@ class Decoder:
             raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
         if isinstance(message["label"], dict | list):
             raise BadMessageError("bad_label", "a label is a string, a number, true, false or null")
+        if message["label"] is None and text is not value and _NON_FINITE_LABEL.search(value or b""):
+            raise BadMessageError("bad_label", "the label is not a finite number; send null to skip or retract")
         if message.get("event") is None:
             return Answer(identifier, message["label"], None)
         if type(message["event"]) is not dict:

@@ -23,7 +23,8 @@ _MOST_ROWS_PER_CHUNK = 2000
 _BYTES_PER_CHUNK = 4_000_000
 _MOST_NAMES = 1000
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
-_JSON_LINES = "FROM read_json_objects(?, format = 'newline_delimited', hive_partitioning = false)"
+_JSON_LINES = "FROM read_ndjson_objects(?, ignore_errors = true, hive_partitioning = false)"
+"""A malformed line comes as NULL, so that its number is known."""
 _AS_JSON = {
     ".jsonl": _JSON_LINES,
     ".ndjson": _JSON_LINES,
@@ -84,7 +85,9 @@ def _read_objects(database: duckdb.DuckDBPyConnection, query: str, source: str) 
         size = min(_BYTES_PER_CHUNK // len(fetched[-1][0]) + 1, _MOST_ROWS_PER_CHUNK)
 
 
-def _object(text: str, number: int) -> Event:
+def _object(text: str | None, number: int) -> Event:
+    if text is None:
+        raise UserError(f"row {number:,} is not valid JSON")
     try:
         try:
             row = _decode_json(text)

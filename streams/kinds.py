@@ -135,7 +135,7 @@ def _numeric(observed: Observed, values: list[Any], numeric_share: float) -> lis
 
 def _number(observed: Observed, why: str, certain: bool = True) -> list[Reading]:
     readings: list[Reading] = [UnscaledNumber(observed, why, certain)]
-    missing = np.count_nonzero(~np.isfinite(observed.numbers)) / max(len(observed.sample), 1)
+    missing = int(np.count_nonzero(~np.isfinite(observed.numbers))) / max(len(observed.sample), 1)
     if missing > 0.02:
         why = f"no number in {missing:.0%} of events"
         readings.append(
@@ -147,7 +147,7 @@ def _number(observed: Observed, why: str, certain: bool = True) -> list[Reading]
 def _trend(numbers: Floats) -> float:
     """From 0 to 1: how steadily the values move one way with arrival."""
     steps = np.sign(numbers[1:] - numbers[:-1])
-    moves = np.count_nonzero(steps)
+    moves = int(np.count_nonzero(steps))
     if moves < FEWEST_EVENTS:
         return 0.0
     # Long strides see through partitions that are interleaved, and single steps through those read in turn.

@@ -1,0 +1,45 @@
+import os
+
+import numpy as np
+import pytest
+
+from labelsieve.streams.encoding import Encoding, infer_encoding
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.options import EventOptions
+from labelsieve.streams.sentences import sentence_model
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS = ["I cannot find my wallet", "Someone stole the purse", "What is today's exchange rate?", "Open a new account"]
+EVENTS = [{"text": text} for text in TEXTS]
+
+
+@pytest.fixture(scope="module")
+def encoding():
+    try:
+        return infer_encoding(EVENTS, [], EventOptions(text_model=MODEL))
+    except UserError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+def test_texts_with_one_meaning_and_no_common_word_are_closest(encoding):
+    x = encoding.encode(EVENTS)
+    assert x.shape == (4, 384)
+    assert (x[1:] @ x[0]).argmax() == 0
+    assert not encoding.encode([{}, {"text": " "}, {"text": {"a": 1}}]).any()
+
+
+def test_a_model_loads_from_a_folder(encoding, tmp_path):
+    sentence_model(MODEL)._model.save(str(tmp_path), create_model_card=False)
+    from_folder = infer_encoding(EVENTS, [], EventOptions(text_model=str(tmp_path)))
+    assert np.allclose(from_folder.encode(EVENTS), encoding.encode(EVENTS), atol=1e-5)
+
+
+def test_a_stored_encoding_cannot_choose_the_model_to_load(encoding):
+    assert Encoding.from_json(encoding.to_json(), EventOptions(text_model=MODEL)).fields == encoding.fields
+    with pytest.raises(ValueError, match="another events.text_model"):
+        Encoding.from_json(encoding.to_json(), EventOptions())
+
+
+def test_a_wrong_model_is_reported_before_any_text_arrives(tmp_path):
+    with pytest.raises(UserError, match="text_model"):
+        infer_encoding([], [], EventOptions(text_model=str(tmp_path / "missing")))
