@@ -1,4 +1,4 @@
-"""Error on text at a fixed label budget: hashed text beside bags of words, and embeddings beside logistic regression."""
+"""Error on text at a fixed label budget: hashing beside bags of words, embeddings beside logistic regression."""
 
 import argparse
 import itertools

@@ -30,10 +30,12 @@ def inspect(
     """Show how the fields of a file or a topic are read, and why."""
     import msgspec
 
+    from labelsieve.ops.logs import configure_logging
     from labelsieve.service import inspection
     from labelsieve.service.settings import load_settings
 
     settings = load_settings(config)
+    configure_logging(settings.log.level, settings.log.format)
     if file is not None and topic is not None:
         raise UserError("give a file or --topic, not both")
     if file is None and label is not None:

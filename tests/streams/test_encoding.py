@@ -112,7 +112,7 @@ def test_a_stored_encoding_gives_the_same_rows(mixed):
 
 @pytest.mark.parametrize(("old", "new"), [(b'"version":1', b'"version":2'), (b'"number"', b'"other"'), (b"]}", b"")])
 def test_an_unsound_stored_encoding_is_refused(mixed, old, new):
-    with pytest.raises(ValueError, match=r"format|Invalid|malformed"):
+    with pytest.raises(ValueError, match=r"format|Invalid|truncated"):
         Encoding.from_json(mixed[1].to_json().replace(old, new), EventOptions())
 
 

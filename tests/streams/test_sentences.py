@@ -36,7 +36,7 @@ def test_a_model_loads_from_a_folder(encoding, tmp_path):
 
 def test_a_stored_encoding_cannot_choose_the_model_to_load(encoding):
     assert Encoding.from_json(encoding.to_json(), EventOptions(text_model=MODEL)).fields == encoding.fields
-    with pytest.raises(ValueError, match="another events.text_model"):
+    with pytest.raises(ValueError, match=r"another events\.text_model"):
         Encoding.from_json(encoding.to_json(), EventOptions())
 
 
