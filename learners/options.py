@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Strategy = Literal["ntk", "frozen", "random"]
+from labelsieve.learners.paper_options import PaperOptions
+
+Strategy = Literal["ntk", "frozen", "random", "paper-frozen", "paper-gd", "paper-select"]
 
 
 class ModelOptions(BaseModel):
@@ -16,3 +18,6 @@ class ModelOptions(BaseModel):
 
     capacity: int = Field(default=3000, ge=50, le=20_000)
     """The most labels that a kernel member holds exactly. Memory and the time per label grow with its square."""
+
+    paper: PaperOptions = PaperOptions()
+    """The constants of the `paper-*` strategies."""
