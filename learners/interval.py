@@ -9,7 +9,7 @@ class Interval(NamedTuple):
     high: float
 
     def scaled(self, factor: float, offset: float = 0.0) -> "Interval":
-        return Interval(*(offset + factor * bound for bound in self))
+        return Interval(*(float(offset + factor * bound) for bound in self))
 
     def clipped(self, least: float, most: float) -> "Interval":
-        return Interval(*(min(max(bound, least), most) for bound in self))
+        return Interval(*(float(min(max(bound, least), most)) for bound in self))

@@ -56,38 +56,38 @@ def zero_one(weights: Floats, expected_loss: Floats, outcomes: Ints, inflation: 
 def total_loss(quizzes: Quizzes) -> Interval:
     """The total of `losses` over the events that the quizzes stand for.
 
-    The interval is a score interval, like Wilson's: it keeps each total that lies within Z standard deviations of the
-    estimate, with the deviation that would hold if that total were true. To find it, the model's probabilities are
-    tilted towards higher or lower loss. An unanswered quiz counts at its best for `low` and at its worst for `high`.
+    An unanswered quiz counts at its best for `low` and at its worst for `high`. For the estimate it is never assumed to
+    be better than the model expects, or than the other answers suggest.
     """
-    weights, losses, probabilities, outcomes, inflation = quizzes
+    weights, losses, probabilities, outcomes, _ = quizzes
     answered = outcomes != UNANSWERED
-    count = max(int(answered.sum()), 1)
-    observed = (weights * losses[np.arange(len(outcomes)), outcomes])[answered]
-    total = float(observed.sum())
-
     reach = max(float(np.ptp(losses, axis=1).max(initial=0)), 1e-9)
     floor = _LEAST_PROBABILITY / max(losses.shape[1] - 1, 1)
     tilted = softmax(np.log(probabilities + floor) + _TILTS[:, None, None] * (losses / reach), axis=2)
-    expected = (tilted * losses).sum(axis=2)
-    totals = expected @ (weights * answered)
-    squares = (tilted * losses**2).sum(axis=2) @ (weights**2 * inflation * answered)
-    variances = (squares - totals**2 / count).clip(min=0)
-    # A surprise with a large weight shows more variance than any tilt explains.
-    variances += max(0.0, (observed**2).sum() - total**2 / count - np.interp(total, totals, variances))
+    means, squares = (tilted * losses).sum(axis=2), (tilted * losses**2).sum(axis=2)
 
+    observed = losses[np.arange(len(outcomes)), outcomes]
+    total = (weights * answered) @ observed
+    fitted = np.abs(means @ (weights * answered) - total).argmin() if answered.any() else len(_TILTS) // 2
+    imputed = np.maximum(means[fitted], (probabilities * losses).sum(axis=1))
+    low, _ = _score_interval(quizzes, np.where(answered, observed, losses.min(axis=1)), means, squares)
+    _, high = _score_interval(quizzes, np.where(answered, observed, losses.max(axis=1)), means, squares)
+    return Interval(float(weights @ np.where(answered, observed, imputed)), low, high)
+
+
+def _score_interval(quizzes: Quizzes, observed: Floats, means: Floats, squares: Floats) -> tuple[float, float]:
+    """Like Wilson's: every total within Z deviations of the estimate, by the deviation that holds if it is the true one.
+
+    `means` and `squares` are each loss's moments as the model's beliefs are tilted from the lowest loss to the highest.
+    """
+    weights, count = quizzes.weights, max(np.count_nonzero(quizzes.weights), 1)
+    total, totals = weights @ observed, means @ weights
+    variances = (squares @ (weights**2 * quizzes.inflation) - totals**2 / count).clip(min=0)
+    # A surprise with a large weight shows more variance than any tilt explains.
+    variances += max(0.0, weights**2 @ observed**2 - total**2 / count - np.interp(total, totals, variances))
     candidates = total + _STEPS * Z * np.sqrt(variances.max())
     kept = candidates[(candidates - total) ** 2 <= Z**2 * np.interp(candidates, totals, variances) + 1e-12]
-
-    # A missing answer is never assumed to be better than the model expects, or than the other answers suggest.
-    missing = weights * ~answered
-    fitted = np.abs(totals - total).argmin() if answered.any() else len(_TILTS) // 2
-    imputed = np.maximum(expected[fitted], (probabilities * losses).sum(axis=1))
-    return Interval(
-        total + float(missing @ imputed),
-        float(kept[0] + missing @ losses.min(axis=1)),
-        float(kept[-1] + missing @ losses.max(axis=1)),
-    )
+    return float(kept[0]), float(kept[-1])
 
 
 def integrate_rounds(weights: Floats, variances: Floats, rounds: Ints) -> Floats:

@@ -115,7 +115,7 @@ class Answers:
 
     def _read_class_names(self) -> None:
         known = labels_of(self._ledger.by_age()) + sorted({row.label for row in self.waiting.rows()})
-        self._names = ClassNames(self._settings.labels, known)
+        self._names = ClassNames(self._settings.class_rules, known)
         self._names_outdated = False
 
     def _adopt(self, identifier: str, event: bytes, label: str, outcome: Outcome) -> None:

@@ -110,16 +110,14 @@ class Budget:
         books.earned.amount += offered
         books.earned.events += events
 
-    def learning_due(self, steered: bool) -> int:
-        """How many learning requests can be paid for if an interval ends now; 0 while it goes on."""
+    def learning_due(self, steered: bool) -> int | None:
+        """How many learning requests can be paid for if an interval ends now; None while it goes on."""
         books = self._books
         if not steered:
             return _whole(books.learning)
         funds = books.learning if books.interval_funds is None else books.interval_funds
         if _whole(books.interval_earned) < 1 and self._surplus(funds) < 2:
-            return 0
-        if _whole(funds) < 1:
-            self._end_interval()
+            return None
         return min(_whole(funds), _MOST_AT_ONCE)
 
     def admit(self, ratios: list[float], steered: bool) -> int:

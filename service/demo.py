@@ -29,7 +29,7 @@ _BATCHES_PER_LINE = 3
 
 def run_demo() -> None:
     configure_logging("warning")
-    rows = list(ImageSegments())  # type: ignore[no-untyped-call]
+    rows = [({str(name): value for name, value in event.items()}, label) for event, label in ImageSegments()]
     random.Random(0).shuffle(rows)
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="labelsieve-demo-"))
@@ -75,10 +75,14 @@ class _Audience:
 
     def _send(self, topic: str, bodies: Sequence[Event]) -> None:
         self._log.append([Message(self._settings.topic(topic), None, msgspec.json.encode(body)) for body in bodies])
-        while not self._daemon.caught_up():
+        while not (self._daemon.caught_up() and self._has_newest_model()):
             if self._running.done():
                 self._running.result()
             time.sleep(0.01)
+
+    def _has_newest_model(self) -> bool:
+        status = self._daemon.status()
+        return bool(status.scorer and status.learner and status.scorer.model_version == status.learner.model_version)
 
     def _read_outputs(self) -> list[Event]:
         """Mark the new predictions, and return answers to the new requests."""

@@ -23,6 +23,8 @@ _MOST_PROBES = 16
 """Sampled events that get an exact width at a time, for the bound on pseudo-regret."""
 _EVENTS_PER_PROBE = 16
 _QUIZZES_TO_RESUME = 30
+_RISE_TO_RESUME = 0.03
+"""Without this allowance, one mistake would end the pause of a nearly perfect model."""
 
 log = structlog.get_logger()
 
@@ -132,7 +134,7 @@ class Examiner:
     def _risk_has_risen(self, settled_risk: float) -> bool:
         evidence = Evidence.gather(self._strata, self._ledger).newest(_QUIZZES_TO_RESUME, self._books.settled_at)
         recent = figures.served_risk(evidence)
-        return recent is not None and recent.low > settled_risk
+        return recent is not None and recent.low > settled_risk + _RISE_TO_RESUME
 
     def _resume(self, cause: str) -> None:
         books = self._books

@@ -69,7 +69,8 @@ class Evidence(NamedTuple):
     def weights(self) -> Floats:
         """The events that each quiz stands for. The tail has no quiz yet, so all of them share it."""
         quizzed = sum(quiz.stratum.lot.events for quiz in self.quizzes)
-        return np.array([quiz.stratum.weight for quiz in self.quizzes]) * (self.totals.events / quizzed)
+        stretch = self.totals.events / quizzed
+        return np.array([quiz.stratum.weight * stretch for quiz in self.quizzes])
 
 
 def served_risk(evidence: Evidence) -> Interval | None:

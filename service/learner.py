@@ -216,16 +216,17 @@ class Learner:
         if mistakes:
             self._trainer.note_quizzes(mistakes)
         # An erased event may have left a category or a scale in the encoding.
-        self._trainer.catch_up(random, check_encoding=self._erased)
+        self._trainer.catch_up(random, erased=self._erased)
         self._erased = False
         self._examiner.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
 
     def _ask_to_learn(self, now: float) -> None:
         sampler, paused = self._trainer.sampler, self._settings.requests.pause_when_settled and self._examiner.settled
         while self._window and not paused:
-            limit = min(self._budget.learning_due(sampler.steered), self._ledger.free_slots)
-            if not limit and sampler.steered:
+            due = self._budget.learning_due(sampler.steered)
+            if due is None or (sampler.steered and not self._ledger.free_slots):
                 return
+            limit = min(due, self._ledger.free_slots)
             candidates = self._window.shortlist(limit)
             x = self._trainer.encode(candidate.scored.event for candidate in candidates)
             pending = self._trainer.vectors("pending", list(self._ledger.open.values())[-_MOST_PENDING:])

@@ -13,7 +13,7 @@ from labelsieve.service.learner import Learner
 from labelsieve.service.reports import Report
 from labelsieve.service.scorer import ScoredBatch, Scorer
 from labelsieve.service.settings import Settings
-from labelsieve.streams.classes import spelling
+from labelsieve.streams.classes import class_key, spelling
 from labelsieve.streams.decoding import Event, Label
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Rejected, Request
@@ -129,7 +129,7 @@ class _Truth:
             name = None if label is None else spelling(label)
         except BadMessageError:
             return str(label)
-        return name if name is None or self._case_matters else name.casefold()
+        return name if name is None or self._case_matters else class_key(name)
 
     def _number(self, label: Label | None) -> int:
         number = self._numbers.setdefault(msgspec.json.encode(label), len(self._labels))
@@ -140,7 +140,7 @@ class _Truth:
 
 
 def _differ_only_in_case(classes: Sequence[Label]) -> bool:
-    return len({spelling(name).casefold() for name in classes}) < len(set(map(spelling, classes)))
+    return len({class_key(spelling(name)) for name in classes}) < len(set(map(spelling, classes)))
 
 
 def _batches(chunks: Iterable[Sequence[Event]], size: int) -> Iterator[list[Event]]:

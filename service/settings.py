@@ -1,6 +1,7 @@
 """Settings: a TOML file, overridden by LABELSIEVE_* variables, overridden by command-line options."""
 
 import os
+import re
 import tomllib
 from collections import Counter
 from pathlib import Path
@@ -16,6 +17,7 @@ from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.options import EventOptions, LabelOptions
 
 ENV_PREFIX = "LABELSIEVE_"
+_SERVICE_LINK = re.compile(r"(^|_)(service_host|service_port(_.+)?|port(_\d+_.+)?)$")
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]*$", max_length=200)]
 
 
@@ -100,6 +102,11 @@ class Settings(Table):
     def rate(self) -> Rate:
         return Rate.parse(self.budget)
 
+    @property
+    def class_rules(self) -> LabelOptions:
+        """The [labels] table, within what the strategy can learn: the paper's own rules are binary."""
+        return self.labels.model_copy(update={"max_classes": 2}) if "paper" in self.model.strategy else self.labels
+
     def topic(self, short: str) -> str:
         return getattr(self.topics, short) or f"{self.name}.{short}"
 
@@ -114,6 +121,12 @@ class Settings(Table):
         name, uses = Counter(map(self.topic, TOPICS)).most_common(1)[0]
         if uses > 1:
             raise ValueError(f"two topics are both named {name}")
+        return self
+
+    @model_validator(mode="after")
+    def _strategy_can_learn_the_classes(self) -> Self:
+        if len(self.labels.classes) > self.class_rules.max_classes:
+            raise ValueError(f"the strategy {self.model.strategy} takes two classes, and labels.classes has more")
         return self
 
 
@@ -156,7 +169,7 @@ def _read_environment() -> dict[str, Any]:
 
 def _is_service_link(key: str) -> bool:
     """Kubernetes sets LABELSIEVE_SERVICE_HOST, LABELSIEVE_PORT_9464_TCP and the like for a service of that name."""
-    return key == "port" or "service_host" in key or "service_port" in key or "_tcp" in key
+    return _SERVICE_LINK.search(key) is not None and os.environ.get("KUBERNETES_SERVICE_HOST") is not None
 
 
 def _merged(*layers: dict[str, Any]) -> dict[str, Any]:

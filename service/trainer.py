@@ -56,19 +56,19 @@ class Trainer:
             self._encoding = self._infer_encoding()
             self._refit(held=())
 
-    def catch_up(self, random: np.random.Generator, check_encoding: bool = False) -> None:
-        """Learn the new labels; or start again if one was taken back or the events are now read differently."""
+    def catch_up(self, random: np.random.Generator, erased: bool = False) -> None:
+        """Learn the new labels; or start again if a label or event was taken back, or events now read differently."""
         books, revision = self._books, self._ledger.books.revision
         entries = self._ledger.take_unlearned()
-        refit = self._ledger.books.unlearn_revision > self._revision
+        refit = erased or self._ledger.books.unlearn_revision > self._revision
         labels_grown = revision - books.checked_revision >= max(10, min(books.checked_revision, 100), revision // 10)
-        if check_encoding or labels_grown or self._sample.refresh_due:
+        if refit or labels_grown or self._sample.refresh_due:
             books.checked_revision = revision
             self._sample.refresh(random)
             newer = self._infer_encoding()
-            if check_encoding or self._encoding.outdated_by(newer):
+            if refit or self._encoding.outdated_by(newer):
                 self._encoding, refit = newer, True
-            elif not refit:
+            else:
                 self._encode_sample()
                 self.sampler.observe(self.unlabelled)
                 self.changes += 1

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_every_package_on_disk_goes_into_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {
+        ".".join(("labelsieve", *module.parent.relative_to(ROOT).parts))
+        for folder in ("learners", "ops", "service", "streams")
+        for module in (ROOT / folder).rglob("*.py")
+    }
+    assert set(listed) == found | {"labelsieve"}
+
+
+def test_the_command_line_starts_without_the_heavy_libraries():
+    code = "import sys, labelsieve.service.cli; print(sorted({'torch', 'numpy', 'duckdb', 'kafka'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
