@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seeds", nargs="+", type=int, default=[0, 1, 2])
     add("--delay", type=int, default=0, metavar="EVENTS", help="how late the answers come")
     add("--wrong", type=float, default=0, metavar="SHARE", help="the share of answers that are wrong")
+    add("--in-process", action="store_true", help="run labelsieve without a new process: no start-up in CPU seconds")
     add("--results", type=Path, default=RESULTS / "label-efficiency", help="where runs are stored")
     add("--plot", type=Path, metavar="OUT.png", help="draw learning curves for the first budget")
     arguments = parser.parse_args()
@@ -55,7 +56,8 @@ def run_models(arguments: argparse.Namespace, conditions: Conditions) -> None:
                 outcome = run_peer(PEERS[model], stream, features, conditions)
             else:
                 strategy = model.partition("-")[2]
-                outcome = run_labelsieve(stream, conditions, ["--strategy", strategy] if strategy else [])
+                options = ["--strategy", strategy] if strategy else []
+                outcome = run_labelsieve(stream, conditions, options, in_process=arguments.in_process)
             save_outcome(arguments.results, conditions, model, name, seed, outcome)
             figures = f"error {outcome.error:.2%}, {outcome.labels} labels, {outcome.cpu_seconds:.1f} CPU s"
             print(f"{name}, seed {seed}, {model}: {figures}", file=sys.stderr)
@@ -66,7 +68,8 @@ def print_tables(arguments: argparse.Namespace, conditions: Conditions) -> None:
     runs = load_runs(arguments.results, conditions, streams, arguments.seeds)
     ours = {model: by_stream for model, by_stream in runs.items() if model not in PEERS}
     seeds = {model: {name: len(found) for name, found in by_stream.items()} for model, by_stream in runs.items()}
-    tables = [error_table(runs, streams, FAMILIES)]
+    # Before the first answer the peers guess, while labelsieve predicts null, which is always wrong.
+    tables = [error_table(runs, streams, FAMILIES, skipped) for skipped in (0, conditions.blind_batches)]
     if any(count != len(arguments.seeds) for row in seeds.values() for count in row.values()):
         tables.append(table("Seeds", seeds, streams, "d"))
     if ours:

@@ -34,6 +34,11 @@ class Conditions:
     def ceiling(self, events: int) -> int:
         return math.floor(Fraction(str(self.percent)) * events / 100) + ADVANCE
 
+    @property
+    def blind_batches(self) -> int:
+        """Those decided before the first answer can have come."""
+        return 1 + math.ceil(self.delay / BATCH)
+
     def __str__(self) -> str:
         return f"budget{self.percent:g}-delay{self.delay}-wrong{self.wrong:g}"
 
@@ -59,7 +64,10 @@ class Outcome:
 
     @property
     def error(self) -> float:
-        return sum(self.mistakes) / self.events
+        return self.error_after(0)
+
+    def error_after(self, batches: int) -> float:
+        return sum(self.mistakes[batches:]) / (self.events - batches * BATCH)
 
     @property
     def labels(self) -> int:

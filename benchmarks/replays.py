@@ -2,33 +2,53 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from typer.testing import CliRunner
+
 from benchmarks.datasets import Stream
 from benchmarks.protocol import BATCH, Conditions, Decisions, Outcome, judge
+from labelsieve.service.cli import app
 
 
 def run_labelsieve(
-    stream: Stream, conditions: Conditions, options: Sequence[str] = (), settings: Mapping[str, str] | None = None
+    stream: Stream,
+    conditions: Conditions,
+    options: Sequence[str] = (),
+    settings: Mapping[str, str] | None = None,
+    in_process: bool = False,
 ) -> Outcome:
-    """`options` are further options of `replay`, and `settings` are LABELSIEVE_* environment variables."""
+    """`options` are further options of `replay`, and `settings` are LABELSIEVE_* environment variables.
+
+    `in_process` saves the command's start-up, which then is missing from the CPU seconds too.
+    """
     with tempfile.TemporaryDirectory() as folder:
         rows, decisions = Path(folder, "rows.csv"), Path(folder, "decisions.jsonl")
         stream.write_csv(rows)
-        command = [
-            *(Path(sys.executable).with_name("labelsieve"), "replay", rows, "--label", "label"),
+        arguments = [
+            *("replay", str(rows), "--label", "label", "--decisions", str(decisions), "--json"),
             *("--budget", f"{conditions.percent:g}%", "--quiz-share", "0", "--batch", str(BATCH)),
-            *("--delay", str(conditions.delay), "--seed", str(stream.seed), "--decisions", decisions, "--json"),
-            *options,
+            *("--delay", str(conditions.delay), "--seed", str(stream.seed), *options),
         ]
-        started = _cpu_seconds_of_children()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env={**os.environ, **(settings or {})})
-        return judge(stream, conditions, read_decisions(decisions), _cpu_seconds_of_children() - started)
+        started = _cpu_seconds()
+        (_run_here if in_process else _run_apart)(arguments, settings or {})
+        cpu_seconds = _cpu_seconds() - started
+        return judge(stream, conditions, read_decisions(decisions), cpu_seconds)
+
+
+def _run_here(arguments: Sequence[str], settings: Mapping[str, str]) -> None:
+    result = CliRunner().invoke(app, arguments, env=settings, catch_exceptions=False)
+    if result.exit_code:
+        raise RuntimeError(f"replay failed: {result.output}")
+
+
+def _run_apart(arguments: Sequence[str], settings: Mapping[str, str]) -> None:
+    command = [sys.executable, "-m", "labelsieve", *arguments]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env={**os.environ, **settings})
 
 
 def read_decisions(path: Path) -> Decisions:
@@ -41,6 +61,6 @@ def read_decisions(path: Path) -> Decisions:
     )
 
 
-def _cpu_seconds_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def _cpu_seconds() -> float:
+    """Of this process and its finished children."""
+    return sum(os.times()[:4])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean, geometric_mean
 
 from benchmarks.datasets import TABULAR
-from benchmarks.protocol import Outcome
+from benchmarks.protocol import BATCH, Outcome
 from benchmarks.store import Runs
 
 Figures = dict[str, dict[str, float]]
@@ -27,14 +27,17 @@ def best_per_stream(errors: Figures, models: Iterable[str]) -> dict[str, float]:
     return best
 
 
-def error_table(runs: Runs, streams: Sequence[str], families: Mapping[str, Iterable[str]]) -> str:
+def error_table(
+    runs: Runs, streams: Sequence[str], families: Mapping[str, Iterable[str]], skipped_batches: int = 0
+) -> str:
     """A row per model, and per family for its best member on each stream. `mean` is over the tabular streams."""
-    errors = averaged(runs, lambda outcome: 100 * outcome.error)
+    errors = averaged(runs, lambda outcome: 100 * outcome.error_after(skipped_batches))
     errors |= {f"best {name}": best for name, models in families.items() if (best := best_per_stream(errors, models))}
     for by_stream in errors.values():
         if by_stream.keys() >= set(TABULAR):
             by_stream["mean"] = geometric_mean(by_stream[stream] for stream in TABULAR)
-    return table("Error, %", errors, [*streams, "mean"], ".2f")
+    title = f"Error after event {skipped_batches * BATCH:,}, %" if skipped_batches else "Error, %"
+    return table(title, errors, [*streams, "mean"], ".2f")
 
 
 def table(title: str, figures: Figures, columns: Sequence[str], number_format: str) -> str:

@@ -17,8 +17,8 @@ from labelsieve.learners.kernel import ReluNtk
 from labelsieve.learners.paper_options import PaperOptions
 
 RIDGE = 1.0
-FROZEN_KERNEL = ReluNtk(hidden_layers=1, scale=1.5)
-"""The limit of the frozen network's gradient features as its width grows."""
+FROZEN_KERNEL = ReluNtk(hidden_layers=1, scale=2.0)
+"""The kernel of the mirrored network's gradients at its initial weights, in the limit of infinite width."""
 
 
 class Verdicts(NamedTuple):

@@ -1,0 +1,67 @@
+import gzip
+import random
+
+import numpy as np
+import pytest
+
+from benchmarks.datasets import Stream, load_stream, prepared_features
+from benchmarks.protocol import Conditions, Decisions, calibration_error, judge, run_peer
+
+
+def numbered_stream(events):
+    labels = ["odd" if number % 2 else "even" for number in range(events)]
+    return Stream("numbers", 0, ["number"], [[str(number)] for number in range(events)], labels, labels)
+
+
+class Spy:
+    """Records how many events it had been shown when each label came."""
+
+    def __init__(self):
+        self.shown_up_to, self.learned_at = None, {}
+        self._random = np.random.default_rng(0)
+
+    def learn(self, x, classes):
+        self.learned_at |= dict.fromkeys(x[:, 0].tolist(), self.shown_up_to)
+
+    def scores(self, x):
+        self.shown_up_to = x[-1, 0] + 1
+        return self._random.random((len(x), 2))
+
+
+def test_a_file_is_shuffled_by_its_seed_and_prepared_for_the_peers(tmp_path):
+    rows = [["1", "red", "a"], ["", "blue", "b"], ["3", "red", "a"]]
+    lines = "size,colour,label\n" + "".join(",".join(row) + "\n" for row in rows)
+    (tmp_path / "tiny.csv.gz").write_bytes(gzip.compress(lines.encode()))
+    random.Random(1).shuffle(rows)
+    stream = load_stream(tmp_path, "tiny", seed=1)
+    assert [[*row, label] for row, label in zip(stream.rows, stream.labels, strict=True)] == rows
+    assert sorted(prepared_features(stream).tolist()) == [[-1, 0, 1], [0, 1, 0], [1, 0, 1]]
+
+
+def test_wrong_answers_reach_the_file_but_error_is_judged_on_the_truth(tmp_path):
+    stream = numbered_stream(5000).with_wrong_answers(0.1)
+    stream.write_csv(tmp_path / "rows.csv")
+    written = [line.split(",")[1] for line in (tmp_path / "rows.csv").read_text().splitlines()[1:]]
+    assert judge(stream, Conditions(), Decisions(written, [False] * 5000), 0).error == pytest.approx(0.1, abs=0.015)
+
+
+def test_the_judge_counts_nulls_as_wrong_and_refuses_one_request_too_many():
+    stream = numbered_stream(120)
+    predictions = [None] * 30 + stream.labels[30:]
+    outcome = judge(stream, Conditions(), Decisions(predictions, [True] * 21 + [False] * 99), 0)
+    assert (outcome.error, outcome.labels) == (0.25, 21)
+    with pytest.raises(ValueError, match="22 requests after 50 events"):
+        judge(stream, Conditions(), Decisions(predictions, [True] * 22 + [False] * 98), 0)
+
+
+def test_calibration_error_does_not_let_bins_cancel():
+    confidences, right = np.repeat([0.55, 0.95], 4), np.array([True, True, True, False] * 2)
+    assert calibration_error(confidences, right) == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("delay", [0, 200])
+def test_a_peer_spends_its_budget_and_gets_each_answer_on_time(delay):
+    spy, stream = Spy(), numbered_stream(5000)
+    outcome = run_peer(lambda *_: spy, stream, np.arange(5000.0)[:, None], Conditions(delay=delay))
+    assert 165 <= outcome.labels <= 170
+    assert {shown - (row // 50 + 1) * 50 for row, shown in spy.learned_at.items() if shown} == {delay}
