@@ -1,7 +1,10 @@
 """Gives the cells of a delimited file their JSON types: numbers as spreadsheets write them, and arrays or objects."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -10,67 +13,83 @@ from labelsieve.streams.errors import UserError
 
 Row = tuple[Any, ...]
 
+SEPARATOR = ",\t\r"
+"""A comma to a JSON decoder, yet unlike the comma in a cell such as 1,234."""
 _PROBES = 200
-_DECORATION = re.compile(r"^[$€£¥]\s?|\s?[$€£¥%]$|(?<=[0-9])[\u00a0\u202f'\u2019](?=[0-9]{3})")
+_DECORATION = re.compile(r"[$€£¥] ?(?=[-0-9])|(?<=[0-9]) ?[$€£¥%]|(?<=[0-9])[ '\u2019](?=[0-9]{3}(?![0-9]))")
+_NEGATIVE = re.compile(r"\(([0-9.,]+)\)|([0-9.,]+)-")
 _WRITTEN = {
     mark: re.compile(
         rf"[-+]?((0|[1-9][0-9]*|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)"
-        r"([eE][-+]?[0-9]{1,2})?"
+        r"([eE][-+]?[0-9]{1,3})?"
     )
     for mark, group in (".,", ",.")
 }
 """A number, by its decimal mark. The other mark may group thousands. Leading zeros make a code, not a number."""
 _OTHER_MARK = {".": ",", ",": "."}
 _Number = int | float | None
+_decode_number: Callable[[str], _Number] = msgspec.json.Decoder(_Number).decode
 
 
 class CellTypes:
     """Learns each column's type from the first rows. A cell that does not fit its column stays a string."""
 
     def __init__(self, names: Sequence[str], head: Sequence[Row], delimiter: str, verbatim: Collection[str]) -> None:
-        columns = [
-            [row[index] for row in head if row[index] is not None][:_PROBES] if name not in verbatim else [""]
-            for index, name in enumerate(names)
-        ]
-        marks = [{cell: _possible_marks(cell) for cell in set(cells)} for cells in columns]
-        numeric = [
-            2 * sum(bool(found[cell]) for cell in cells) >= len(cells)
-            for cells, found in zip(columns, marks, strict=True)
-        ]
-        file_mark = _proven_mark(
-            m for found, number in zip(marks, numeric, strict=True) if number for m in found.values()
-        )
+        columns = {name: [row[index] for row in head if row[index]][:_PROBES] for index, name in enumerate(names)}
+        numeric = {}
+        for name, cells in columns.items():
+            marks = {cell: _possible_marks(cell) for cell in set(cells)}
+            if name not in verbatim and 2 * sum(bool(marks[cell]) for cell in cells) >= len(cells):
+                numeric[name] = marks
+        file_mark = _proven_mark(possible for marks in numeric.values() for possible in marks.values())
 
-        self._readers: list[Callable[[str], Any]] = []
-        for name, cells, found, number in zip(names, columns, marks, numeric, strict=True):
-            if number:
-                mark = _proven_mark(found.values()) or file_mark or _customary_mark(name, found, delimiter)
-                self._readers.append(_point_number if mark == "." else _comma_number)
-            else:
-                self._readers.append(_nested if all(cell[:1] in ("[", "{") for cell in cells) else str)
-        plain = set(self._readers) <= {_point_number, str}
-        self._plain_row: Any = tuple[*(_Number if number else Any for number in numeric)] if plain else None  # type: ignore[misc]
+        self.bare = [False] * len(names)
+        """The columns whose cells are expected to be JSON numbers as they stand."""
+        self._readers: dict[int, Callable[[str], Any]] = {}
+        for index, name in enumerate(names):
+            if name in numeric:
+                mark = (
+                    _proven_mark(numeric[name].values()) or file_mark or _customary_mark(name, numeric[name], delimiter)
+                )
+                self.bare[index] = mark == "."
+                if mark == ",":
+                    self._readers[index] = partial(_number, preferred_mark=",")
+            elif name not in verbatim and all(cell[0] in "[{" for cell in columns[name]):
+                self._readers[index] = _nested
+        row_type: Any = GenericAlias(tuple, tuple(_Number if bare else str | None for bare in self.bare))
+        self._decode = msgspec.json.Decoder(row_type).decode
 
-    def typed(self, rows: list[Row]) -> list[Row]:
-        """Plain numbers are converted in C, a whole chunk at once where no row holds anything else."""
-        if self._plain_row is None:
-            return [self._cell_by_cell(row) for row in rows]
+    def typed(self, text: str) -> Sequence[Any]:
+        """`text` is a row's cells between brackets, joined by SEPARATOR: bare ones as they are, others as JSON.
+
+        Nearly every such row is a JSON array, and decoding that is twice as quick as fetching the cells one by one.
+        """
         try:
-            return msgspec.convert(rows, list[self._plain_row], strict=False)  # type: ignore[name-defined]
-        except msgspec.ValidationError:
-            if len(rows) <= 8:
-                return [self._cell_by_cell(row) for row in rows]
-            step = len(rows) // 8 + 1
-            return [row for start in range(0, len(rows), step) for row in self.typed(rows[start : start + step])]
+            row: Sequence[Any] = self._decode(text)
+        except msgspec.DecodeError:
+            cells = text[1:-1].split(SEPARATOR)
+            if len(cells) != len(self.bare):
+                raise UserError("a column of numbers has a cell with a comma, a tab and a line break") from None
+            pairs = zip(cells, self.bare, strict=True)
+            row = [_bare_number(cell) if bare else msgspec.json.decode(cell) for cell, bare in pairs]
+        if self._readers:
+            row = list(row)
+            for index, read in self._readers.items():
+                row[index] = row[index] and read(row[index])
+        return row
 
-    def _cell_by_cell(self, row: Row) -> Row:
-        return tuple([cell and read(cell) for read, cell in zip(self._readers, row, strict=True)])
+
+def _plain(cell: str) -> str:
+    """Without a currency or percent sign, and with any way of writing a negative number as a leading minus."""
+    cell = _DECORATION.sub("", unicodedata.normalize("NFKC", cell).replace("\u2212", "-"))
+    negative = _NEGATIVE.fullmatch(cell)
+    return f"-{negative[1] or negative[2]}" if negative else cell
 
 
 def _possible_marks(cell: str) -> str:
     if cell.isdigit() and cell.isascii():
         return ".," if cell[0] != "0" or cell == "0" else ""
-    bare = _DECORATION.sub("", cell)
+    bare = _plain(cell)
     return "".join(mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(bare))
 
 
@@ -93,7 +112,7 @@ def _customary_mark(name: str, possible: dict[str, str], delimiter: str) -> str:
 
 
 def _number(cell: str, preferred_mark: str) -> int | float | str:
-    bare = _DECORATION.sub("", cell)
+    bare = _plain(cell)
     for mark in (preferred_mark, _OTHER_MARK[preferred_mark]):
         if _WRITTEN[mark].fullmatch(bare):
             plain = bare.replace(_OTHER_MARK[mark], "").replace(mark, ".")
@@ -101,15 +120,11 @@ def _number(cell: str, preferred_mark: str) -> int | float | str:
     return cell
 
 
-def _point_number(cell: str) -> Any:
+def _bare_number(cell: str) -> int | float | str | None:
     try:
-        return msgspec.convert(cell, _Number, strict=False)
-    except msgspec.ValidationError:
-        return _number(cell, ".")
-
-
-def _comma_number(cell: str) -> Any:
-    return _number(cell, ",")
+        return _decode_number(cell)
+    except msgspec.DecodeError:
+        return _number(cell.strip(), ".") if cell.strip() else None
 
 
 def _nested(cell: str) -> Any:

@@ -75,4 +75,4 @@ def spelling(label: object) -> str:
 
 def class_key(name: str) -> str:
     """The same for all spellings that merge into one class."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()

@@ -4,17 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import duckdb
 
-from labelsieve.streams.cells import CellTypes, Row
+from labelsieve.streams.cells import SEPARATOR, CellTypes, Row
 from labelsieve.streams.columns import LABEL, find_column, missing_column
 from labelsieve.streams.decoding import Event
 from labelsieve.streams.errors import UserError
 
 _CELLS_PER_CHUNK = 100_000
 _MOST_ROWS_PER_CHUNK = 2000
+_TOP_ROWS = 500
+"""The rows that decide the delimiter and the types of the columns."""
 _MOST_TITLE_ROWS = 30
 _DELIMITERS = "\t;|,"
 """The comma is last, so that it loses a tie: it also occurs in numbers and titles."""
@@ -50,13 +51,11 @@ class _Dialect:
 def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[list[Event]]:
     try:
         dialect, top = _open(database, source)
-        header = _header_index(top, label or LABEL)
+        header = _header_index(top[:_MOST_TITLE_ROWS], label or LABEL)
         names, column = _names(top[header], label)
-        chunks = _data_rows(database, dialect, header, len(names))
-        head = next(chunks, [])
-        types = CellTypes(names, head, dialect.delimiter, verbatim={"id", column or LABEL})
-        for rows in chain([head], chunks):
-            events = [dict(zip(names, row, strict=False)) for row in types.typed(rows)]
+        types = CellTypes(names, top[header + 1 :], dialect.delimiter, verbatim={"id", column or LABEL})
+        for texts in _data_rows(database, dialect, header, types.bare):
+            events = [dict(zip(names, row, strict=False)) for row in map(types.typed, texts)]
             if column is not None and column != LABEL:
                 for event in events:
                     event[LABEL] = event.pop(column)
@@ -85,7 +84,7 @@ def _open(database: duckdb.DuckDBPyConnection, source: str) -> tuple[_Dialect, l
 
 
 def _top(database: duckdb.DuckDBPyConnection, dialect: _Dialect) -> list[Row]:
-    return dialect.query(database, "trim(COLUMNS(*))", f"LIMIT {_MOST_TITLE_ROWS}").fetchall()
+    return dialect.query(database, "trim(COLUMNS(*))", f"LIMIT {_TOP_ROWS}").fetchall()
 
 
 def _header_index(top: list[Row], label: str) -> int:
@@ -111,22 +110,30 @@ def _names(header: Row, label: str | None) -> tuple[list[str], str | None]:
     return names, column
 
 
-def _data_rows(database: duckdb.DuckDBPyConnection, dialect: _Dialect, header: int, width: int) -> Iterator[list[Row]]:
-    cells = [f"nullif(trim(c{index}), '')" for index in range(dialect.width + 1)]
-    named, beyond = ", ".join(cells[:width]), ", ".join(cells[width:])
-    problem = (
-        f"CASE WHEN coalesce({beyond}) IS NOT NULL THEN 'more' WHEN coalesce({named}) IS NULL THEN 'empty' "
-        f"WHEN c{width - 1} IS NULL THEN 'fewer' END"
+def _data_rows(
+    database: duckdb.DuckDBPyConnection, dialect: _Dialect, header: int, bare: list[bool]
+) -> Iterator[list[str]]:
+    """Each row as the text that CellTypes reads."""
+    width = len(bare)
+    trimmed = [f"nullif(trim(c{index}), '')" for index in range(dialect.width + 1)]
+    cells = [
+        f"coalesce(nullif(c{index}, ''), 'null')" if is_bare else f"coalesce(to_json({trimmed[index]})::TEXT, 'null')"
+        for index, is_bare in enumerate(bare)
+    ]
+    select = (
+        f"concat('[', concat_ws('{SEPARATOR}', {', '.join(cells)}), ']'), "
+        f"CASE WHEN coalesce({', '.join(trimmed[width:])}) IS NOT NULL THEN 'more' "
+        f"WHEN coalesce({', '.join(trimmed[:width])}) IS NULL THEN 'empty' WHEN c{width - 1} IS NULL THEN 'fewer' END"
     )
-    result = dialect.query(database, f"{named}, {problem}", f"OFFSET {header + 1}")
+    result = dialect.query(database, select, f"OFFSET {header + 1}")
     count = 0
     while fetched := result.fetchmany(min(_CELLS_PER_CHUNK // width + 1, _MOST_ROWS_PER_CHUNK)):
-        rows = [row[:-1] for row in fetched if row[-1] is None]
+        rows = [text for text, problem in fetched if problem is None]
         if len(rows) < len(fetched):
-            for number, row in enumerate((row for row in fetched if row[-1] != "empty"), count + 1):
-                if row[-1] is not None:
+            for number, problem in enumerate((problem for _, problem in fetched if problem != "empty"), count + 1):
+                if problem is not None:
                     raise UserError(
-                        f"data row {number:,} has {row[-1]} cells than the header's {width}; "
+                        f"data row {number:,} has {problem} cells than the header's {width}; "
                         f"look for a stray {dialect.delimiter!r} or an unclosed quote"
                     )
         count += len(rows)

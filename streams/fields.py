@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from labelsieve.streams.scaling import Scale, Standardiser
 from labelsieve.streams.sentences import sentence_model
 from labelsieve.streams.text import CODE_COLUMNS, TEXT_COLUMNS, hash_tags, hash_texts
-from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_seconds, as_tags, as_text, as_token
+from labelsieve.streams.times import as_seconds
+from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_tags, as_text, as_token
 
 FieldPath = tuple[str, ...]
 """The keys that lead to a field."""
@@ -131,13 +132,14 @@ class Timestamp(Field, frozen=True, kw_only=True):
     periods: list[Annotated[int, msgspec.Meta(gt=0)]]
     """In seconds."""
     level: Scale | None
+    pattern: str | None
 
     @property
     def width(self) -> int:
         return 2 * len(self.periods) + (self.level is not None)
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
-        seconds = np.array([as_seconds(value) for value in values])[:, None]
+        seconds = np.array([as_seconds(value, self.pattern) for value in values])[:, None]
         angles = seconds % self.periods / self.periods * (2 * math.pi)
         out[:, : 2 * len(self.periods)] = _CYCLE_AMPLITUDE * np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
         if self.level is not None:
@@ -146,7 +148,7 @@ class Timestamp(Field, frozen=True, kw_only=True):
     def outdated_by(self, newer: Self) -> bool:
         if self.level is not None and (newer.certain if newer.level is None else self.level.far_from(newer.level)):
             return True
-        return not set(self.periods) >= set(newer.periods)
+        return self.pattern != newer.pattern or not set(self.periods) >= set(newer.periods)
 
 
 class Text(Field, frozen=True, kw_only=True):

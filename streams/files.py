@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import msgspec
@@ -22,7 +23,11 @@ from labelsieve.streams.errors import BadMessageError, UserError
 _MOST_ROWS_PER_CHUNK = 2000
 _BYTES_PER_CHUNK = 4_000_000
 _MOST_NAMES = 1000
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+_OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+}
 _JSON_LINES = "FROM read_ndjson_objects(?, ignore_errors = true, hive_partitioning = false)"
 """A malformed line comes as NULL, so that its number is known."""
 _AS_JSON = {

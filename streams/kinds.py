@@ -17,7 +17,8 @@ from labelsieve.streams.fields import AnyField, FieldPath
 from labelsieve.streams.options import EventOptions, Kind
 from labelsieve.streams.scaling import Scale, fit_scales
 from labelsieve.streams.sentences import sentence_model
-from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_seconds, as_tags, as_text, as_vector, flattened
+from labelsieve.streams.times import as_seconds, fitting_patterns
+from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_tags, as_text, as_vector, flattened
 
 FEWEST_EVENTS = 20
 """Fewer values than this say nothing about repeats or trends."""
@@ -102,7 +103,7 @@ def _as_declared(observed: Observed, kind: Kind, options: EventOptions) -> list[
         case "category" | "tags":
             return [_category(observed, why)]
         case "timestamp":
-            return [_timestamp(observed, why)]
+            return [_timestamp(observed, why, fitting_patterns(observed.probes) or [None])]
         case "text":
             return [_text(observed, why, options)]
         case "vector":
@@ -113,8 +114,8 @@ def _numeric(observed: Observed, values: list[Any], numeric_share: float) -> lis
     path, numbers = observed.path, observed.numbers[np.isfinite(observed.numbers)]
     trend = _trend(numbers)
     if trend > 0.9 or _TIME_NAME.search(path[-1]):
-        if _are_times(values):
-            return [_timestamp(observed, "numbers in the range of epoch times")]
+        if patterns := fitting_patterns(values):
+            return [_timestamp(observed, "numbers in the range of epoch times", patterns)]
         if trend > 0.9:
             why = "only rises or falls with the stream, like a counter"
             return [fields.Ignored(path=path, why=why, certain=trend > 0.97)]
@@ -157,31 +158,29 @@ def _trend(numbers: Floats) -> float:
     return 0.0 if comes_round else max(by_strides, abs(float(steps.sum())) / moves)
 
 
-def _are_times(values: list[Any]) -> bool:
-    return sum(not math.isnan(as_seconds(value)) for value in values) >= 0.9 * len(values)
-
-
-def _timestamp(observed: Observed, why: str) -> AnyField:
-    sample, labelled = (np.array(list(map(as_seconds, values))) for values in (observed.sample, observed.labelled))
-    known = sample[np.isfinite(sample)]
-    (level,) = fit_scales(sample[:, None], labelled[:, None])
-    span = float(np.ptp(np.quantile(known, [0.05, 0.95]))) if len(known) else 0.0
+def _timestamp(observed: Observed, why: str, patterns: list[str | None]) -> AnyField:
+    path, pattern = observed.path, patterns[0]
+    if len(patterns) > 1:
+        return fields.Ignored(path=path, why="dates that read both day first and month first", certain=False)
+    seconds = np.array([as_seconds(value, pattern) for value in observed.present])
+    seconds = seconds[np.isfinite(seconds)]
+    span = float(np.ptp(np.quantile(seconds, [0.05, 0.95]))) if len(seconds) else 0.0
     # Within its first turns, the place in a cycle is one more counter.
-    periods = [period for period in (_DAY, _WEEK) if span > 2 * period and len(np.unique(known % period)) > 1]
-    trend = _trend(known)
-    if trend > 0.9 or span < _DAY:
-        if not periods:
-            return fields.Ignored(path=observed.path, why=f"{why}, over less than two days so far", certain=False)
+    if span < 2 * _DAY:
+        return fields.Ignored(path=path, why=f"{why}, over less than two days so far", certain=False)
+    periods = [period for period in (_DAY, _WEEK) if span >= 2 * period and np.ptp(seconds % period)]
+    if (trend := _trend(seconds)) > 0.9:
         why = f"{why}, rising with the stream: the place in the day or week"
-        return fields.Timestamp(path=observed.path, why=why, certain=trend > 0.97, periods=periods, level=None)
+        return fields.Timestamp(path=path, why=why, certain=trend > 0.97, periods=periods, level=None, pattern=pattern)
+    (level,) = fit_scales(seconds[:, None], np.empty((0, 1)))
     why = f"{why}: the time, and its place in the day or week"
-    return fields.Timestamp(path=observed.path, why=why, periods=periods, level=level)
+    return fields.Timestamp(path=path, why=why, periods=periods, level=level, pattern=pattern)
 
 
 def _string(observed: Observed, values: list[Any], options: EventOptions) -> AnyField:
     strings = [value for value in values if type(value) is str]
-    if _are_times(values):
-        return _timestamp(observed, "ISO 8601 times")
+    if patterns := fitting_patterns(values):
+        return _timestamp(observed, "dates or times", patterns)
     if strings and sum(map(_is_packed_vector, strings)) >= 0.9 * len(values):
         return _vector(observed, "base64 float32", options)
     repeated = _repeated_share(observed)

@@ -46,10 +46,11 @@ class Standardiser:
         with np.errstate(over="ignore", invalid="ignore"):
             centred = raw - self._centres
             centred *= self._factors
-            z = centred.astype(np.float32)
+            z: NDArray[np.float32] = centred.astype(np.float32)
         z[~(np.abs(z) < _ABSURD)] = 0
         np.minimum(z, self._limits, out=z)
-        return np.maximum(z, -self._limits, out=z)
+        np.maximum(z, -self._limits, out=z)
+        return z
 
 
 def fit_scales(sample: Floats, labelled: Floats) -> list[Scale]:

@@ -1,11 +1,10 @@
-"""Reads one JSON value as a number, a time, a token or a vector. A value that is none gives NaN or nothing."""
+"""Reads one JSON value as a number, a token, text or a vector. A value that is none gives NaN or nothing."""
 
 import binascii
 import math
 import struct
 import unicodedata
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,6 @@ Floats = NDArray[np.float64]
 
 _MAX_TOKEN_LENGTH = 128
 _MAX_TAGS = 256
-_EPOCH_SECONDS = (6e8, 4.2e9)
-"""1989 to 2103: narrow enough that a number's size tells seconds from milli-, micro- and nanoseconds."""
 
 
 def as_number(value: Any) -> float:
@@ -33,21 +30,6 @@ def as_numbers(values: Sequence[Any]) -> Floats:
         return np.frombuffer(struct.pack(f"{len(values)}d", *values))
     except (struct.error, OverflowError):
         return np.array([value if type(value) is float else as_number(value) for value in values], np.float64)
-
-
-def as_seconds(value: Any) -> float:
-    """Seconds since 1970, from ISO 8601 or from an epoch number in any usual unit."""
-    number = as_number(value)
-    for unit in (1, 1e3, 1e6, 1e9):
-        if _EPOCH_SECONDS[0] <= number / unit <= _EPOCH_SECONDS[1]:
-            return number / unit
-    if type(value) is not str or not math.isnan(number):
-        return math.nan
-    try:
-        time = datetime.fromisoformat(value.strip().replace("/", "-"))
-    except ValueError:
-        return math.nan
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def as_token(value: Any) -> str:

@@ -66,6 +66,8 @@ FIELDS = {
     "arrays of unlike numbers": (lambda draw, _: [1e6 * draw.random(), *gaussians(draw, 40)], ["numbers"]),
     "epoch milliseconds": (lambda _, row: (EPOCH + 1000 * row) * 1000, ["timestamp"]),
     "ISO times": (lambda draw, _: datetime.fromtimestamp(EPOCH + draw.random() * 1e8, UTC).isoformat(), ["timestamp"]),
+    "day-first dates": (lambda draw, _: f"{draw.randint(1, 28)}/{draw.randint(1, 12)}/2024", ["timestamp"]),
+    "ambiguous dates": (lambda draw, _: f"{draw.randint(1, 12)}/{draw.randint(1, 12)}/2024", ["ignored"]),
     "times of one hour": (lambda _, row: EPOCH + row, ["ignored"]),
     "UUIDs": (fresh_uuid, ["ignored"]),
     "digests": (lambda draw, _: draw.randbytes(48).hex(), ["ignored"]),
@@ -162,6 +164,7 @@ def test_a_declared_kind_overrides_inference(case, declared, expected):
         ("sentences", "Call 0800 NOW", "call  0123 now"),
         ("embeddings", [0.5] * 64, packed([0.5] * 64)),
         ("embeddings", None, [0.5] * 63),
+        ("day-first dates", "01/02/2024", 1_706_745_600),
         ("ISO times", "2023-11-14T23:13:20+01:00", EPOCH * 1000),
     ],
 )

@@ -42,6 +42,8 @@ def read(tmp_path):
         ("excel-hint.csv", "sep=;\n" + GERMAN),
         ("label-case.csv", CLEAN.replace("label", "Label ")),
         ("thousands.csv", CLEAN.replace("1234.5", '"$1,234.50"').replace("12000", '"12,000"')),
+        ("accountants.csv", CLEAN.replace("-0.25", "(0.25)").replace("12000", "12\u00a0000")),
+        ("typeset.csv", CLEAN.replace("-0.25", "\u22120.25").replace("1234.5", " 1234.5 €")),
         ("decimal-commas.csv", GERMAN),
         ("tabs.tsv", GERMAN.replace(";", "\t")),
         ("lines.jsonl", JSON_LINES),
