@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -21,15 +21,20 @@ def environment(settings: Mapping[str, object]) -> dict[str, str]:
     return inherited | ours
 
 
+def spawn(arguments: Sequence[str], variables: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
+    with log.open("ab") as output:
+        return subprocess.Popen([*LABELSIEVE, *arguments], env=variables, stdout=output, stderr=output)
+
+
+Launch = Callable[[Sequence[str], Mapping[str, str], Path], subprocess.Popen[bytes]]
+
+
 class Replica:
-    def __init__(
-        self, settings: Mapping[str, object], log: Path, *options: str, program: Sequence[str] = LABELSIEVE
-    ) -> None:
+    def __init__(self, settings: Mapping[str, object], log: Path, *options: str, launch: Launch = spawn) -> None:
         self.log = log
         self._port: int | None = None
-        with log.open("wb") as output:
-            command = [*program, "run", *options]
-            self.process = subprocess.Popen(command, env=environment(settings), stdout=output, stderr=output)
+        log.write_text("")
+        self.process = launch(["run", *options], environment(settings), log)
 
     def ready(self) -> bool:
         return self._get("/readyz") is not None
