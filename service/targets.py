@@ -1,0 +1,72 @@
+"""The [targets] table: the events on which the model should be good, as a file or as a filter."""
+
+import random
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from labelsieve.streams.errors import UserError
+
+MOST_TARGETS = 2000
+
+Value = str | bool | int | float
+
+
+class TargetOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    file: Path | None = None
+    """Examples of the events that matter. They need no labels, and need not occur in the stream."""
+    where: dict[str, Value | Annotated[tuple[Value, ...], Field(min_length=1)]] = {}
+    """The slice that matters, as a value or a list of values for each field: `{"user.country" = ["DE", "AT"]}`."""
+
+    @property
+    def given(self) -> bool:
+        return self.file is not None or bool(self.where)
+
+
+def matches(options: TargetOptions, event: dict[str, Any]) -> bool:
+    """Whether every field of the filter has one of its values. A field that is a list must hold one of them."""
+    return all(not _texts(wanted).isdisjoint(_texts(_lookup(event, name))) for name, wanted in options.where.items())
+
+
+def read_targets(options: TargetOptions) -> list[dict[str, Any]]:
+    """The file's events without their labels: all of them, or the same uniform sample on every call."""
+    from labelsieve.streams.files import read_rows
+
+    if options.file is None:
+        return []
+    draw = random.Random(0)
+    kept: list[dict[str, Any]] = []
+    for seen, row in enumerate(row for rows in read_rows(options.file) for row in rows):
+        row.pop("label", None)
+        if seen < MOST_TARGETS:
+            kept.append(row)
+        elif (place := draw.randrange(seen + 1)) < MOST_TARGETS:
+            kept[place] = row
+    if not kept:
+        raise UserError(f"{options.file} has no rows, so there are no targets")
+    return kept
+
+
+def _lookup(holder: object, name: str) -> object:
+    """A dot leads into a nested object, unless a key is spelled with it."""
+    if not isinstance(holder, dict):
+        return None
+    if name in holder:
+        return holder[name]
+    outer, dot, inner = name.partition(".")
+    return _lookup(holder.get(outer), inner) if dot else None
+
+
+def _texts(value: object) -> set[str]:
+    """1, 1.0 and "1" read alike, as do true and "true", because files and the environment lose types."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return {_text(each) for each in values if isinstance(each, Value)}
+
+
+def _text(value: Value) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
