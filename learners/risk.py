@@ -7,7 +7,7 @@ expected, is subtracted from each answer and added back for all events, which re
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import gammaincinv, softmax
 
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.interval import Interval
@@ -76,7 +76,7 @@ def total_loss(quizzes: Quizzes) -> Interval:
 
 
 def _score_interval(quizzes: Quizzes, observed: Floats, means: Floats, squares: Floats) -> tuple[float, float]:
-    """Like Wilson's: every total within Z deviations of the estimate, by the deviation that holds if it is the true one.
+    """Like Wilson's: every total within Z deviations of the estimate, by the deviation that would hold under it.
 
     `means` and `squares` are each loss's moments as the model's beliefs are tilted from the lowest loss to the highest.
     """
@@ -134,3 +134,21 @@ def hold_out_probability(wrong: bool, width: float) -> float:
     It never reaches 0, so weighting by its inverse keeps the held-out quizzes unbiased.
     """
     return 0.7 - 0.25 * wrong - 0.2 * min(width, 1.0)
+
+
+def loss_ratio(weights: Floats, losses: Floats, expected: Floats, relative_variance: float) -> Interval | None:
+    """Total loss over total expected loss, for losses that are positive and skewed. NaN marks an unknown loss.
+
+    The interval takes the estimate as gamma-distributed, which is exact for the squares of normal errors. Its variance
+    is the larger of the observed one and that of losses with this `relative_variance`.
+    """
+    known = ~np.isnan(losses) & (weights > 0)
+    if not known.any():
+        return None
+    observed, predicted = (weights * losses)[known], (weights * expected)[known]
+    ratio = observed.sum() / predicted.sum()
+    spread = relative_variance * float(((predicted / predicted.sum()) ** 2).sum())
+    if ratio > 0:
+        spread = max(spread, float((((observed - ratio * predicted) / observed.sum()) ** 2).sum()))
+    low, high = 1 / (spread * gammaincinv(1 / spread, [0.975, 0.025]))
+    return Interval(1, low, high).scaled(ratio)

@@ -1,9 +1,27 @@
 """Immutable pictures of a running scorer and learner, for metrics and reports."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from labelsieve.learners.interval import Interval
+
+
+class Histogram(NamedTuple):
+    bounds: tuple[float, ...]
+    counts: tuple[int, ...]
+    """Per bucket, not cumulative. The last is for values above all bounds."""
+    total: float
+
+    @classmethod
+    def empty(cls, *bounds: float) -> "Histogram":
+        return cls(bounds, (0,) * (len(bounds) + 1), 0.0)
+
+    def added(self, value: float) -> "Histogram":
+        bucket = bisect_left(self.bounds, value)
+        counts = tuple(count + (index == bucket) for index, count in enumerate(self.counts))
+        return Histogram(self.bounds, counts, self.total + value)
 
 
 @dataclass(frozen=True)
@@ -15,15 +33,22 @@ class ScorerStatus:
 
 @dataclass(frozen=True)
 class Figures:
-    """What the quizzes say. None, or a missing class, means not known yet."""
+    """What the quizzes say. None, or a missing class, means not known yet.
+
+    Risks are shares of mistakes, or mean squared errors in regression.
+    """
 
     served: Interval | None = None
     recent: Interval | None = None
+    target: Interval | None = None
+    """The served risk on the events that match the target filter."""
     current: Interval | None = None
     cross_entropy: Interval | None = None
     regret: Interval | None = None
     precision: Mapping[str, Interval] = field(default_factory=dict)
     recall: Mapping[str, Interval] = field(default_factory=dict)
+    served_absolute: Interval | None = None
+    current_absolute: Interval | None = None
     answered_share: float | None = None
 
 
@@ -40,6 +65,16 @@ class LearnerStatus:
     gamma: float | None
     balance: float
     classes: int
+    label_counts: Mapping[str, int]
+    """The ledger's labels, by class."""
+    label_delays: Histogram
+    """Seconds from a request to its first answer."""
+    oldest_open_seconds: float | None
+    budget: str
+    budget_share: float | None
+    """The budget in requests per event."""
+    depth: int | None
+    growths: int
     model_version: int
     member_weights: Mapping[str, float]
     eliminations: Mapping[tuple[str, str], int]
@@ -56,3 +91,7 @@ class Status:
     scorer: ScorerStatus | None
     learner: LearnerStatus | None
     """None unless this process is the learner now, so that sums over replicas count everything once."""
+    lag: Mapping[str, int] = field(default_factory=dict)
+    """Messages not yet committed, by input topic of this process's roles."""
+    batch_seconds: Histogram | None = None
+    """From reading a batch of events to committing its predictions."""

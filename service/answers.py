@@ -4,22 +4,23 @@ from collections import Counter
 
 import msgspec
 
-from labelsieve.service.ledger import Entry, Kind, Ledger, Outcome, labels_of
+from labelsieve.ops.status import Histogram
+from labelsieve.service.label_reading import label_reader
+from labelsieve.service.ledger import Entry, Kind, Ledger, Outcome
 from labelsieve.service.reports import Scored
 from labelsieve.service.saved import Store
 from labelsieve.service.settings import Settings
 from labelsieve.service.window import Window
-from labelsieve.streams.classes import ClassNames
 from labelsieve.streams.decoding import Answer
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import keyed, rejection
+from labelsieve.streams.messages import Value, keyed, rejection
 from labelsieve.streams.records import Message, Record
 
 _MOST_WAITING = 100_000
 
 
 class Waiting(msgspec.Struct, array_like=True):
-    label: str
+    label: Value
     since: float
     record: Record
 
@@ -27,6 +28,7 @@ class Waiting(msgspec.Struct, array_like=True):
 class AnswerBooks(msgspec.Struct):
     outcomes: dict[str, int] = {}
     rejected: dict[str, int] = {}
+    delays: Histogram = Histogram.empty(1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400)
 
 
 class Answers:
@@ -40,6 +42,7 @@ class Answers:
         outbox: list[Message],
     ) -> None:
         self._settings = settings
+        self._books = books
         self._ledger = ledger
         self._window = window
         self._outbox = outbox
@@ -49,12 +52,14 @@ class Answers:
         self._read_class_names()
 
     def take(self, answer: Answer, record: Record, now: float) -> None:
-        """Raises BadMessageError, and changes nothing, if the label is not an allowed class."""
-        label = None if answer.label is None else self._names.resolve(answer.label)
+        """Raises BadMessageError, and changes nothing, if the label is not one that the task allows."""
+        label = None if answer.label is None else self._read_label(answer.label)
         earlier = self.waiting.pop(answer.id, None)
         if earlier:
             self._count(Outcome.DUPLICATE if earlier.label == label else Outcome.CORRECTED)
         if entry := self._ledger.get(answer.id):
+            if entry.state != "closed":
+                self._books.delays = self._books.delays.added(max(now - entry.opened_at, 0.0))
             outcome = self._ledger.answer(entry, label)
             self._count(outcome)
             if outcome not in (Outcome.DUPLICATE, Outcome.SKIPPED):
@@ -75,7 +80,7 @@ class Answers:
 
     def take_example(self, answer: Answer, kind: Kind) -> None:
         """Recover a label from the examples topic. It was counted, and written there, when it first came."""
-        label = None if answer.label is None else self._names.resolve(answer.label)
+        label = None if answer.label is None else self._read_label(answer.label)
         if entry := self._ledger.get(answer.id):
             self._ledger.answer(entry, label)
         elif label is not None and answer.event is not None:
@@ -114,11 +119,13 @@ class Answers:
             self._read_class_names()
 
     def _read_class_names(self) -> None:
-        known = labels_of(self._ledger.by_age()) + sorted({row.label for row in self.waiting.rows()})
-        self._names = ClassNames(self._settings.class_rules, known)
+        known = [entry.label for entry in self._ledger.by_age() if entry.label is not None]
+        self._read_label = label_reader(
+            self._settings, known + [self.waiting[key].label for key in sorted(self.waiting)]
+        )
         self._names_outdated = False
 
-    def _adopt(self, identifier: str, event: bytes, label: str, outcome: Outcome) -> None:
+    def _adopt(self, identifier: str, event: bytes, label: Value, outcome: Outcome) -> None:
         self._write_example(self._ledger.adopt(identifier, event, label))
         self._count(outcome)
 

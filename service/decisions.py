@@ -11,15 +11,17 @@ import msgspec
 from labelsieve.service.scorer import ScoredBatch
 from labelsieve.streams.decoding import Decoder, Event
 from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.messages import Value
 
-_NO_REQUEST = b"null}\n"
+_encode = msgspec.json.encode
 
 
-class Decision(msgspec.Struct, gc=False):
+class Decision(msgspec.Struct, gc=False, omit_defaults=True):
     id: str
-    prediction: str | None
+    prediction: Value | None
     confidence: float | None
-    request: None = None
+    low: Value | None = None
+    high: Value | None = None
 
 
 class DecisionLog:
@@ -33,7 +35,8 @@ class DecisionLog:
     def add(self, rows: Sequence[Event], scored: ScoredBatch) -> None:
         ids = [self._id(row) or str(number) for number, row in enumerate(rows, self._rows)]
         self._rows += len(rows)
-        decisions = map(Decision, ids, scored.predictions, scored.confidences)
+        served = scored.predictions
+        decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs)
         self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
 
     def _id(self, row: Event) -> str | None:
@@ -54,7 +57,6 @@ def decision_log(path: Path, decoder: Decoder, requested: Mapping[int, str]) -> 
             scratch.seek(0)
             with path.open("wb") as out:
                 for row, line in enumerate(scratch):
-                    kind = requested.get(row)
-                    out.write(line.removesuffix(_NO_REQUEST) + f'"{kind}"}}\n'.encode() if kind else line)
+                    out.write(b'%b,"request":%b}\n' % (line.removesuffix(b"}\n"), _encode(requested.get(row))))
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None

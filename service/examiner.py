@@ -1,6 +1,7 @@
 """Tests the model as it learns: the quiz figures, the bound on pseudo-regret and the stopping rule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -9,13 +10,13 @@ import structlog
 from labelsieve.learners import stopping
 from labelsieve.learners.risk import Z
 from labelsieve.ops.status import Figures
-from labelsieve.service import figures
-from labelsieve.service.figures import Evidence, Rescored
+from labelsieve.service.evidence import Evidence, Rescored
 from labelsieve.service.ledger import Ledger
 from labelsieve.service.reports import Lot, Scored
 from labelsieve.service.sample import Sample
 from labelsieve.service.saved import Store
 from labelsieve.service.strata import Strata
+from labelsieve.service.tasks import Classification
 from labelsieve.service.trainer import Trainer
 
 _LEAST_LABELS_PER_CHECKPOINT = 20
@@ -37,6 +38,8 @@ class ExaminerBooks(msgspec.Struct):
     """Where the last drift was detected. Earlier quizzes say nothing about the current model."""
     checkpoints: list[stopping.Checkpoint] = []
     checkpoint_revision: int = 0
+    unit: float = 1.0
+    """Checkpoints hold risks in this unit, so that the rule does not depend on the scale of numeric labels."""
     settled_risk: float | None = None
     settled_at: int = 0
 
@@ -50,7 +53,7 @@ class Examiner:
         self._ledger = ledger
         self._sample = sample
         self._trainer = trainer
-        self._guesses = store.table("guesses", dict[int, int])
+        self._guesses = store.table("guesses", dict[int, float])
 
     @property
     def settled(self) -> bool | None:
@@ -60,12 +63,17 @@ class Examiner:
 
     def probe(self, lot: Lot, sampled: Sequence[Scored]) -> None:
         """Add these events to the bound on pseudo-regret, judged by those of them that were sampled."""
-        books = self._books
+        books, task = self._books, self._trainer.task
         books.pseudo_regret_bound += lot.unpredicted
         books.unprobed_events += lot.events - lot.unpredicted
-        if sampled and books.unprobed_events >= _MOST_PROBES * _EVENTS_PER_PROBE and self._trainer.classes:
+        if (
+            sampled
+            and books.unprobed_events >= _MOST_PROBES * _EVENTS_PER_PROBE
+            and isinstance(task, Classification)
+            and task.classes
+        ):
             probes = sampled[:: -(-len(sampled) // _MOST_PROBES)]
-            bounds = self._trainer.sampler.excess_risk_bound(self._trainer.encode(each.event for each in probes))
+            bounds = task.sampler.excess_risk_bound(self._trainer.encode(each.event for each in probes))
             books.pseudo_regret_bound += float(bounds.mean()) * books.unprobed_events
             books.unprobed_events = 0
 
@@ -83,58 +91,49 @@ class Examiner:
             self._checkpoint()
             if stopping.has_settled(books.checkpoints):
                 books.settled_risk, books.settled_at = stopping.moving_risk(books.checkpoints), position
-                log.info("more labels no longer help", risk=round(books.settled_risk, 4))
+                log.info("more labels no longer help", risk=books.settled_risk * books.unit)
 
     def figures(self) -> Figures:
         evidence = Evidence.gather(self._strata, self._ledger)
         if not evidence.quizzes:
             return Figures()
-        rescored = self._rescore(evidence)
-        current = rescored and figures.current_risk(rescored.newest(self._books.since))
-        precision, recall = figures.per_class(evidence)
-        return Figures(
-            served=figures.served_risk(evidence),
-            recent=figures.served_risk(evidence.newest(figures.RECENT_QUIZZES)),
-            current=current[0] if current else None,
-            cross_entropy=current[1] if current else None,
-            regret=figures.regret(rescored) if rescored else None,
-            precision=precision,
-            recall=recall,
-            answered_share=evidence.answered / len(self._strata.closed),
-        )
+        figures = self._trainer.task.figures().all(evidence, self._rescore(evidence), self._books.since)
+        return replace(figures, answered_share=evidence.answered / len(self._strata.closed))
 
     def _rescore(self, evidence: Evidence) -> Rescored | None:
-        classifier = self._trainer.classifier()
+        fitted = self._trainer.fitted()
         entries = [quiz.entry for quiz in evidence.quizzes if quiz.entry]
         sampled = (self._ledger.get(row.id) for row in self._sample.rows())
         untrained = np.array([entry is None or entry.training_label is None for entry in sampled], dtype=np.bool_)
-        if classifier is None or not entries or not untrained.any():
+        if fitted is None or not entries or not untrained.any():
             return None
-        score = classifier.predictor.score
-        probabilities = np.full((len(evidence.quizzes), len(classifier.classes)), 1 / len(classifier.classes))
-        with_event = [quiz.entry is not None for quiz in evidence.quizzes]
-        probabilities[with_event] = score(self._trainer.vectors("quizzes", entries)).probabilities
-        sample_probabilities = score(self._trainer.unlabelled).probabilities[untrained].astype(np.float64)
-        return Rescored(evidence, classifier.classes, probabilities.clip(0, 1), sample_probabilities)
+        # A forgotten quiz has no event any more. It stays, as an unanswered one at the origin.
+        x = np.zeros((len(evidence.quizzes), self._trainer.unlabelled.shape[1]), dtype=np.float32)
+        x[[quiz.entry is not None for quiz in evidence.quizzes]] = self._trainer.vectors("quizzes", entries)
+        return Rescored(
+            evidence, fitted.predict_encoded(x), fitted.predict_encoded(self._trainer.unlabelled[untrained])
+        )
 
     def _checkpoint(self) -> None:
+        books, figures, fitted = self._books, self._trainer.task.figures(), self._trainer.fitted()
         rescored = self._rescore(Evidence.gather(self._strata, self._ledger))
-        current = rescored and figures.current_risk(rescored.newest(self._books.since))
-        classifier = self._trainer.classifier()
-        if not current or not classifier:
+        current = rescored and figures.current(rescored.newest(books.since))
+        if not (rescored and current and fitted):
             return
-        predicted = classifier.predictor.score(self._trainer.unlabelled).probabilities.argmax(axis=1).tolist()
-        guesses = {row.arrival: guess for row, guess in zip(self._sample.rows(), predicted, strict=True)}
+        summaries = figures.summaries(fitted.predict_encoded(self._trainer.unlabelled).outputs).tolist()
+        guesses = {row.arrival: guess for row, guess in zip(self._sample.rows(), summaries, strict=True)}
         earlier, self._guesses[""] = self._guesses.get("", {}), guesses
-        changed = [guesses[arrival] != earlier[arrival] for arrival in guesses.keys() & earlier.keys()]
-        estimate, low, high = current[0]
-        checkpoint = stopping.Checkpoint(estimate, ((high - low) / (2 * Z)) ** 2, float(np.mean(changed or [1])))
-        self._books.checkpoints = [*self._books.checkpoints[-stopping.WINDOW :], checkpoint]
+        pairs = np.array([(earlier[arrival], guess) for arrival, guess in guesses.items() if arrival in earlier])
+        changed = figures.changed(pairs[:, 0], pairs[:, 1], rescored) if len(pairs) else 1.0
+        books.unit = figures.unit(rescored)
+        estimate, low, high = current.scaled(1 / books.unit)
+        checkpoint = stopping.Checkpoint(estimate, ((high - low) / (2 * Z)) ** 2, changed)
+        books.checkpoints = [*books.checkpoints[-stopping.WINDOW :], checkpoint]
 
     def _risk_has_risen(self, settled_risk: float) -> bool:
         evidence = Evidence.gather(self._strata, self._ledger).newest(_QUIZZES_TO_RESUME, self._books.settled_at)
-        recent = figures.served_risk(evidence)
-        return recent is not None and recent.low > settled_risk + _RISE_TO_RESUME
+        recent = self._trainer.task.figures().served(evidence)
+        return recent is not None and recent.low / self._books.unit > settled_risk + _RISE_TO_RESUME
 
     def _resume(self, cause: str) -> None:
         books = self._books

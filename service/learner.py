@@ -23,7 +23,7 @@ from labelsieve.service.trainer import Trainer, TrainerBooks
 from labelsieve.service.window import Window, WindowBooks
 from labelsieve.streams.decoding import Decoder
 from labelsieve.streams.errors import BadMessageError, UserError
-from labelsieve.streams.messages import keyed, rejection
+from labelsieve.streams.messages import Value, keyed, rejection
 from labelsieve.streams.records import Message, Record
 
 _MOST_PENDING = 1000
@@ -40,6 +40,7 @@ class Books(msgspec.Struct):
     strata: StrataBooks = field(default_factory=StrataBooks)
     trainer: TrainerBooks = field(default_factory=TrainerBooks)
     examiner: ExaminerBooks = field(default_factory=ExaminerBooks)
+    task: str = "classification"
     events: int = 0
     requests: dict[str, int] = {}
     model_version: int = 0
@@ -112,7 +113,7 @@ class Learner:
 
     def served_model(self) -> ServedModel:
         if self._served is None:
-            self._served = ServedModel(self._books.model_version, self._books.pace, self._trainer.classifier())
+            self._served = ServedModel(self._books.model_version, self._books.pace, self._trainer.fitted())
         return self._served
 
     def new_model(self) -> bytes | None:
@@ -131,6 +132,7 @@ class Learner:
         books, sampler = self._books, self._trainer.sampler.status()
         if self._figures_stale and self._now - self._figures_at >= _FIGURES_SECONDS:
             self._figures, self._figures_at, self._figures_stale = self._examiner.figures(), self._now, False
+        oldest = next(iter(self._ledger.open.values()), None)
         return LearnerStatus(
             events=books.events,
             requests=dict(self._requests),
@@ -142,12 +144,19 @@ class Learner:
             query_rate=books.budget.requested.per_event,
             gamma=books.budget.gamma,
             balance=self._budget.balance,
-            classes=len(self._trainer.classes),
+            classes=len(self._trainer.task.classes),
+            label_counts=dict(self._ledger.class_labels),
+            label_delays=books.answers.delays,
+            oldest_open_seconds=max(self._now - oldest.opened_at, 0.0) if oldest else None,
+            budget=self._settings.budget,
+            budget_share=self._budget.per_event if books.events or self._settings.rate.per_event else None,
+            depth=getattr(sampler, "depth", None),
+            growths=getattr(sampler, "growths", 0),
             model_version=books.model_version,
             member_weights=dict(sampler.weights),
             eliminations=dict(sampler.eliminations),
             drifts=books.trainer.drifts,
-            pseudo_regret_bound=books.examiner.pseudo_regret_bound if self._trainer.classes else None,
+            pseudo_regret_bound=books.examiner.pseudo_regret_bound if self._trainer.task.classes else None,
             settled=self._examiner.settled,
             figures=self._figures,
         )
@@ -186,7 +195,7 @@ class Learner:
         self._window.take(identifier)
         self._erased = True
 
-    def _on_label(self, entry: Entry, earlier_label: str | None) -> None:
+    def _on_label(self, entry: Entry, earlier_label: Value | None) -> None:
         self._strata.recount(entry, earlier_label)
         if entry.probability is not None and entry.prediction is not None and earlier_label is None:
             self._quiz_mistakes.append(entry.wrong)
@@ -222,12 +231,13 @@ class Learner:
 
     def _ask_to_learn(self, now: float) -> None:
         sampler, paused = self._trainer.sampler, self._settings.requests.pause_when_settled and self._examiner.settled
+        windowed = getattr(sampler, "windowed", False)
         while self._window and not paused:
             due = self._budget.learning_due(sampler.steered)
             if due is None or (sampler.steered and not self._ledger.free_slots):
                 return
             limit = min(due, self._ledger.free_slots)
-            candidates = self._window.shortlist(limit)
+            candidates = self._window.shortlist(limit, whole=windowed)
             x = self._trainer.encode(candidate.scored.event for candidate in candidates)
             pending = self._trainer.vectors("pending", list(self._ledger.open.values())[-_MOST_PENDING:])
             rows, ratios = sampler.rank(x, pending, limit)
@@ -244,7 +254,7 @@ class Learner:
                 # The rule has seen these and wants no more of them.
                 for candidate in candidates:
                     self._window.take(candidate.scored.id)
-            self._window.end_interval(keep_leftovers=not sampler.steered or self._budget.wants_leftovers)
+            self._window.end_interval(keep_leftovers=windowed or not sampler.steered or self._budget.wants_leftovers)
 
     def _draw_quizzes(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
         strata, earlier_leader = self._strata, self._strata.leader
@@ -308,9 +318,12 @@ class Learner:
 
 def _opening_books(settings: Settings, saved: SavedState | None) -> Books:
     if saved is None:
-        return Books(budget=BudgetBooks.opening(settings))
+        return Books(budget=BudgetBooks.opening(settings), task=settings.task)
     # With its books lost, a learner cannot know that the advance is unspent.
-    return msgspec.msgpack.decode(saved.books, type=Books) if saved.books else Books()
+    books = msgspec.msgpack.decode(saved.books, type=Books) if saved.books else Books(task=settings.task)
+    if books.task != settings.task:
+        raise UserError(f"the stored labels are for {books.task}; set task back, or use another name for a new start")
+    return books
 
 
 def _power_of_two(share: float) -> float:

@@ -1,6 +1,7 @@
 """The ledger: every request and label with its event, and the one outcome of each answer."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection
 from enum import StrEnum
 from itertools import takewhile
 from typing import Any, Literal
@@ -8,13 +9,16 @@ from typing import Any, Literal
 import msgspec
 
 from labelsieve.learners.risk import hold_out_probability
+from labelsieve.service.prediction import loss
 from labelsieve.service.reports import Scored
 from labelsieve.service.saved import Store
 from labelsieve.service.settings import RequestOptions
-from labelsieve.streams.messages import Example, Request
+from labelsieve.streams.messages import Example, Request, Value
 
 Kind = Literal["learn", "quiz", "unrequested"]
 
+_FAR = 1.645
+"""One normal error in ten is more than this many deviations."""
 _MOST_BYTES = 256 * 2**20
 """Closed entries are dropped sooner than `requests.remember` says once all events together are this large."""
 
@@ -41,10 +45,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     event: bytes
     state: Literal["open", "expired", "closed"]
     opened_at: float = 0.0
-    label: str | None = None
+    label: Value | None = None
     revision: int = 0
     """When `training_label` last changed, on the ledger's count."""
-    prediction: str | None = None
+    prediction: Value | None = None
     expected_loss: float = 1.0
     position: int | None = None
     """Where a learning request stands in the stream, if it was chosen before its stratum's quiz was drawn."""
@@ -58,14 +62,17 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def wrong(self) -> bool:
-        return self.label != self.prediction
+        """Whether the served class was not the label, or the served number was far from it."""
+        if self.label is None or isinstance(self.label, str):
+            return self.label != self.prediction
+        return loss(self.prediction, self.label) > _FAR**2 * self.expected_loss
 
     @property
     def held_out(self) -> bool:
         return self.reserved or self.lottery < hold_out_probability(self.wrong, self.width)
 
     @property
-    def training_label(self) -> str | None:
+    def training_label(self) -> Value | None:
         return None if self.held_out else self.label
 
     def request(self) -> Request:
@@ -85,7 +92,7 @@ class LedgerBooks(msgspec.Struct):
 
 class Ledger:
     def __init__(
-        self, options: RequestOptions, books: LedgerBooks, store: Store, on_label: Callable[[Entry, str | None], None]
+        self, options: RequestOptions, books: LedgerBooks, store: Store, on_label: Callable[[Entry, Value | None], None]
     ) -> None:
         """`on_label` is told of each entry whose label has changed, with the label it had."""
         self._options = options
@@ -97,6 +104,7 @@ class Ledger:
         self._unlearned: dict[str, Entry] = {}
         self._bytes = sum(len(entry.event) for entry in entries)
         self._next_trim = 0
+        self.class_labels = Counter(entry.label for entry in entries if isinstance(entry.label, str))
         books.next_serial = max([books.next_serial, *(entry.serial + 1 for entry in entries)])
         books.revision = max([books.revision, *(entry.revision for entry in entries)])
 
@@ -120,13 +128,13 @@ class Ledger:
         self.open[entry.id] = entry
         return entry
 
-    def adopt(self, identifier: str, event: bytes, label: str, kind: Kind = "unrequested") -> Entry:
+    def adopt(self, identifier: str, event: bytes, label: Value, kind: Kind = "unrequested") -> Entry:
         """Enter a label that no known request asked for."""
         entry = self._add(identifier, kind, event)
         self.update(entry, label=label)
         return entry
 
-    def answer(self, entry: Entry, label: str | None) -> Outcome:
+    def answer(self, entry: Entry, label: Value | None) -> Outcome:
         state, earlier = entry.state, entry.label
         if state == "closed" and label == earlier:
             return Outcome.DUPLICATE
@@ -154,6 +162,8 @@ class Ledger:
             if entry.training_label is not None:
                 self._unlearned[entry.id] = entry
         if entry.label != earlier_label:
+            self._count_class(earlier_label, -1)
+            self._count_class(entry.label, 1)
             self._on_label(entry, earlier_label)
 
     def take_unlearned(self) -> list[Entry]:
@@ -196,8 +206,10 @@ class Ledger:
     def _drop(self, entry: Entry) -> None:
         del self._entries[entry.id]
         self._bytes -= len(entry.event)
+        self._count_class(entry.label, -1)
 
-
-def labels_of(entries: Iterable[Entry]) -> list[str]:
-    """The distinct labels, in order of first appearance."""
-    return list(dict.fromkeys(entry.label for entry in entries if entry.label is not None))
+    def _count_class(self, label: Value | None, change: int) -> None:
+        if isinstance(label, str):
+            self.class_labels[label] += change
+            if not self.class_labels[label]:
+                del self.class_labels[label]

@@ -1,6 +1,5 @@
 """Runs labelled rows through the scorer and the learner, revealing a label only when it is requested."""
 
-from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from labelsieve.service.learner import Learner
 from labelsieve.service.reports import Report
 from labelsieve.service.scorer import ScoredBatch, Scorer
 from labelsieve.service.settings import Settings
-from labelsieve.streams.classes import class_key, spelling
-from labelsieve.streams.decoding import Event, Label
-from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.service.truth import ClassTruth, NumericTruth
+from labelsieve.streams.decoding import Event
+from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Rejected, Request
 from labelsieve.streams.records import Message, Record
 
@@ -25,14 +24,11 @@ class Summary:
     events: int
     labels: int
     """Requests that were answered."""
-    mistakes: int
     labelled_events: int
+    error: float | None
+    """The true figure that `learner.figures.served` estimates, over the rows that have a label."""
+    other_errors: dict[str, float]
     learner: LearnerStatus
-
-    @property
-    def error(self) -> float | None:
-        """The true share of wrong predictions, null ones included, among the rows that have a label."""
-        return self.mistakes / self.labelled_events if self.labelled_events else None
 
 
 class Replay:
@@ -48,8 +44,8 @@ class Replay:
         self.scorer, self.learner = Scorer(self._settings), Learner(self._settings)
         self.requested: dict[int, str] = {}
         """The kind of request made for each row."""
-        self.events = self.labels = self.mistakes = self.labelled_events = 0
-        self._truth = _Truth(case_matters=_differ_only_in_case(settings.labels.classes))
+        self.events = self.labels = 0
+        self.truth = NumericTruth(settings) if settings.task == "regression" else ClassTruth(settings)
         self._due: deque[tuple[int, int]] = deque()
 
     def run(
@@ -64,17 +60,17 @@ class Replay:
         end = self.events + self._delay
         self._answer(end, self.events)
         self._step([], [], end + 4 * self._batch)
-        return Summary(self.events, self.labels, self.mistakes, self.labelled_events, self.learner.status())
+        truth = self.truth
+        return Summary(
+            self.events, self.labels, truth.labelled, truth.error, truth.other_errors(), self.learner.status()
+        )
 
     def _decide(self, rows: Sequence[Event]) -> ScoredBatch:
         first, self.events = self.events, self.events + len(rows)
-        truths = self._truth.extend([row.pop("label", None) for row in rows])
+        labels = [row.pop("label", None) for row in rows]
         self.scorer.model = self.learner.served_model()
         scored = self.scorer.score(list(map(str, range(first, self.events))), rows)
-        keys = {name: self._truth.key(name) for name in set(scored.predictions)}
-        self.labelled_events += len(truths) - truths.count(None)
-        pairs = zip(truths, scored.predictions, strict=True)
-        self.mistakes += sum(truth is not None and truth != keys[prediction] for truth, prediction in pairs)
+        self.truth.mark(labels, scored.predictions)
         self._step(scored.reports, [], self.events)
         return scored
 
@@ -83,7 +79,7 @@ class Replay:
             answers = []
             while self._due and self._due[0][0] <= due_by:
                 row = self._due.popleft()[1]
-                value = msgspec.json.encode({"id": str(row), "label": self._truth.label(row)})
+                value = msgspec.json.encode({"id": str(row), "label": self.truth.label(row)})
                 answers.append(Record(self._settings.topic("labels"), 0, row, None, value))
             self.labels += len(answers)
             self._step([], answers, now)
@@ -97,50 +93,11 @@ class Replay:
             request = msgspec.json.decode(message.value or b"", type=Request)
             row = int(request.id)
             self.requested[row] = request.kind
-            if self._truth.label(row) is not None:
+            if self.truth.label(row) is not None:
                 self._due.append((self.events + self._delay, row))
         elif message.topic == self._settings.topic("rejected"):
             rejected = msgspec.json.decode(message.value or b"", type=Rejected)
             raise UserError(f"the label of row {rejected.source.offset + 1:,} cannot be used: {rejected.detail}")
-
-
-class _Truth:
-    """Every row's label, at four bytes a row."""
-
-    def __init__(self, case_matters: bool) -> None:
-        self._case_matters = case_matters
-        self._rows = array("I")
-        self._numbers: dict[bytes, int] = {}
-        self._labels: list[Label | None] = []
-        self._keys: list[str | None] = []
-
-    def extend(self, labels: Sequence[Label | None]) -> list[str | None]:
-        """Store the next rows' labels and return their keys."""
-        numbers = list(map(self._number, labels))
-        self._rows.extend(numbers)
-        return [self._keys[number] for number in numbers]
-
-    def label(self, row: int) -> Label | None:
-        return self._labels[self._rows[row]]
-
-    def key(self, label: Label | None) -> str | None:
-        """Equal for all spellings of a class."""
-        try:
-            name = None if label is None else spelling(label)
-        except BadMessageError:
-            return str(label)
-        return name if name is None or self._case_matters else class_key(name)
-
-    def _number(self, label: Label | None) -> int:
-        number = self._numbers.setdefault(msgspec.json.encode(label), len(self._labels))
-        if number == len(self._labels):
-            self._labels.append(label)
-            self._keys.append(self.key(label))
-        return number
-
-
-def _differ_only_in_case(classes: Sequence[Label]) -> bool:
-    return len({class_key(spelling(name)) for name in classes}) < len(set(map(spelling, classes)))
 
 
 def _batches(chunks: Iterable[Sequence[Event]], size: int) -> Iterator[list[Event]]:

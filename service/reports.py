@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from labelsieve.streams.messages import Value
+
 _MAX_EVENT_BYTES_PER_MESSAGE = 600_000
 """Leaves room under Kafka's default limit of 1 MiB."""
-_BYTES_AROUND_AN_EVENT = 1000
+_BYTES_AROUND_AN_EVENT = 4000
 
 
 class Scored(msgspec.Struct, array_like=True, gc=False):
@@ -14,9 +16,9 @@ class Scored(msgspec.Struct, array_like=True, gc=False):
 
     id: str
     event: bytes
-    prediction: str | None
+    prediction: Value | None
     expected_loss: float
-    """The served model's own chance of being wrong."""
+    """The served model's own chance of being wrong, or its expected squared error."""
     ratio_bound: float
 
 
@@ -25,10 +27,12 @@ class Lot(msgspec.Struct, array_like=True, gc=False):
 
     events: int = 0
     unpredicted: int = 0
-    """Events scored before there was a model. Their loss is known to be 1."""
+    """Events scored before there was a model."""
     expected_loss: float = 0.0
     mass: float = 0.0
     """The sum of the events' weights in the quiz proposal."""
+    deviation: float = 0.0
+    """The sum of the expected losses' square roots, for the absolute error in regression."""
 
     def __add__(self, other: "Lot") -> "Lot":
         return Lot(
@@ -36,6 +40,7 @@ class Lot(msgspec.Struct, array_like=True, gc=False):
             self.unpredicted + other.unpredicted,
             self.expected_loss + other.expected_loss,
             self.mass + other.mass,
+            self.deviation + other.deviation,
         )
 
 
@@ -44,6 +49,7 @@ class Draw(msgspec.Struct, array_like=True):
 
     scored: Scored
     mass: float
+    on_target: bool = False
 
 
 class Report(msgspec.Struct, omit_defaults=True):

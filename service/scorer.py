@@ -4,18 +4,22 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Floats, Ints
-from labelsieve.learners.risk import quiz_proposal
 from labelsieve.ops.status import ScorerStatus
+from labelsieve.service.prediction import Classifier, Predictions
 from labelsieve.service.reports import Draw, Lot, Report, Scored, encode_report
 from labelsieve.service.saved import FORMAT_VERSION
 from labelsieve.service.served import Pace, ServedModel
 from labelsieve.service.settings import Settings
+from labelsieve.service.targets import matches
 from labelsieve.streams.decoding import Decoder, Event
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Prediction, keyed, rejection
@@ -27,8 +31,7 @@ _MAX_SAMPLE_PER_BATCH = 500
 
 
 class ScoredBatch(NamedTuple):
-    predictions: Sequence[str | None]
-    confidences: Sequence[float | None]
+    predictions: Predictions
     reports: list[Report]
 
 
@@ -38,6 +41,7 @@ class Scorer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._decoder = Decoder(settings.events)
+        self._regression = settings.task == "regression"
         share = settings.rate.per_event
         self.model = ServedModel(0, Pace(share, share * settings.quiz_share), None)
         self._events = 0
@@ -72,11 +76,9 @@ class Scorer:
             return messages
         batch = self.score(ids, events, texts.__getitem__)
         if self._settings.predictions:
-            name, version = topic("predictions"), self.model.version
-            messages += [
-                keyed(name, Prediction(identifier, prediction, confidence, version))
-                for identifier, prediction, confidence in zip(ids, batch.predictions, batch.confidences, strict=True)
-            ]
+            name, version, served = topic("predictions"), repeat(self.model.version), batch.predictions
+            bodies = map(Prediction, ids, served.values, served.confidences, version, served.lows, served.highs)
+            messages += [keyed(name, body) for body in bodies]
         messages += [Message(topic("candidates"), None, part) for each in batch.reports for part in encode_report(each)]
         return messages
 
@@ -84,58 +86,59 @@ class Scorer:
         self, ids: Sequence[str], events: Sequence[Event], json_of: Callable[[int], bytes] | None = None
     ) -> ScoredBatch:
         """Score one or more decoded events. `json_of` gives a row's JSON where that is at hand."""
-        count, classifier = len(events), self.model.classifier
+        count, fitted = len(events), self.model.fitted
         self._events += count
         seed = hashlib.blake2b(f"{self._settings.seed}/{self.model.version}/{count}/{ids[0]}".encode(), digest_size=16)
         random = np.random.default_rng(int.from_bytes(seed.digest()))
-        predictions: Sequence[str | None] = [None] * count
-        confidences: Sequence[float | None] = [None] * count
-        expected_loss, bounds = np.ones(count), np.zeros(count)
-        if classifier:
-            probabilities, ratio_bound = classifier.score(events)
-            confidence = probabilities.max(axis=1).astype(np.float64).clip(0, 1)
-            predictions = [classifier.classes[index] for index in probabilities.argmax(axis=1).tolist()]
-            confidences = confidence.round(4).tolist()
-            expected_loss, bounds = 1 - confidence, ratio_bound.astype(np.float64)
+        served = fitted.predict(events) if fitted else Predictions.blank(count, self._regression)
 
         def scored(row: int) -> Scored:
             text = json_of(row) if json_of else msgspec.json.encode(events[row])
-            return Scored(ids[row], text, predictions[row], expected_loss.item(row), bounds.item(row))
+            return Scored(
+                ids[row], text, served.values[row], served.expected_loss.item(row), served.ratio_bound.item(row)
+            )
 
-        return ScoredBatch(predictions, confidences, self._reports(scored, expected_loss, bounds, random))
+        on_target = np.zeros(count, dtype=np.bool_)
+        if self._settings.targets.where:
+            on_target[:] = [matches(self._settings.targets, event) for event in events]
+        return ScoredBatch(served, self._reports(scored, served, on_target, random))
 
     def _reports(
-        self, scored: Callable[[int], Scored], expected_loss: Floats, bounds: Floats, random: np.random.Generator
+        self, scored: Callable[[int], Scored], served: Predictions, on_target: NDArray[np.bool_], random: Generator
     ) -> list[Report]:
-        count, pace = len(bounds), self.model.pace
+        count, pace, expected_loss = len(on_target), self.model.pace, served.expected_loss
         # Two lots per quiz let the learner end each stratum close to where its quiz is earned.
         lot_size = math.ceil(count / min(count, max(1, math.floor(2 * pace.quizzes * count))))
-        masses = quiz_proposal(expected_loss)
+        masses = served.quiz_mass
+        if on_target.any():
+            # However thin the target slice is, it gets at least half of the batch's chance.
+            masses = masses * np.where(on_target, 1 + masses.sum() / masses[on_target].sum(), 1) / 2
         # In a race of exponential clocks, each event of a lot wins with probability proportional to its mass.
         clocks = random.standard_exponential(count) / masses
         sample_share = min(pace.sample, _MAX_SAMPLE_PER_BATCH / count)
+        starts = range(0, count, lot_size)
+        totals = np.add.reduceat(np.stack([expected_loss, masses, np.sqrt(expected_loss)], axis=1), starts).tolist()
         reports = []
-        for start in range(0, count, lot_size):
-            rows = slice(start, min(start + lot_size, count))
-            size = rows.stop - start
-            unpredicted = 0 if self.model.classifier else size
-            lot = Lot(size, unpredicted, float(expected_loss[rows].sum()), float(masses[rows].sum()))
-            winner = start + int(clocks[rows].argmin())
-            draw = Draw(scored(winner), masses.item(winner)) if self._settings.quiz_share else None
+        for start, sums in zip(starts, totals, strict=True):
+            size = min(lot_size, count - start)
+            lot = Lot(size, 0 if self.model.fitted else size, *sums)
+            row = start + int(clocks[start : start + size].argmin())
+            draw = Draw(scored(row), masses.item(row), on_target.item(row)) if self._settings.quiz_share else None
             reports.append(Report(FORMAT_VERSION, lot, draw, sample_share=sample_share))
-        for row in self._candidates(bounds, random).tolist():
+        for row in self._candidates(served.ratio_bound, random).tolist():
             reports[row // lot_size].candidates.append(scored(row))
         for row in np.flatnonzero(random.random(count) < sample_share).tolist():
             reports[row // lot_size].sample.append(scored(row))
         return reports
 
-    def _candidates(self, bounds: Floats, random: np.random.Generator) -> Ints:
+    def _candidates(self, bounds: Floats, random: Generator) -> Ints:
         """The rows most likely to be worth a label: a few times more than the budget can pay for."""
-        count, pace, classifier = len(bounds), self.model.pace, self.model.classifier
+        count, pace, fitted = len(bounds), self.model.pace, self.model.fitted
         if not pace.screened:
             return np.arange(count)
-        requests = pace.requests * count
+        # The gain of a numeric label has no tight bound that is cheap, so screening must be looser.
+        requests = pace.requests * count * (3 if self._regression else 1)
         wanted = math.ceil(max(3 * requests + min(16, 256 * requests), count / 100))
-        if classifier is None or len(classifier.classes) < 2:
+        if fitted is None or (isinstance(fitted, Classifier) and len(fitted.classes) < 2):
             wanted = max(wanted, _COLD_CANDIDATES)
         return np.sort(np.lexsort((random.random(count), bounds))[:wanted])

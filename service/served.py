@@ -1,6 +1,5 @@
 """The model as the learner publishes it and scorers run it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -9,11 +8,12 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from labelsieve.learners.interface import Arrays, Predictor, Scores
+from labelsieve.learners.interface import Arrays
+from labelsieve.learners.regression import load_regressor
 from labelsieve.learners.strategies import load_predictor
+from labelsieve.service.prediction import Classifier, Fitted, Regressor
 from labelsieve.service.saved import FORMAT_VERSION
 from labelsieve.service.settings import Settings
-from labelsieve.streams.decoding import Event
 from labelsieve.streams.encoding import Encoding
 
 
@@ -27,56 +27,58 @@ class Pace(NamedTuple):
     """False when the query rule must see every event."""
 
 
-class Classifier(NamedTuple):
-    encoding: Encoding
-    predictor: Predictor
-    classes: Sequence[str]
-
-    def score(self, events: Sequence[Event]) -> Scores:
-        return self.predictor.score(self.encoding.encode(events))
+class _Parts(msgspec.Struct):
+    encoding: bytes
+    arrays: bytes
+    classes: list[str] | None
+    """None in regression."""
 
 
 class _Published(msgspec.Struct):
     format: int
     version: int
     pace: Pace
-    classifier: tuple[bytes, bytes, list[str]] | None
+    parts: _Parts | None
 
 
 @dataclass(frozen=True)
 class ServedModel:
     version: int
     pace: Pace
-    classifier: Classifier | None
+    fitted: Fitted | None
     """None until a label has been learned."""
 
     def to_bytes(self) -> bytes:
         parts = None
-        if self.classifier:
-            encoding, predictor, classes = self.classifier
-            parts = encoding.to_json(), pack_arrays(predictor.arrays()), list(classes)
+        if fitted := self.fitted:
+            classes = list(fitted.classes) if isinstance(fitted, Classifier) else None
+            parts = _Parts(fitted.encoding.to_json(), pack_arrays(fitted.predictor.arrays()), classes)
         return msgspec.msgpack.encode(_Published(FORMAT_VERSION, self.version, self.pace, parts))
 
     @classmethod
     def from_bytes(cls, blob: bytes, settings: Settings) -> Self:
-        """Raises ValueError unless the model loads and gives a finite probability for each of its classes."""
+        """Raises ValueError unless the model loads and gives a finite prediction."""
         try:
             published = msgspec.msgpack.decode(blob, type=_Published)
             if published.format != FORMAT_VERSION:
                 raise ValueError(f"it has format {published.format}, and this release reads {FORMAT_VERSION}")
-            classifier = _checked(*published.classifier, settings) if published.classifier else None
+            fitted = _checked(published.parts, settings) if published.parts else None
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError) as error:
             raise ValueError(f"the model is not sound: {error}") from error
-        return cls(published.version, published.pace, classifier)
+        return cls(published.version, published.pace, fitted)
 
 
-def _checked(encoding: bytes, arrays: bytes, classes: list[str], settings: Settings) -> Classifier:
-    predictor = load_predictor(unpack_arrays(arrays), settings.model)
-    classifier = Classifier(Encoding.from_json(encoding, settings.events), predictor, classes)
-    probabilities = classifier.score([{}]).probabilities
-    if probabilities.shape != (1, len(classes)) or not np.isfinite(probabilities).all():
-        raise ValueError("it does not give a probability for each class")
-    return classifier
+def _checked(parts: _Parts, settings: Settings) -> Fitted:
+    encoding, arrays = Encoding.from_json(parts.encoding, settings.events), unpack_arrays(parts.arrays)
+    fitted: Fitted
+    if parts.classes is None:
+        fitted = Regressor(encoding, load_regressor(arrays, settings.model))
+    else:
+        fitted = Classifier(encoding, load_predictor(arrays, settings.model), parts.classes)
+    outputs = fitted.predict([{}]).outputs
+    if not np.isfinite(outputs).all() or (parts.classes is not None and outputs.shape[1] != len(parts.classes)):
+        raise ValueError("it does not give a finite output for each class or target")
+    return fitted
 
 
 def pack_arrays(arrays: Arrays) -> bytes:

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from labelsieve.learners.options import ModelOptions
 from labelsieve.service.rate import Rate
+from labelsieve.service.targets import TargetOptions
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.options import EventOptions, LabelOptions
@@ -77,6 +78,7 @@ class LogOptions(Table):
 class Settings(Table):
     name: TopicName = "labelsieve"
     """The prefix of topics and consumer groups."""
+    task: Literal["classification", "regression"] = "classification"
     budget: str = "1000/day"
     """The ceiling on requests: a share of events (`3%`) or a rate (`2000/day`, `100/hour`)."""
     advance: int = Field(default=20, ge=0)
@@ -93,6 +95,7 @@ class Settings(Table):
     model: ModelOptions = ModelOptions()
     events: EventOptions = EventOptions()
     labels: LabelOptions = LabelOptions()
+    targets: TargetOptions = TargetOptions()
     topics: TopicNames = TopicNames()
     kafka: KafkaOptions = KafkaOptions()
     http: HttpOptions = HttpOptions()
@@ -124,7 +127,12 @@ class Settings(Table):
         return self
 
     @model_validator(mode="after")
-    def _strategy_can_learn_the_classes(self) -> Self:
+    def _model_fits_the_labels(self) -> Self:
+        needs_classes = "paper" in self.model.strategy or self.model.strategy == "galaxy"
+        if self.task == "regression" and (
+            needs_classes or getattr(self.model, "goal", None) == "balanced" or self.labels.classes
+        ):
+            raise ValueError("regression has no classes, which this strategy, goal or labels.classes needs")
         if len(self.labels.classes) > self.class_rules.max_classes:
             raise ValueError(f"the strategy {self.model.strategy} takes two classes, and labels.classes has more")
         return self
@@ -135,7 +143,7 @@ class _Environment(Settings, BaseSettings):
 
 
 def load_settings(config: Path | None = None, defaults: dict[str, Any] | None = None, **overrides: Any) -> Settings:
-    """Settings from all sources. `defaults` stand below the file and `overrides` above the environment."""
+    """Settings from all sources. `defaults` stand below the file; `overrides`, unless None, above the environment."""
     try:
         layers = defaults or {}, _read_file(config), _read_environment(), overrides
         return Settings.model_validate(_merged(*layers))
@@ -176,6 +184,9 @@ def _merged(*layers: dict[str, Any]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            below = result.get(key)
-            result[key] = _merged(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+            if isinstance(value, dict):
+                below = result.get(key)
+                result[key] = _merged(below if isinstance(below, dict) else {}, value)
+            elif value is not None:
+                result[key] = value
     return result

@@ -12,6 +12,7 @@ import numpy as np
 from labelsieve.service.ledger import Entry
 from labelsieve.service.reports import Draw, Lot
 from labelsieve.service.saved import Store
+from labelsieve.streams.messages import Value
 
 _MOST_STRATA = 4096
 _NEVER_MERGED = 512
@@ -27,8 +28,9 @@ class Stratum(msgspec.Struct, omit_defaults=True, gc=False):
     quiz_id: str | None = None
     weight: float = 0.0
     """One over the quiz's probability."""
-    prediction: str | None = None
+    prediction: Value | None = None
     expected_loss: float = 1.0
+    on_target: bool = False
 
     def holds(self, position: int | None) -> bool:
         return position is not None and self.start <= position < self.start + self.lot.events
@@ -64,12 +66,13 @@ class Strata:
         stratum, draw = self.open, self._leader.pop("")
         stratum.quiz_id, stratum.weight = draw.scored.id, stratum.lot.mass / draw.mass
         stratum.prediction, stratum.expected_loss = draw.scored.prediction, draw.scored.expected_loss
+        stratum.on_target = draw.on_target
         self.closed.append(stratum)
         self._table[str(stratum.start)] = stratum
         self._books.open = Stratum(start=stratum.start + stratum.lot.events)
         return 1 / stratum.weight
 
-    def recount(self, entry: Entry, earlier_label: str | None) -> None:
+    def recount(self, entry: Entry, earlier_label: Value | None) -> None:
         """Follow a change in a learning request's label. Its loss is known exactly, so it needs no weight."""
         if entry.position is None:
             return
@@ -81,7 +84,7 @@ class Strata:
             stratum = self.closed[index]
             self._table.touch(str(stratum.start))
         for label, sign in ((earlier_label, -1), (entry.label, 1)):
-            if label is not None and entry.prediction is not None:
+            if isinstance(label, str) and entry.prediction is not None:
                 wrong = label != entry.prediction
                 stratum.known_residual += sign * (wrong - entry.expected_loss)
                 stratum.known_mistakes += sign * wrong

@@ -1,18 +1,21 @@
 """Keeps the sampler in step with the ledger and the sample, and turns their events into its arrays."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 import structlog
 from safetensors import SafetensorError
 
-from labelsieve.learners.interface import Columns, Ints, Labelled, Matrix
-from labelsieve.learners.strategies import make_sampler
-from labelsieve.service.ledger import Entry, Ledger, labels_of
+from labelsieve.learners.interface import Columns, Ints, Matrix
+from labelsieve.service.ledger import Entry, Ledger
+from labelsieve.service.prediction import Fitted
 from labelsieve.service.sample import CAPACITY, Sample
-from labelsieve.service.served import Classifier, pack_arrays, unpack_arrays
+from labelsieve.service.served import pack_arrays, unpack_arrays
 from labelsieve.service.settings import Settings
+from labelsieve.service.targets import matches, read_targets
+from labelsieve.service.tasks import task_of
 from labelsieve.streams.decoding import Event
 from labelsieve.streams.encoding import Encoding, infer_encoding
 
@@ -45,10 +48,11 @@ class Trainer:
         self._books = books
         self._ledger = ledger
         self._sample = sample
-        self.sampler = make_sampler(settings.model, settings.seed)
-        self.classes: list[str] = []
+        self.task = task_of(settings)
+        self.sampler = self.task.sampler
+        self._file_targets = read_targets(settings.targets)
         self.changes = 0
-        """Counts the changes to what `classifier` returns."""
+        """Counts the changes to what `fitted` returns."""
         self._revision = 0
         self._saved_changes: int | None = None
         self._vectors: dict[str, dict[int, Matrix]] = {}
@@ -88,9 +92,8 @@ class Trainer:
         if not self.sampler.steered:
             self._saved_changes = None
 
-    def classifier(self) -> Classifier | None:
-        predictor = self.sampler.predictor()
-        return Classifier(self._encoding, predictor, tuple(self.classes)) if predictor else None
+    def fitted(self) -> Fitted | None:
+        return self.task.fitted(self._encoding)
 
     def encode(self, events: Iterable[bytes]) -> Matrix:
         return self._encoding.encode(_decoded(events))
@@ -115,7 +118,7 @@ class Trainer:
         encoding, arrays = self._encoding.to_json(), pack_arrays(self.sampler.arrays())
         held = self.sampler.held().tolist()
         return msgspec.msgpack.encode(
-            _SavedModel(self._options(), self._revision, encoding, self.classes, held, arrays)
+            _SavedModel(self._options(), self._revision, encoding, self.task.classes, held, arrays)
         )
 
     def _restore(self, blob: bytes) -> bool:
@@ -129,7 +132,7 @@ class Trainer:
                 raise ValueError("it holds labels that are gone")
             self._encoding = Encoding.from_json(saved.encoding, self._settings.events)
             self._encode_sample()
-            self.classes = saved.classes
+            self.task.classes = saved.classes
             labelled = self._labelled([entries[serial] for serial in saved.held])
             self.sampler.restore(unpack_arrays(saved.arrays), self._columns(), self.unlabelled, labelled)
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError) as error:
@@ -150,7 +153,7 @@ class Trainer:
     def _refit(self, held: Iterable[int]) -> None:
         entries, serials = self._training_entries(), set(held)
         entries = [entry for entry in entries[:-_MOST_REFITTED] if entry.serial in serials] + entries[-_MOST_REFITTED:]
-        self.classes, self._vectors = [], {}
+        self.task.classes, self._vectors = [], {}
         self._encode_sample()
         self.sampler.restart(self._columns(), self.unlabelled, self._labelled(entries))
         self._revision = self._ledger.books.revision
@@ -171,16 +174,16 @@ class Trainer:
         return infer_encoding(sample, labelled, self._settings.events)
 
     def _encode_sample(self) -> None:
-        self.unlabelled = self.encode(row.event for row in self._sample.rows())
+        events, options = _decoded(row.event for row in self._sample.rows()), self._settings.targets
+        self.unlabelled = self._encoding.encode(events)
+        if aim := getattr(self.sampler, "aim", None):
+            on_target = [event for event in events if matches(options, event)] if options.where else []
+            aim(self._encoding.encode(self._file_targets + on_target))
 
-    def _labelled(self, entries: Sequence[Entry]) -> Labelled:
-        self.classes += [name for name in labels_of(entries) if name not in self.classes]
-        index: dict[str | None, int] = {name: number for number, name in enumerate(self.classes)}
-        return Labelled(
-            np.array([entry.serial for entry in entries], dtype=np.int64),
-            self.encode(entry.event for entry in entries),
-            np.array([index[entry.label] for entry in entries], dtype=np.int64),
-        )
+    def _labelled(self, entries: Sequence[Entry]) -> Any:
+        serials = np.array([entry.serial for entry in entries], dtype=np.int64)
+        x = self.encode(entry.event for entry in entries)
+        return self.task.labelled(serials, x, [entry.label for entry in entries])
 
     def _columns(self) -> Columns:
         encoding = self._encoding

@@ -43,11 +43,13 @@ class Window:
     def take(self, identifier: str) -> Candidate | None:
         return self._rows.pop(identifier, None)
 
-    def shortlist(self, requests: int) -> list[Candidate]:
-        """The candidates to rank, in order of arrival. Earlier intervals join only if this one offers little choice."""
+    def shortlist(self, requests: int, whole: bool) -> list[Candidate]:
+        """The candidates to rank, in order of arrival. Earlier intervals join if asked for, or if choice is thin."""
         best = self._best_first()[:_SHORTLIST]
         fresh = [candidate for candidate in best if candidate.interval == self._books.interval]
-        return sorted(fresh if len(fresh) >= 3 * requests + 16 else best, key=lambda candidate: candidate.arrival)
+        return sorted(
+            fresh if len(fresh) >= 3 * requests + 16 and not whole else best, key=lambda candidate: candidate.arrival
+        )
 
     def end_interval(self, keep_leftovers: bool) -> None:
         self._books.interval += 1

@@ -8,14 +8,20 @@ from labelsieve.streams.records import Message, Record
 MAX_PAYLOAD_BYTES = 4096
 """How much of a rejected message is quoted. Its source position leads to the rest."""
 
+Value = str | float | list[float]
+"""A label or a prediction: a class, a number, or several numbers."""
+
 _encode = msgspec.json.Encoder().encode
 
 
-class Prediction(msgspec.Struct, gc=False):
+class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     id: str
-    prediction: str | None
+    prediction: Value | None
     confidence: float | None
     model: int
+    low: Value | None = None
+    high: Value | None = None
+    """In regression, the interval that holds the label with probability `confidence`."""
 
 
 class Request(msgspec.Struct, omit_defaults=True):
@@ -28,7 +34,7 @@ class Request(msgspec.Struct, omit_defaults=True):
 
 class Example(msgspec.Struct, omit_defaults=True):
     id: str
-    label: str | None
+    label: Value | None
     """None after a retraction."""
     kind: str
     event: msgspec.Raw

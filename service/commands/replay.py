@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -22,7 +22,7 @@ app = typer.Typer()
 @app.command()
 def replay(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet, gzipped or not.")],
-    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the true class.")],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the true label.")],
     budget: Annotated[
         str | None, typer.Option(metavar="SHARE", help="The share of rows to label.", show_default=DEFAULT_BUDGET)
     ] = None,
@@ -34,9 +34,18 @@ def replay(
     seed: Annotated[int | None, typer.Option(min=0, help="Seeds every random choice.", show_default="0")] = None,
     strategy: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME", help="ntk, random, frozen, paper-frozen, paper-gd or paper-select.", show_default="ntk"
-        ),
+        typer.Option(metavar="NAME", help="ntk, random, frozen, galaxy, itl, vtl, ctl or paper-*.", show_default="ntk"),
+    ] = None,
+    goal: Annotated[
+        Literal["accuracy", "balanced"] | None,
+        typer.Option(help="balanced seeks rare classes and weighs all classes alike.", show_default="accuracy"),
+    ] = None,
+    targets: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Unlabelled events like those that matter most.")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        typer.Option(help="Whether labels are classes or numbers.", show_default="classification"),
     ] = None,
     decisions: Annotated[
         Path | None, typer.Option(metavar="OUT.jsonl", help="Write each row's prediction and request.")
@@ -48,10 +57,9 @@ def replay(
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.settings import load_settings
 
-    given: dict[str, Any] = {"budget": budget, "quiz_share": quiz_share, "seed": seed}
-    given["model"] = strategy and {"strategy": strategy}
-    overrides = {name: value for name, value in given.items() if value is not None}
-    settings = load_settings(config, {"log": {"level": "warning"}}, **overrides)
+    overrides = {"budget": budget, "quiz_share": quiz_share, "seed": seed, "task": task}
+    tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
+    settings = load_settings(config, {"log": {"level": "warning"}}, **overrides, **tables)
     if budget is None and settings.rate.per_second:
         settings = settings.model_copy(update={"budget": DEFAULT_BUDGET})
     configure_logging(settings.log.level, settings.log.format)
@@ -63,7 +71,11 @@ def replay(
 
     from labelsieve.service.summary import as_json, as_text
 
-    print(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode() if json else as_text(summary))
+    print(
+        msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode()
+        if json
+        else as_text(summary, settings.task == "regression")
+    )
 
 
 def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, decisions: Path | None) -> "Summary":
@@ -99,8 +111,8 @@ def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, d
             if log:
                 log.add(rows, scored)
             if progress and task is not None:
-                error = run.mistakes / max(run.labelled_events, 1)
-                progress.update(task, description=f"{run.events:,} events, {run.labels:,} labels, {error:.1%} wrong")
+                counts = f"{run.events:,} events, {run.labels:,} labels"
+                progress.update(task, description=f"{counts}, error {run.truth.error or 0:.3g}")
 
         summary = run.run(chain([first], chunks), on_batch)
     if not summary.labelled_events:

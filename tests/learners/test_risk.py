@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, chi2
 
 from labelsieve.learners import risk
 from labelsieve.learners.stopping import Checkpoint, has_settled, moving_risk
@@ -83,3 +83,9 @@ def test_stopping_needs_both_a_steady_risk_and_steady_predictions():
     assert not has_settled([each._replace(changed=0.1) for each in steady])
     assert not has_settled([each._replace(risk=0.4 - 0.1 * step) for step, each in enumerate(steady)])
     assert moving_risk([Checkpoint(0.1, 1.0, 0), Checkpoint(0.4, 0.5, 0)]) == pytest.approx(0.3)
+
+
+def test_the_loss_ratio_of_normal_errors_has_the_chi_squared_interval():
+    squares = np.tile([0.5, 1.5], 15) * 4
+    interval = risk.loss_ratio(np.ones(31), np.append(squares, np.nan), np.full(31, 2.0), relative_variance=2)
+    assert interval == pytest.approx((2, *(2 * 30 / chi2.ppf([0.975, 0.025], 30))))

@@ -61,7 +61,7 @@ def test_no_label_is_lost_with_the_saved_model(saved_model):
     before = world.probabilities(events)
     world.restart(with_model=False)
     assert (world.probabilities(events).argmax(axis=1) == before.argmax(axis=1)).mean() > 0.97
-    assert "new" in world.scorer.model.classifier.classes
+    assert "new" in world.scorer.model.fitted.classes
 
 
 def test_a_field_that_appears_later_is_learned_and_old_labels_stay():

@@ -21,7 +21,7 @@ def test_an_answer_is_learned_and_kept_with_its_event(world):
         {"id": request["id"], "label": "up", "kind": "learn", "event": request["event"]}
     ]
     assert world.learner.status().open_requests == len(world.requests) - 1
-    assert world.scorer.model.classifier.classes == ["up"]
+    assert world.scorer.model.fitted.classes == ["up"]
 
 
 def test_a_repeated_answer_changes_nothing(world):
@@ -40,7 +40,7 @@ def test_expiry_frees_the_slot_and_a_later_answer_is_still_learned(world):
     world.restart()
     world.send_labels({"id": world.requests[0]["id"], "label": "up"})
     assert world.outcomes == {"late": 1}
-    assert world.scorer.model.classifier is not None
+    assert world.scorer.model.fitted is not None
 
 
 def test_a_skip_closes_the_request_without_an_example(world):

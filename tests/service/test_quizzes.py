@@ -140,3 +140,15 @@ def test_learning_pauses_once_settled_and_resumes_when_risk_rises():
     swapped = [each | {"label": "up" if each["label"] == "down" else "down"} for each in two_blobs(600, 2, 0, "swap")]
     world.run(swapped, batch=100)
     assert world.learner.status().requests["learn"] > paused["learn"]
+
+
+def test_a_thin_target_slice_gets_its_own_risk():
+    events = two_blobs(4000, noise=0.1)
+    coin = np.random.default_rng(0).choice(["up", "down"], 4000).tolist()
+    events = [each | {"shop": "vip", "label": coin[row]} if row % 20 == 0 else each for row, each in enumerate(events)]
+    world = World(quiz_share=0.5, targets={"where": {"shop": "vip"}})
+    world.run(events, batch=200)
+    wrong = [each["prediction"] != world.truth[each["id"]] for each in world.topics["predictions"]]
+    figures = world.figures()
+    assert figures.served.low < world.error() < figures.served.high < figures.target.low
+    assert figures.target.low < np.mean(wrong[::20]) < figures.target.high < figures.target.low + 0.3

@@ -101,7 +101,7 @@ class World:
 
     def probabilities(self, events):
         """By class name, so that the order in which classes were met does not matter."""
-        classifier = self.scorer.model.classifier
+        classifier = self.scorer.model.fitted
         return classifier.score(events).probabilities[:, np.argsort(classifier.classes)]
 
     def error(self, last=None):

@@ -1,0 +1,107 @@
+"""A fitted model applied to events, for classification and for regression."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from labelsieve.learners.interface import Floats, Matrix, Predictor, Scores
+from labelsieve.learners.regression_interface import COVERAGE, Estimator
+from labelsieve.learners.risk import quiz_proposal
+from labelsieve.streams.decoding import Event
+from labelsieve.streams.encoding import Encoding
+from labelsieve.streams.messages import Value
+
+
+class Predictions(NamedTuple):
+    """Each field has a row per event."""
+
+    values: Sequence[Value | None]
+    confidences: Sequence[float | None]
+    """The chance that the class is right, or that the interval holds the label."""
+    lows: Sequence[Value | None]
+    highs: Sequence[Value | None]
+    expected_loss: Floats
+    """The chance of a mistake, or the expected squared error."""
+    quiz_mass: Floats
+    ratio_bound: Floats
+    outputs: Floats
+    """The probability of each class, or the mean of each target."""
+
+    @classmethod
+    def blank(cls, count: int, regression: bool) -> "Predictions":
+        """What is served before any label. A null class counts as a mistake; a null number has no error to count."""
+        nothing, zeros = [None] * count, np.zeros(count)
+        loss = zeros if regression else np.ones(count)
+        return cls(nothing, nothing, nothing, nothing, loss, quiz_proposal(zeros), zeros, np.zeros((count, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    encoding: Encoding
+    predictor: Predictor
+    classes: Sequence[str]
+
+    def score(self, events: Sequence[Event]) -> Scores:
+        return self.predictor.score(self.encoding.encode(events))
+
+    def predict(self, events: Sequence[Event]) -> Predictions:
+        return self.predict_encoded(self.encoding.encode(events))
+
+    def predict_encoded(self, x: Matrix) -> Predictions:
+        scores = self.predictor.score(x)
+        probabilities = scores.probabilities.astype(np.float64).clip(0, 1)
+        chosen = probabilities.argmax(axis=1) if getattr(scores, "predictions", None) is None else scores.predictions
+        confidence = probabilities[np.arange(len(x)), chosen]
+        nothing = [None] * len(x)
+        return Predictions(
+            [self.classes[index] for index in chosen.tolist()],
+            confidence.round(4).tolist(),
+            nothing,
+            nothing,
+            1 - confidence,
+            quiz_proposal(1 - confidence),
+            scores.ratio_bound.astype(np.float64),
+            probabilities,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Regressor:
+    encoding: Encoding
+    predictor: Estimator
+
+    def predict(self, events: Sequence[Event]) -> Predictions:
+        return self.predict_encoded(self.encoding.encode(events))
+
+    def predict_encoded(self, x: Matrix) -> Predictions:
+        estimates = self.predictor.score(x)
+        variance = (estimates.deviation.astype(np.float64) ** 2).mean(axis=1).clip(min=1e-200)
+        return Predictions(
+            _values(estimates.mean),
+            [COVERAGE] * len(x),
+            _values(estimates.low),
+            _values(estimates.high),
+            variance,
+            # A squared error's spread is proportional to its mean. A fifth of the mass is uniform.
+            0.8 * variance / variance.mean() + 0.2,
+            estimates.ratio_bound.astype(np.float64),
+            estimates.mean.astype(np.float64),
+        )
+
+
+Fitted = Classifier | Regressor
+
+
+def loss(prediction: Value | None, label: Value) -> float:
+    """Zero or one for a class; for numbers, the squared error averaged over the targets."""
+    if isinstance(label, str):
+        return float(label != prediction)
+    return 0.0 if prediction is None else float(np.square(np.subtract(prediction, label)).mean())
+
+
+def _values(numbers: Floats | Matrix) -> list[Value]:
+    """A number a row for one target, and a list a row for several."""
+    values: list[Value] = (numbers[:, 0] if numbers.shape[1] == 1 else numbers).tolist()
+    return values
