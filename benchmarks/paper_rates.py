@@ -49,13 +49,13 @@ def low_noise_stream(events: int, exponent: float, seed: int) -> tuple[Labelled,
 
 
 def run(variant: str, exponent: float, seed: int, events: int, most_labels: int) -> Curves:
-    """Grant every request. Stop before a label would have to be forgotten."""
+    """Grant every request. Stop once a base learner holds `most_labels`, since the cost grows with their square."""
     strategy, noise_scale = VARIANTS[variant]
     options = PaperOptions(
         complexity=COMPLEXITY, noise_scale=noise_scale, horizon=events, noise_exponent=exponent, steps=GRADIENT_STEPS
     )
     stream, h = low_noise_stream(events, exponent, seed)
-    sampler, no_rows = PaperSampler(strategy, options, most_labels, seed), stream.x[:0]
+    sampler, no_rows = PaperSampler(strategy, options, capacity=events, seed=seed), stream.x[:0]
     sampler.restart(ONE_NUMBER, no_rows, Labelled(*(part[:0] for part in stream)))
     totals, start, regret, labels = [], 0, 0.0, 0
     while start < events:
@@ -66,7 +66,7 @@ def run(variant: str, exponent: float, seed: int, events: int, most_labels: int)
         asked = batch[sampler.rank(x, no_rows, limit=len(batch)).rows]
         start, labels = start + len(batch), labels + len(asked)
         totals.append((start, regret, labels))
-        if len(sampler.held()) + len(asked) > most_labels:
+        if predictor and max(map(len, predictor.posteriors)) >= most_labels:
             break
         sampler.decided(x, np.where(np.isin(batch, asked), batch, -1))
         sampler.learn(Labelled(*(part[asked] for part in stream)), np.zeros(len(asked), dtype=bool))
@@ -122,7 +122,7 @@ def plot_rates(results: dict[tuple[float, str], Curves], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=30_000)
-    parser.add_argument("--most-labels", type=int, default=3000, help="a run ends when it would hold more")
+    parser.add_argument("--most-labels", type=int, default=2000, help="a run ends when a base learner holds this many")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--plot", type=Path, default=RESULTS / "paper-rates.png", metavar="OUT.png")
     arguments = parser.parse_args()

@@ -17,6 +17,9 @@ Classes = NDArray[np.int64]
 
 REFIT_GROWTH = 1.04
 
+# To scikit-learn, the first few labels of many classes look like a regression.
+warnings.filterwarnings("ignore", "The number of unique classes")
+
 
 class Peer(Protocol):
     def learn(self, x: Features, classes: Classes) -> None: ...
@@ -103,7 +106,6 @@ def _closest_duels(svm: SVC, x: Features) -> Features:
 
 
 def _parzen_window(class_count: int, seed: int) -> Peer:
-    warnings.filterwarnings("ignore", "The number of unique classes")  # The first few labels look like a regression.
     window = ParzenWindowClassifier(metric_dict={"gamma": "mean"}, missing_label=-1, random_state=seed)
     return RefittedPeer(window, class_count, growth=1)  # Fitting only stores the labels.
 

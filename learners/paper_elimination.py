@@ -29,7 +29,7 @@ class Grid(NamedTuple):
     @classmethod
     def up_to(cls, horizon: int) -> Self:
         """Every pair of powers of two, with the most cautious learner last."""
-        powers = 2.0 ** np.arange(horizon.bit_length())
+        powers = np.exp2(np.arange(horizon.bit_length(), dtype=np.float64))
         return cls(powers.repeat(len(powers)), np.tile(powers, len(powers)))
 
     def chances(self, alive: Mask, noise_exponent: float) -> Floats:
@@ -40,7 +40,8 @@ class Grid(NamedTuple):
 
 def iterated_log(count: Floats, delta: float) -> Floats:
     """The price of a confidence bound that holds at every count at once."""
-    return np.log(5.2 * np.log(2 * np.maximum(count, 1)) ** 1.4 / delta)
+    price: Floats = np.log(5.2 * np.log(2 * np.maximum(count, 1)) ** 1.4 / delta)
+    return price
 
 
 def chance_lead(count: Floats, delta: float) -> Floats:

@@ -23,7 +23,7 @@ LEAST_LEAD = 1e-4
 def uniforms(keys: NDArray[np.generic], salt: str) -> Floats:
     """A draw from [0, 1) for each row of `keys`. A hash needs no generator state and ignores how rows are batched."""
     digests = b"".join(hashlib.blake2b(salt.encode() + key.tobytes(), digest_size=4).digest() for key in keys)
-    return np.frombuffer(digests, dtype="<u4") / 2**32
+    return np.frombuffer(digests, dtype="<u4").astype(np.float64) / 2**32
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,8 @@ class PaperModel:
     def draw(self, keys: NDArray[np.generic]) -> Ints:
         """A learner for each row of `keys`."""
         cumulative = self.chances.cumsum()
-        return cumulative.searchsorted(uniforms(keys, f"learner {self.seed}") * cumulative[-1], side="right")
+        drawn: Ints = cumulative.searchsorted(uniforms(keys, f"learner {self.seed}") * cumulative[-1], side="right")
+        return drawn
 
     def verdicts(self, x: Matrix, drawn: Ints) -> Verdicts:
         """(events,) Each event as judged by its own learner."""
@@ -123,7 +124,7 @@ class PaperModel:
         counts = arrays["counts"].tolist()
         posteriors = tuple(
             Posterior.fit(kernel, RIDGE, points, targets) if len(points) else prior
-            for points, targets in zip(features.split(counts), rewards.split(counts), strict=True)
+            for points, targets in zip(torch.split(features, counts), torch.split(rewards, counts), strict=True)
         )
         class_count, seed = arrays["paper"].astype(np.int64).tolist()
         scale, slack = arrays["constants"].tolist()

@@ -23,6 +23,9 @@ SERIAL, ACTION, LEARNER = range(3)
 
 class PaperSampler:
     steered = False
+    _model: PaperModel
+    _converted: PaperModel | None
+    """The model of a past round, which is served under the online-to-batch conversion."""
 
     def __init__(self, strategy: str, options: PaperOptions, capacity: int, seed: int) -> None:
         self._options = options
@@ -101,7 +104,7 @@ class PaperSampler:
 
     def excess_risk_bound(self, x: Matrix) -> Floats:
         verdicts = self._model.verdicts(x, self._model.draw(x))
-        return verdicts.asks * np.minimum(verdicts.thresholds, 1)
+        return np.where(verdicts.asks, verdicts.thresholds.clip(max=1), 0.0)
 
     def predictor(self) -> PaperModel | None:
         return self._converted or (self._model if self._model.class_count else None)
@@ -164,7 +167,7 @@ class PaperSampler:
             seed=self._seed,
         )
         self._evidence = Evidence.none(learners)
-        self._converted: PaperModel | None = None
+        self._converted = None
         self._rounds_with_model = 0
 
     @property

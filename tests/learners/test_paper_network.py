@@ -1,4 +1,3 @@
-import pytest
 import torch
 
 from labelsieve.learners.paper_network import doubled, mirrored_network, train_nn
