@@ -59,7 +59,7 @@ class ClassNames:
 def spelling(label: object) -> str:
     """A label as text, so that 1, 1.0 and "1" are written alike, as are true and "true"."""
     if isinstance(label, dict | list):
-        raise BadMessageError("bad_label", "a label is a string, a number, true, false or null")
+        raise BadMessageError("bad_label", "a class is a string, a number, true or false")
     if isinstance(label, bool):
         return "true" if label else "false"
     if isinstance(label, float) and not math.isfinite(label):

@@ -11,7 +11,8 @@ from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import EventOptions
 
 Event = dict[str, Any]
-Label = str | int | float | bool
+Label = str | int | float | bool | list[float]
+"""An array is a label only in regression."""
 
 MAX_ID_LENGTH = 512
 _ANSWER_ALLOWANCE = 16 * 1024
@@ -64,8 +65,10 @@ class Decoder:
             raise BadMessageError("bad_id", 'the answer has no "id"')
         if "label" not in message:
             raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
-        if isinstance(message["label"], dict | list):
-            raise BadMessageError("bad_label", "a label is a string, a number, true, false or null")
+        if not _is_label(message["label"]):
+            raise BadMessageError(
+                "bad_label", "a label is a string, a number, true, false, null or an array of numbers"
+            )
         if message["label"] is None and text is not value and _NON_FINITE_LABEL.search(value or b""):
             raise BadMessageError("bad_label", "the label is not a finite number; send null to skip or retract")
         if message.get("event") is None:
@@ -136,6 +139,12 @@ def standard_json(value: bytes) -> bytes:
     except ValueError as error:
         raise BadMessageError("invalid_json", str(error)) from None
     return text
+
+
+def _is_label(value: object) -> bool:
+    if isinstance(value, list):
+        return all(type(item) in (int, float) for item in value)
+    return not isinstance(value, dict)
 
 
 def _nested(value: Any, path: list[str]) -> object:

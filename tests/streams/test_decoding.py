@@ -91,6 +91,10 @@ def test_the_limits_are_exact_whatever_brackets_the_strings_hold(event):
         assert decoder.event(value) == (None, event, value)
 
 
+def test_a_label_may_be_an_array_of_numbers():
+    assert DECODER.answer(b'{"id": 1, "label": [1, 2.5]}').label == [1, 2.5]
+
+
 def test_an_answer_may_bring_an_event_of_the_largest_size_but_no_larger():
     decoder = Decoder(EventOptions(max_bytes=100))
     event = b'{"a":1e5,"b":"%s"}' % (b"x" * 84)
