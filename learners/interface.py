@@ -40,6 +40,8 @@ class Scores(NamedTuple):
     """(n, classes), calibrated. The prediction is the largest."""
     ratio_bound: Matrix
     """(n,) A cheap lower bound on the ratio that `Sampler.rank` would give. The scorer passes on the smallest."""
+    predictions: Ints | None = None
+    """(n,) Classes to predict instead of the likeliest, where the goal is not plain accuracy."""
 
 
 class Ranking(NamedTuple):
@@ -56,6 +58,9 @@ class SamplerStatus:
     eliminations: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """Counts by (member, test)."""
     drifts: int = 0
+    depth: int | None = None
+    """Hidden layers of the growing network, if there is one."""
+    growths: int = 0
 
 
 class Predictor(Protocol):

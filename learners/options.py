@@ -6,7 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from labelsieve.learners.paper_options import PaperOptions
 
-Strategy = Literal["ntk", "frozen", "random", "paper-frozen", "paper-gd", "paper-select"]
+Strategy = Literal[
+    "ntk", "frozen", "random", "paper-frozen", "paper-gd", "paper-select", "galaxy", "margin", "itl", "vtl", "ctl"
+]
 
 
 class ModelOptions(BaseModel):
@@ -15,6 +17,9 @@ class ModelOptions(BaseModel):
     strategy: Strategy = "ntk"
     """How events are chosen and learned. `ntk` is the pool of models, `frozen` one closed-form NTK, and `random` the
     pool with random picks."""
+
+    goal: Literal["accuracy", "balanced"] = "accuracy"
+    """`balanced` counts each class equally, however rare it is."""
 
     capacity: int = Field(default=3000, ge=50, le=20_000)
     """The most labels that a kernel member holds exactly. Memory and the time per label grow with its square."""
