@@ -9,13 +9,14 @@ from typing import Literal
 
 import structlog
 
-from labelsieve.ops.status import LearnerStatus, ScorerStatus, Status
+from labelsieve.ops.status import Histogram, LearnerStatus, ScorerStatus, Status
+from labelsieve.service.backlog import Backlog, measure_backlog
 from labelsieve.service.learning_session import LearningSession
 from labelsieve.service.scorer import Scorer
 from labelsieve.service.scoring_session import ScoringSession
 from labelsieve.service.settings import Settings
-from labelsieve.service.topics import election_group, learner_group, open_transport, scorer_group, topic_layout
-from labelsieve.streams.transport import Candidacy, Positions, Transport, TransportError, reached
+from labelsieve.service.topics import election_group, open_transport, topic_layout
+from labelsieve.streams.transport import Candidacy, Transport, TransportError
 
 log = structlog.get_logger()
 
@@ -27,6 +28,7 @@ _LEARNER_STEP_SECONDS = 0.1
 """Without a backlog, steps are at least this far apart, so that a trickle of records is not a commit each."""
 _RETRY_SECONDS = 1
 _PROBE_SECONDS = 5
+_BATCH_SECONDS_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
 class Daemon:
@@ -40,6 +42,8 @@ class Daemon:
         self._errors: list[Exception] = []
         self._ready = dict.fromkeys(self._roles, False)
         self._reachable = True
+        self._lag: dict[str, int] = {}
+        self._batch_seconds: Histogram | None = None
         self._scorer_status: ScorerStatus | None = None
         self._learner_status: LearnerStatus | None = None
 
@@ -69,11 +73,13 @@ class Daemon:
 
     def status(self) -> Status:
         ready = all(self._ready.values()) and self._reachable and not self._stop.is_set()
-        return Status(not self._errors, ready, self._scorer_status, self._learner_status)
+        scorer, learner = self._scorer_status, self._learner_status
+        return Status(not self._errors, ready, scorer, learner, self._lag, self._batch_seconds)
 
     def caught_up(self) -> bool:
         """Whether all input of this daemon's roles is committed, by this replica or by others."""
-        return self._finished_input() is not None
+        backlog = self._measure_backlog()
+        return backlog is not None and backlog.empty
 
     def _work(self, role: str, transport: Transport) -> Callable[[], None]:
         if role == "scorer":
@@ -106,6 +112,9 @@ class Daemon:
             while not self._stop.is_set():
                 self._paced(session.step, _SCORER_STEP_SECONDS)
                 self._scorer_status = scorer.status()
+                if session.last_batch_seconds is not None:
+                    so_far = self._batch_seconds or Histogram.empty(*_BATCH_SECONDS_BOUNDS)
+                    self._batch_seconds = so_far.added(session.last_batch_seconds)
                 # Later rebalances are routine, and leave it ready.
                 self._ready["scorer"] |= session.joined()
 
@@ -140,36 +149,26 @@ class Daemon:
             self._stop.wait(started + seconds - time.monotonic())
 
     def _monitor(self, exit_when_idle: float | None) -> None:
-        """Notices an unreachable broker, which a waiting consumer does not, and ends an idle run."""
+        """Measures lag, notices an unreachable broker, which a waiting consumer does not, and ends an idle run."""
         idle_at, idle_since = None, 0.0
-        while not self._stop.wait(_PROBE_SECONDS if exit_when_idle is None else 0.25):
-            finished = self._finished_input() if self.status().ready or not self._reachable else None
-            if finished is None or finished != idle_at:
-                idle_at, idle_since = finished, time.monotonic()
+        while not self._stop.is_set():
+            backlog = self._measure_backlog()
+            if backlog is None or not backlog.empty or backlog != idle_at or not self.status().ready:
+                idle_at, idle_since = backlog, time.monotonic()
             elif exit_when_idle is not None and time.monotonic() - idle_since >= exit_when_idle:
                 log.info("idle; stopping")
                 self._stop.set()
+            self._stop.wait(_PROBE_SECONDS if exit_when_idle is None and self._reachable else 0.25)
 
-    def _finished_input(self) -> Positions | None:
-        """Where the input ends, if all of it is committed. Scorers come first, as they write the learner's input."""
-        settings, transport = self._settings, self._transport
-        if transport is None:
+    def _measure_backlog(self) -> Backlog | None:
+        if (transport := self._transport) is None:
             return None
-        inputs = {
-            "scorer": (scorer_group(settings), [settings.topic("events")]),
-            "learner": (learner_group(settings), [settings.topic("candidates"), settings.topic("labels")]),
-        }
-        finished: Positions = {}
         try:
-            for group, topics in map(inputs.__getitem__, self._roles):
-                ends = transport.ends(topics)
-                self._reachable = True
-                if not reached(transport.committed(group), ends):
-                    return None
-                finished |= ends
+            backlog = measure_backlog(self._settings, transport, self._roles)
         except TransportError as error:
             if self._reachable:
                 log.warning("the log does not answer; waiting for it", cause=str(error))
-            self._reachable = False
+            self._reachable, self._lag = False, {}
             return None
-        return finished
+        self._reachable, self._lag = True, backlog.lag
+        return backlog

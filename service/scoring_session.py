@@ -31,6 +31,8 @@ class ScoringSession:
         self._limit = _FIRST_LIMIT
         self._models = Slots(settings.topic("model"), "model")
         self._newest_tried = 0
+        self.last_batch_seconds: float | None = None
+        """From reading the last batch to committing it. None if it was empty."""
         _check_positions(settings, transport)
         with ExitStack() as opened:
             self._model_reader = opened.enter_context(closing(transport.reader([settings.topic("model")])))
@@ -46,6 +48,7 @@ class ScoringSession:
     def step(self, timeout: float) -> bool:
         """Score and commit one batch. Returns whether it was full, so that more is probably waiting."""
         records = self._share.read(self._limit, timeout)
+        read_at = time.monotonic()
         self._follow_model()
         committed, started = self._scorer.status(), time.monotonic()
         slices = (records[start : start + _SLICE] for start in range(0, len(records), _SLICE))
@@ -56,6 +59,7 @@ class ScoringSession:
         except TransportError:
             self._scorer.rewind(committed)
             raise
+        self.last_batch_seconds = time.monotonic() - read_at if records else None
         full = len(records) == self._limit
         if seconds > _BATCH_SECONDS:
             self._limit = max(self._limit // 2, 10)

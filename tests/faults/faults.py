@@ -9,6 +9,8 @@ from tests.faults.rig import SESSION_SECONDS
 
 SCORER, LEARNER = b".scorers", b".learner"
 """What marks a role's requests: its transactional id."""
+LEARNING = b".examples"
+"""Marks the first request of a transaction in which the learner has taken a label."""
 COMMIT_STEPS = {
     "after send": (PRODUCE, True),
     "after send-offsets": (COMMIT_OFFSETS, True),
@@ -106,7 +108,7 @@ FAULTS = {
 } | {
     "freeze a scorer before its transaction": partial(freeze_at, api=ADD_PARTITIONS, containing=SCORER),
     "freeze a scorer before its commit": partial(freeze_at, api=END_TRANSACTION, containing=SCORER),
-    "freeze the learner before its transaction": partial(freeze_at, api=ADD_PARTITIONS, containing=LEARNER),
+    "freeze the learner before its transaction": partial(freeze_at, api=ADD_PARTITIONS, containing=LEARNING),
     "freeze the learner before its commit": partial(freeze_at, api=END_TRANSACTION, containing=LEARNER),
     "freeze a new learner before it fences": freeze_before_fencing,
     "lose the reply to a scorer's commit": partial(lose_reply, containing=SCORER),

@@ -37,7 +37,7 @@ def test_the_audit_fails_when_offsets_are_committed_apart(rig):
 @pytest.mark.parametrize("guarded", [True, False])
 @pytest.mark.parametrize(
     ("remove_guard", "role"),
-    [(unguarded.without_group_fencing, faults.SCORER), (unguarded.without_learner_fencing, faults.LEARNER)],
+    [(unguarded.without_group_fencing, faults.SCORER), (unguarded.without_learner_fencing, faults.LEARNING)],
     ids=["scorer", "learner"],
 )
 def test_the_audit_fails_when_zombies_are_not_fenced(rig, remove_guard, role, guarded):

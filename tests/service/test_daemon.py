@@ -143,6 +143,8 @@ def test_scoring_goes_on_while_the_learner_is_busy(settings, log, monkeypatch):
             send_events(log, range(500))
             eventually(lambda: len(bodies(log, "labelsieve.predictions")) == 500)
             assert not daemon.caught_up()
+            assert daemon.status().lag["candidates"] > 0
+            eventually(lambda: daemon.status().batch_seconds)
         finally:
             released.set()
         eventually(daemon.caught_up)
