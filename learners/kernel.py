@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 import torch
 from torch import Tensor
+
+_POLYNOMIAL_DEGREE = 4
 
 
 class Kernel(Protocol):
@@ -19,18 +22,18 @@ class Kernel(Protocol):
 def relu_ntk(cosine: Tensor, hidden_layers: int) -> Tensor:
     """The NTK between unit vectors at these cosines, scaled to be 1 at cosine 1."""
     covariance = cosine.clamp(-1.0, 1.0)
-    tangent = covariance
+    tangent = covariance.clone()
     for _ in range(hidden_layers):
         angle = torch.acos(covariance)
-        both_active = 1 - angle / math.pi
-        covariance = (torch.sin(angle) / math.pi + covariance * both_active).clamp(max=1.0)
-        tangent = tangent * both_active + covariance
-    return tangent / (hidden_layers + 1)
+        both_active = torch.rsub(angle, 1.0, alpha=1 / math.pi)
+        covariance.mul_(both_active).add_(angle.sin_(), alpha=1 / math.pi).clamp_(max=1.0)
+        tangent.mul_(both_active).add_(covariance)
+    return tangent.div_(hidden_layers + 1)
 
 
 def on_sphere(x: Tensor) -> Tensor:
     """Append a constant 1 and normalise, so that a row's length survives as its angle from the pole."""
-    lifted = torch.cat([x, x.new_ones(len(x), 1)], dim=1)
+    lifted = torch.nn.functional.pad(x, (0, 1), value=1.0)
     return lifted.div_(torch.linalg.vector_norm(lifted, dim=1, keepdim=True))
 
 
@@ -43,7 +46,60 @@ class ReluNtk:
     """The value of a row against itself."""
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.scale * relu_ntk(a @ b.T, self.hidden_layers)
+        return relu_ntk(a @ b.T, self.hidden_layers).mul_(self.scale)
 
     def diagonal(self, a: Tensor) -> Tensor:
         return a.new_full((len(a),), self.scale)
+
+
+@dataclass(frozen=True)
+class Fading:
+    """A kernel under which a share of the function changes with time. Time is each row's last column."""
+
+    base: Kernel
+    lasting: float
+    """The share that does not change."""
+    time_scale: float
+
+    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.base(a[:, :-1], b[:, :-1]).mul_(self.likeness(a[:, -1:] - b[:, -1]))
+
+    def diagonal(self, a: Tensor) -> Tensor:
+        return self.base.diagonal(a[:, :-1])
+
+    def likeness(self, elapsed: Tensor) -> Tensor:
+        return elapsed.abs().div_(-self.time_scale).exp_().mul_(1 - self.lasting).add_(self.lasting)
+
+
+def chords(a: Tensor, b: Tensor) -> Tensor:
+    """sqrt(1 - cosine) between unit rows. The NTK has a kink at cosine 1, but is smooth in this."""
+    return torch.addmm(a.new_ones(()), a, b.T, alpha=-1).clamp_(min=0.0).sqrt_()
+
+
+def quick_ntk(chord: Tensor) -> Tensor:
+    """`ReluNtk()` as a polynomial in float32 chords: several times faster, and within 0.001."""
+    return _polynomial(_ntk_coefficients(), chord)
+
+
+def quick_ntk_slope(chord: Tensor) -> Tensor:
+    """The derivative of `quick_ntk` by the cosine. It is 0 at the kink, where there is none."""
+    coefficients = _ntk_coefficients()
+    by_chord = _polynomial(tuple(power * each for power, each in enumerate(coefficients) if power), chord)
+    return by_chord.div_(chord.clamp(min=0.02).mul_(-2)).mul_(chord > 0.005)
+
+
+def _polynomial(coefficients: tuple[Tensor, ...], x: Tensor) -> Tensor:
+    total = torch.addcmul(coefficients[-2], x, coefficients[-1])
+    for coefficient in coefficients[-3::-1]:
+        torch.addcmul(coefficient, total, x, out=total)
+    return total
+
+
+@cache
+def _ntk_coefficients() -> tuple[Tensor, ...]:
+    chord = torch.linspace(0, math.sqrt(2), 400, dtype=torch.float64)[:, None]
+    # Rows made by `on_sphere` are seldom far apart, so the fit is closest at short chords.
+    weight = torch.exp(-2 * chord**2)
+    powers = chord ** torch.arange(1, _POLYNOMIAL_DEGREE + 1)
+    fitted = torch.linalg.lstsq(weight * powers, weight * (relu_ntk(1 - chord**2, 2) - 1), driver="gels").solution
+    return (torch.ones(()), *fitted.float().flatten())

@@ -42,7 +42,8 @@ class Posterior:
         points = points.double()
         known, total = len(self), len(self) + len(points)
         projected = self.project(points)
-        factor = self.factor.new_zeros(total, total)
+        factor = self.factor.new_empty(total, total)
+        factor[:known, known:] = 0.0
         factor[:known, :known] = self.factor
         factor[known:, :known] = projected.T
         factor[known:, known:] = _cholesky(self.kernel(points, points) - projected.T @ projected, self.ridge)
@@ -88,11 +89,19 @@ class Posterior:
         projected = self.project(a)
         return self.kernel(a.double(), b.double()) - projected.T @ (projected if b is a else self.project(b))
 
+    def left_out(self, count: int) -> Tensor:
+        """(count, outputs) The mean at each of the last `count` points, had that one point not been observed."""
+        start = len(self) - count
+        precision = torch.cholesky_inverse(self.factor[start:, start:]).diagonal()
+        return self.targets[start:] - self.coefficients[start:] / precision[:, None]
+
     def log_det(self) -> float:
         """log det(I + K / ridge): twice the information that the observations carry."""
         return float((self.factor.diagonal().square() / self.ridge).log().sum())
 
 
 def _cholesky(gram: Tensor, ridge: float) -> Tensor:
-    factor: Tensor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram), dtype=gram.dtype))
+    gram.diagonal().add_(ridge)
+    # The upper factor comes by columns, so its transpose is laid out by rows, as `extended` copies it.
+    factor: Tensor = torch.linalg.cholesky(gram, upper=True).T
     return factor

@@ -1,34 +1,86 @@
-"""Query rules: which candidates deserve a label, given a posterior. They have no side effects."""
+"""Query rules: which candidates deserve a label. They have no side effects."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Ranking
+from labelsieve.learners.interface import Columns, Ranking
 from labelsieve.learners.posterior import Posterior
+
+_MARGIN_FLOOR = 0.03
+"""Added to every margin: among events that are all nearly on the boundary, the widest is the best."""
+_INFLUENCE_POWER, _MOST_INFLUENCE = 0.4, 2.0
+_UNSURE_MARGIN = 0.2
+_WIDTH_POWER = 1.0
+_TEXT_COPY_DISTANCE = 0.2
 
 
 def top_two_margin(scores: Tensor) -> Tensor:
     """(n,) The lead of the best class over the next. It is 1 with fewer than two, so that widths alone decide."""
     if scores.shape[1] < 2:
         return scores.new_ones(len(scores))
-    best = scores.topk(2, dim=1).values
-    return best[:, 0] - best[:, 1]
+    if scores.shape[1] == 2:
+        return (scores[:, 0] - scores[:, 1]).abs_()
+    best, index = scores.max(dim=1, keepdim=True)
+    return best[:, 0] - scores.scatter(1, index, -torch.inf).amax(dim=1)
 
 
-def rank_by_ratio(posterior: Posterior, points: Tensor, margins: Tensor, limit: int) -> Ranking:
-    """Pick by smallest margin / width, counting each pick as observed before the next."""
-    covariance = posterior.covariance(points, points)
-    variances = covariance.diagonal().clone()
+def weighed_margin(margins: Tensor, influences: Tensor | float) -> Tensor:
+    return (margins + _MARGIN_FLOOR) / influences
+
+
+def least_ratio(margins: Tensor) -> Tensor:
+    """The ratio at the greatest width and influence."""
+    return weighed_margin(margins, _MOST_INFLUENCE)
+
+
+def influence(posterior: Posterior, points: Tensor, sample: Tensor, sample_margins: Tensor) -> Tensor:
+    """(n,) How much a label at each point would tell about the sample's unsure events, against the points' mean."""
+    told = posterior.covariance(points, sample).square() @ torch.exp(-sample_margins.double() / _UNSURE_MARGIN)
+    told = told / (posterior.variance(points) + posterior.ridge) + 1e-12
+    return ((told / told.mean()) ** _INFLUENCE_POWER).clamp(1 / _MOST_INFLUENCE, _MOST_INFLUENCE)
+
+
+class Copies:
+    """Finds near-copies among encoded events. It uses no learned view, since a flood of copies would bend that."""
+
+    def __init__(self, columns: Columns) -> None:
+        text, vector = columns.kind == "text", columns.kind == "vector"
+        _, field, sizes = np.unique(columns.field, return_inverse=True, return_counts=True)
+        dimensions = max(len(np.unique(field[~text & ~vector])) + int(vector.sum()), 1)
+        # In few dimensions distinct events lie close together, so the radius must be smaller.
+        radius = 0.1 * 0.02 ** (1 / dimensions) * dimensions**0.5
+        scale = np.where(text, _TEXT_COPY_DISTANCE**-0.5, np.where(vector, sizes[field] ** 0.5, 1.0) / radius)
+        # Events in different categories are never copies, however many other columns there are.
+        self._scale = torch.tensor(np.where(columns.kind == "indicator", np.maximum(scale, 1.0), scale))
+
+    def between(self, a: Tensor, b: Tensor) -> Tensor:
+        """(len(a), len(b)) booleans."""
+        return torch.cdist(a * self._scale, b * self._scale) < 1
+
+
+def rank_by_ratio(
+    posterior: Posterior, points: Tensor, margins: Tensor, limit: int, copies: Tensor | None = None
+) -> Ranking:
+    """Pick by smallest margin / width, counting each pick as observed before the next.
+
+    `copies` is (n, n) booleans: a pick rules out its copies.
+    """
+    covariance, numerators = posterior.covariance(points, points).numpy(), margins.double().numpy().copy()
+    variances = covariance.diagonal().copy()
+    explained = np.zeros((min(limit, len(variances)), len(variances)))
     rows, ratios = [], []
-    for _ in range(min(limit, len(points))):
-        ratio = torch.where(variances > posterior.ridge, margins / variances.sqrt(), torch.inf)
+    for pick in range(len(explained)):
+        ratio = numerators / np.sqrt(variances.clip(min=1e-9)) ** _WIDTH_POWER
         row = int(ratio.argmin())
-        if ratio[row].isinf():
+        if not np.isfinite(ratio[row]):
             break
         rows.append(row)
-        ratios.append(float(ratio[row]))
-        column = covariance[row] / (covariance[row, row] + posterior.ridge).sqrt()
-        covariance = covariance - torch.outer(column, column)
-        variances = covariance.diagonal().clone()
+        ratios.append(ratio[row])
+        numerators[row] = np.inf
+        if copies is not None:
+            numerators[copies[row].numpy()] = np.inf
+        remaining = covariance[row] - explained[:pick, row] @ explained[:pick]
+        explained[pick] = remaining / np.sqrt(max(variances[row], 0.0) + posterior.ridge)
+        variances -= explained[pick] ** 2
     return Ranking(np.array(rows, dtype=np.int64), np.array(ratios, dtype=np.float64))

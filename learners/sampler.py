@@ -1,44 +1,28 @@
-"""The NTK selective sampler: a ridge posterior over the closed-form NTK, asked by margin / width."""
+"""The NTK selective sampler: a pool of models, asked by margin / width."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.interface import (
-    Arrays,
-    Columns,
-    Floats,
-    Ints,
-    Labelled,
-    Matrix,
-    Ranking,
-    SamplerStatus,
-    Scores,
-)
-from labelsieve.learners.kernel import ReluNtk, on_sphere
+from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Labelled, Matrix, Ranking, SamplerStatus
+from labelsieve.learners.member import Material, Uncertainty
+from labelsieve.learners.memory import Labels, Memory
+from labelsieve.learners.naming import under, within
 from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.pool import Pool
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.query import rank_by_ratio, top_two_margin
+from labelsieve.learners.predictor import Blend
+from labelsieve.learners.query import Copies, influence, rank_by_ratio, top_two_margin, weighed_margin
+from labelsieve.learners.roster import roster
 
-RIDGE = 0.03
-SHARPNESS = 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class KernelPredictor:
-    scale: Tensor
-    points: Tensor
-    coefficients: Tensor
-
-    def score(self, x: Matrix) -> Scores:
-        scores = ReluNtk()(on_sphere(torch.tensor(x) * self.scale), self.points) @ self.coefficients
-        return Scores((SHARPNESS * scores).softmax(dim=1).numpy(), top_two_margin(scores).numpy())
-
-    def arrays(self) -> Arrays:
-        return {name: value.contiguous().numpy() for name, value in vars(self).items()}
+_INFLUENCE_SAMPLE, _INFLUENCE_UNTIL = 256, 600
+"""Influence is measured on this many unlabelled events, while there are at most so many labels."""
+_CHECKS_FROM = 40
 
 
 class NtkSampler:
@@ -46,63 +30,100 @@ class NtkSampler:
 
     def __init__(self, options: ModelOptions, seed: int) -> None:
         self._options = options
-        self._seed = seed
+        self._seed = seed % 2**63
+        self._entries = roster(options)
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        self._scale = torch.tensor([len(np.unique(columns.field)) ** -0.5])
-        self._labelled = Labelled(*(part[-self._options.capacity :] for part in labelled))
-        self._posterior = Posterior.fit(ReluNtk(), RIDGE, self._embed(self._labelled.x), self._targets())
+        self._memory = Memory(self._options.capacity, len(columns.kind))
+        self._pool = Pool(self._entries, Material(columns, torch.tensor(unlabelled), self._memory, self._seed))
+        self._copies = Copies(columns)
+        labels = Labels.of(labelled)
+        self._pool.learn(labels.take(labels.serials.argsort()))
 
     def observe(self, unlabelled: Matrix) -> None:
-        """The closed-form kernel takes nothing from unlabelled events."""
+        self._pool.observe(torch.tensor(unlabelled))
 
     def learn(self, labelled: Labelled, quiz: NDArray[np.bool_]) -> None:
-        self._labelled = Labelled(*(np.concatenate(parts) for parts in zip(self._labelled, labelled, strict=True)))
-        targets, known = self._targets(), len(self._posterior)
-        self._posterior = self._posterior.with_targets(targets[:known]).extended(
-            self._embed(labelled.x), targets[known:]
-        )
+        self._pool.learn(Labels.of(labelled))
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
-        """One frozen member has no answer to drift."""
+        self._pool.note_quizzes(mistakes)
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
-        points = self._embed(candidates)
-        margins = top_two_margin(self._posterior.mean(points))
         if self._options.strategy == "random":
-            margins = torch.from_numpy(np.random.default_rng([self._seed, len(self._posterior)]).random(len(points)))
-        return rank_by_ratio(self._posterior.expecting(self._embed(pending)), points, margins, limit)
+            return self._rank_at_random(candidates, limit)
+        x, waiting = torch.tensor(candidates), torch.tensor(pending)
+        novel = ~self._copies.between(x, torch.cat([self._memory.core.x, waiting])).any(dim=1)
+        if not limit or not novel.any():
+            return Ranking(np.zeros(0, np.int64), np.zeros(0))
+        x = x[novel]
+        scores = self._scores(x)
+        margins = top_two_margin(scores)
+        posterior, embed = self._pool.uncertainty()
+        posterior, points = posterior.expecting(embed(waiting)) if len(waiting) else posterior, embed(x)
+        weighed = weighed_margin(margins, self._influences(Uncertainty(posterior, embed), points))
+        if (check := self._spot_check(scores, margins)) is not None:
+            weighed[check] = 0.0
+        rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self._copies.between(x, x))
+        return Ranking(np.flatnonzero(novel.numpy())[rows], ratios)
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
-        """The rule keeps no record of its requests."""
+        """The rule keeps no record of its requests: they come back as `pending`."""
 
     def widths(self, x: Matrix) -> Floats:
-        return self._posterior.variance(self._embed(x)).sqrt().numpy()
+        posterior, embed = self.leader()
+        return posterior.variance(embed(x)).sqrt().numpy()
 
     def excess_risk_bound(self, x: Matrix) -> Floats:
-        margins = top_two_margin(self._posterior.mean(self._embed(x))).numpy()
+        if self._memory.class_count < 2:
+            return np.ones(len(x))
+        margins = top_two_margin(self._scores(torch.tensor(x))).numpy()
         return np.clip(2 * self.widths(x) - margins, 0.0, 1.0)
 
-    def predictor(self) -> KernelPredictor | None:
-        if not len(self._posterior):
-            return None
-        return KernelPredictor(self._scale, self._posterior.points.float(), self._posterior.coefficients.float())
+    def predictor(self) -> Blend | None:
+        blend = self._pool.blend
+        return replace(blend, screens=False) if blend and self._options.strategy == "random" else blend
+
+    def leader(self) -> tuple[Posterior, Callable[[Matrix], Tensor]]:
+        """The posterior that gives the widths, and the map from encoded events to its points."""
+        posterior, embed = self._pool.uncertainty()
+        return posterior, lambda x: embed(torch.tensor(x))
 
     def held(self) -> Ints:
-        return self._labelled.serials
+        return self._memory.serials().numpy()
 
     def status(self) -> SamplerStatus:
-        return SamplerStatus({"plain": 1.0})
+        return self._pool.status()
 
     def arrays(self) -> Arrays:
-        return {}
+        return under("memory", self._memory.arrays()) | under("pool", self._pool.arrays())
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        self.restart(columns, unlabelled, labelled)
+        self.restart(columns, unlabelled, Labelled(*(part[:0] for part in labelled)))
+        self._memory.restore(within("memory", arrays), Labels.of(labelled))
+        self._pool.restore(within("pool", arrays))
 
-    def _embed(self, x: Matrix) -> Tensor:
-        return on_sphere(torch.tensor(x, dtype=torch.float64) * self._scale)
+    def _scores(self, x: Tensor) -> Tensor:
+        return self._pool.blend(x) if self._pool.blend else torch.zeros(len(x), 0)
 
-    def _targets(self) -> Tensor:
-        count = int(self._labelled.classes.max(initial=0)) + 1
-        return torch.eye(count)[torch.tensor(self._labelled.classes)] - 1 / count
+    def _influences(self, uncertainty: Uncertainty, points: Tensor) -> Tensor:
+        unlabelled, (posterior, embed) = self._pool.material.unlabelled, uncertainty
+        if self._memory.class_count < 2 or len(posterior) > _INFLUENCE_UNTIL or not len(unlabelled):
+            return torch.ones(len(points))
+        rows = np.random.default_rng([self._seed, self._memory.learned]).permutation(len(unlabelled))
+        sample = unlabelled[torch.tensor(rows[:_INFLUENCE_SAMPLE])]
+        return influence(posterior, points, embed(sample), top_two_margin(self._scores(sample)))
+
+    def _spot_check(self, scores: Tensor, margins: Tensor) -> int | None:
+        """The candidate to ask about because the model is sure of it, when its sureness needs testing."""
+        swap, learned = self._pool.suspected_swap, self._memory.learned
+        if swap and learned >= _CHECKS_FROM:
+            affected = torch.isin(scores.argmax(dim=1), torch.tensor([swap.first, swap.second]))
+            return int((margins * affected).argmax()) if affected.any() else None
+        return int(margins.argmax()) if self._pool.watch.check_due(learned) else None
+
+    def _rank_at_random(self, candidates: Matrix, limit: int) -> Ranking:
+        digest = hashlib.blake2b(candidates.tobytes(), digest_size=8).digest()
+        draws = np.random.default_rng([self._seed, self._memory.learned, *digest]).random(len(candidates))
+        rows = draws.argsort()[:limit]
+        return Ranking(rows, draws[rows])

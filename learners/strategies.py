@@ -1,15 +1,21 @@
 """From a strategy's name to its sampler, and from stored arrays back to a predictor."""
 
-import torch
+import math
 
 from labelsieve.learners.interface import Arrays, Predictor, Sampler
+from labelsieve.learners.member import ChainExpert, Expert
+from labelsieve.learners.naming import within
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.paper_model import PaperModel
 from labelsieve.learners.paper_sampler import PaperSampler
-from labelsieve.learners.sampler import KernelPredictor, NtkSampler
+from labelsieve.learners.predictor import Blend
+from labelsieve.learners.river_member import RiverExpert
+from labelsieve.learners.sampler import NtkSampler
+from labelsieve.learners.steps import load_chain
 
 
 def make_sampler(options: ModelOptions, seed: int) -> Sampler:
+    """Raises ValueError if the options name a river classifier that cannot be made."""
     if options.strategy.startswith("paper-"):
         return PaperSampler(options.strategy, options.paper, options.capacity, seed)
     return NtkSampler(options, seed)
@@ -20,6 +26,19 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
     if "paper" in arrays:
         return PaperModel.from_arrays(arrays)
     try:
-        return KernelPredictor(**{name: torch.tensor(value) for name, value in arrays.items()})
-    except TypeError as error:
-        raise ValueError(f"not a model: {error}") from error
+        weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
+        experts = {name: _load_expert(name, within(f"experts/{name}", arrays), options) for name in weights}
+        blend = Blend(experts, weights, float(arrays["sharpness"].item()), bool(arrays["screens"].item()))
+    except KeyError as error:
+        raise ValueError(f"the model or the settings lack {error}") from error
+    if not weights or not all(0 < number < math.inf for number in (blend.sharpness, *weights.values())):
+        raise ValueError("the model's weights are not positive numbers")
+    return blend
+
+
+def _load_expert(name: str, arrays: Arrays, options: ModelOptions) -> Expert:
+    if not arrays:
+        raise KeyError(name)
+    if name.startswith("river-"):
+        return RiverExpert.from_arrays(options.river[name.removeprefix("river-")], arrays)
+    return ChainExpert(load_chain(arrays))

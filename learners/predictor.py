@@ -1,0 +1,46 @@
+"""The blend of a pool's members that scorers run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from labelsieve.learners.interface import Arrays, Matrix, Scores
+from labelsieve.learners.member import Expert
+from labelsieve.learners.naming import under
+from labelsieve.learners.query import least_ratio, top_two_margin
+
+SHARPNESS = 5.0
+"""Scores times this are logits, until labels say otherwise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    experts: Mapping[str, Expert]
+    weights: Mapping[str, float]
+    sharpness: float
+    screens: bool = True
+    """False when picks are random, so that the scorer's choice of candidates must be random too."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.mix({name: expert(x) for name, expert in self.experts.items()})
+
+    def mix(self, scores: Mapping[str, Tensor]) -> Tensor:
+        first, *rest = sorted(self.weights)
+        total = scores[first] * self.weights[first]
+        for name in rest:
+            total.add_(scores[name], alpha=self.weights[name])
+        return total
+
+    def score(self, x: Matrix) -> Scores:
+        scores = self(torch.tensor(x))
+        bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(x))
+        return Scores(scores.mul_(self.sharpness).softmax(dim=1).numpy(), bound.numpy())
+
+    def arrays(self) -> Arrays:
+        arrays: Arrays = {"sharpness": np.array([self.sharpness]), "screens": np.array([self.screens])}
+        for name, expert in self.experts.items():
+            arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", expert.arrays())
+        return arrays

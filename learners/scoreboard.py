@@ -1,0 +1,112 @@
+"""Judges the members of a pool by their log loss on each label before they learn it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import structlog
+
+from labelsieve.learners.interface import Arrays, Floats
+
+TEST = "paired-log-loss"
+_LEARNING_RATE = 0.25
+_HALF_LIFE = 300
+"""In labels. Members improve at different speeds, so old losses must fade."""
+_LEAST_DEFICIT, _LEAST_Z = 14.0, 2.5
+_RETURN_DEFICIT = 8.0
+_LONGEST_ABSENCE = 2000
+
+log = structlog.get_logger()
+
+
+class Scoreboard:
+    """For each pair of members it sums the differences of their losses, and the squares of those."""
+
+    def __init__(self, joins_at: Mapping[str, float]) -> None:
+        """`joins_at` is the number of labels at which each member first enters."""
+        self._names = list(joins_at)
+        count = len(self._names)
+        self._losses = np.zeros(count)
+        self._squares = np.zeros((count, count))
+        self._enters_at = np.array(list(joins_at.values()), dtype=np.float64)
+        """Infinite while a member is in the running, or if only drift brings it in."""
+        self._running = np.zeros(count, dtype=np.bool_)
+        self._eliminations = np.zeros(count, dtype=np.int64)
+
+    def record(self, losses: Mapping[str, Floats]) -> None:
+        """Every running member's loss on each of some new labels."""
+        rows = self._rows(list(losses))
+        table = np.array(list(losses.values()))
+        fade = 0.5 ** (table.shape[1] / _HALF_LIFE)
+        self._losses *= fade
+        self._squares *= fade**2
+        self._losses[rows] += table.sum(axis=1)
+        self._squares[np.ix_(rows, rows)] += np.square(table[:, None] - table).sum(axis=2)
+
+    def deficits(self) -> dict[str, float]:
+        """How far each running member's loss is behind the leader's, the leader first."""
+        rows = np.flatnonzero(self._running)
+        rows = rows[self._losses[rows].argsort(kind="stable")]
+        return {self._names[row]: float(self._losses[row] - self._losses[rows[0]]) for row in rows}
+
+    def weights(self) -> dict[str, float]:
+        """Relative to the leader's, which comes first."""
+        return {name: float(np.exp(-_LEARNING_RATE * deficit)) for name, deficit in self.deficits().items()}
+
+    def eliminate(self, learned: int, spared: str) -> list[str]:
+        """Take out the members that are far behind the leader, by more than chance would explain."""
+        deficits, beaten = self.deficits(), []
+        leader = next(iter(deficits))
+        for name, deficit in deficits.items():
+            row, leader_row = self._rows([name, leader])
+            z = deficit / max(self._squares[row, leader_row], 1e-9) ** 0.5
+            if name != spared and deficit > _LEAST_DEFICIT and z > _LEAST_Z:
+                self.withdraw(name, returns_at=learned + min(learned, _LONGEST_ABSENCE))
+                self._eliminations[row] += 1
+                beaten.append(name)
+                log.info(
+                    "member eliminated",
+                    member=name,
+                    test=TEST,
+                    leader=leader,
+                    deficit=round(deficit, 1),
+                    z=round(float(z), 1),
+                    labels=learned,
+                )
+        return beaten
+
+    def withdraw(self, name: str, returns_at: float = np.inf) -> None:
+        row = self._names.index(name)
+        self._running[row], self._enters_at[row] = False, returns_at
+
+    def due(self, learned: int) -> list[str]:
+        return [name for name, at in zip(self._names, self._enters_at, strict=True) if at <= learned]
+
+    def eliminated(self) -> list[str]:
+        out = ~self._running & (self._eliminations > 0)
+        return [name for name, is_out in zip(self._names, out, strict=True) if is_out]
+
+    def enter(self, name: str) -> None:
+        """A newcomer to a race in progress starts behind the leader, and has to earn its weight."""
+        row, begun = self._names.index(name), self._losses[self._running].any()
+        self._losses[row] = self._losses[self._running].min() + _RETURN_DEFICIT if begun else 0.0
+        self._squares[row] = self._squares[:, row] = 0.0
+        self._running[row], self._enters_at[row] = True, np.inf
+
+    def level(self) -> None:
+        """Forget all losses: they were about a stream that has changed."""
+        self._losses[:] = self._squares[:] = 0.0
+
+    def eliminations(self) -> Counter[tuple[str, str]]:
+        counts = zip(self._names, self._eliminations.tolist(), strict=True)
+        return Counter({(name, TEST): count for name, count in counts if count})
+
+    def arrays(self) -> Arrays:
+        return {name.lstrip("_"): value.copy() for name, value in vars(self).items() if name != "_names"}
+
+    def restore(self, arrays: Arrays) -> None:
+        for name, mine in self.arrays().items():
+            setattr(self, f"_{name}", arrays[name].reshape(mine.shape).astype(mine.dtype))
+
+    def _rows(self, names: Sequence[str]) -> list[int]:
+        return [self._names.index(name) for name in names]

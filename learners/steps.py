@@ -1,0 +1,153 @@
+"""The steps from encoded events to class scores. A chain of them is all that a scorer needs of a pool member.
+
+Each step is a tuple of float32 tensors, so one pair of functions stores them all. The steps before the last make a
+view of the inputs, and compute in the precision of what they are given.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from labelsieve.learners.interface import Arrays
+from labelsieve.learners.kernel import chords, on_sphere, quick_ntk
+from labelsieve.learners.network import Network
+
+NEIGHBOURS = 6
+_CACHED_VALUES = 2**17
+"""Events are compared with stored points in blocks of this many pairs, which stay in the processor's cache."""
+
+
+class Rescale(NamedTuple):
+    scale: Tensor
+    shift: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, x, self.scale)
+
+
+class Squash(NamedTuple):
+    """Mixes each column with a bounded function of it, which tames heavy tails much as ranks would."""
+
+    median: Tensor
+    spread: Tensor
+    bounded_gain: Tensor
+    linear_gain: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        deviation = x - self.median
+        return deviation.div_(deviation.abs().add_(self.spread)).mul_(self.bounded_gain).addcmul_(x, self.linear_gain)
+
+
+class Project(NamedTuple):
+    matrix: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x @ self.matrix.to(x.dtype)
+
+
+class Diffuse(NamedTuple):
+    """Appends the graph coordinates of the nearest unlabelled events."""
+
+    anchors: Tensor
+    coordinates: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        rows, weights = nearest(x, self.anchors.to(x.dtype))
+        located = (self.coordinates[rows] * weights[:, :, None]).sum(dim=1)
+        return torch.cat([x, located], dim=1).mul_(0.5**0.5)
+
+
+class KernelSum(NamedTuple):
+    """The mean of a posterior over the closed-form NTK."""
+
+    points: Tensor
+    coefficients: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        blocks = _in_blocks(on_sphere(x), len(self.points))
+        return torch.cat([quick_ntk(chords(block, self.points)) @ self.coefficients for block in blocks])
+
+
+class Layers(NamedTuple):
+    """A network with two hidden layers."""
+
+    first: Tensor
+    second: Tensor
+    last: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return Network(self)(on_sphere(x))
+
+    def tangents(self, x: Tensor) -> Tensor:
+        """float64 rows for the network's tangent kernel, scaled so that each is 1 against itself."""
+        network = Network(tuple(weight.double() for weight in self))
+        features = network.tangent_features(on_sphere(x))
+        return features * network.tangent_kernel.diagonal(features).clamp(min=1e-12)[:, None] ** -0.25
+
+
+class TangentSum(NamedTuple):
+    """The mean of a posterior over the tangent kernel of a network with two hidden layers."""
+
+    first: Tensor
+    second: Tensor
+    last: Tensor
+    points: Tensor
+    coefficients: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        layers = Layers(self.first, self.second, self.last)
+        return Network(layers).tangent_kernel(layers.tangents(x).float(), self.points) @ self.coefficients
+
+
+Step = Rescale | Squash | Project | Diffuse | KernelSum | Layers | TangentSum
+Chain = tuple[Step, ...]
+_STEPS: Mapping[str, type[Step]] = {
+    kind.__name__: kind for kind in (Rescale, Squash, Project, Diffuse, KernelSum, Layers, TangentSum)
+}
+
+
+def run(chain: Chain, x: Tensor) -> Tensor:
+    for step in chain:
+        x = step(x)
+    return x
+
+
+def nearest(x: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's nearest anchors, and weights that sum to 1. The furthest has none, so ties cause no jumps."""
+    count, lengths = min(NEIGHBOURS + 2, len(anchors)), anchors.square().sum(dim=1)
+    found = [
+        torch.addmm(lengths, block, anchors.T, alpha=-2).topk(count, dim=1, largest=False)
+        for block in _in_blocks(x, len(anchors))
+    ]
+    distances = torch.cat([each.values for each in found])
+    weights = (distances[:, -1:] - distances).add_(1e-6)
+    return torch.cat([each.indices for each in found]), weights / weights.sum(dim=1, keepdim=True)
+
+
+def chain_arrays(chain: Chain) -> Arrays:
+    return {
+        f"{position}/{type(step).__name__}/{name}": tensor.numpy()
+        for position, step in enumerate(chain)
+        for name, tensor in step._asdict().items()
+    }
+
+
+def load_chain(arrays: Arrays) -> Chain:
+    """Raises ValueError unless the arrays name whole steps and are finite."""
+    steps: dict[tuple[int, str], dict[str, Tensor]] = {}
+    for key, array in arrays.items():
+        position, kind, name = key.split("/")
+        if array.dtype != np.float32 or not np.isfinite(array).all():
+            raise ValueError(f"{key} does not hold finite float32 values")
+        steps.setdefault((int(position), kind), {})[name] = torch.tensor(array)
+    try:
+        return tuple(_STEPS[kind](**steps[position, kind]) for position, kind in sorted(steps))
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"unknown or incomplete step: {error}") from error
+
+
+def _in_blocks(x: Tensor, stored: int) -> tuple[Tensor, ...]:
+    return x.split(max(_CACHED_VALUES // max(stored, 1), 16))
