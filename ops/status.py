@@ -70,6 +70,8 @@ class LearnerStatus:
     label_delays: Histogram
     """Seconds from a request to its first answer."""
     oldest_open_seconds: float | None
+    max_open: int
+    task: str
     budget: str
     budget_share: float | None
     """The budget in requests per event."""

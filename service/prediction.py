@@ -52,7 +52,7 @@ class Classifier:
     def predict_encoded(self, x: Matrix) -> Predictions:
         scores = self.predictor.score(x)
         probabilities = scores.probabilities.astype(np.float64).clip(0, 1)
-        chosen = probabilities.argmax(axis=1) if getattr(scores, "predictions", None) is None else scores.predictions
+        chosen = probabilities.argmax(axis=1) if scores.predictions is None else scores.predictions
         confidence = probabilities[np.arange(len(x)), chosen]
         nothing = [None] * len(x)
         return Predictions(

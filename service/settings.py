@@ -129,9 +129,7 @@ class Settings(Table):
     @model_validator(mode="after")
     def _model_fits_the_labels(self) -> Self:
         needs_classes = "paper" in self.model.strategy or self.model.strategy == "galaxy"
-        if self.task == "regression" and (
-            needs_classes or getattr(self.model, "goal", None) == "balanced" or self.labels.classes
-        ):
+        if self.task == "regression" and (needs_classes or self.model.goal == "balanced" or self.labels.classes):
             raise ValueError("regression has no classes, which this strategy, goal or labels.classes needs")
         if len(self.labels.classes) > self.class_rules.max_classes:
             raise ValueError(f"the strategy {self.model.strategy} takes two classes, and labels.classes has more")

@@ -14,6 +14,7 @@ from labelsieve.service.prediction import Classifier, Regressor
 from labelsieve.service.regression_figures import RegressionFigures
 from labelsieve.service.settings import Settings
 from labelsieve.streams.encoding import Encoding
+from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Value
 
 
@@ -55,4 +56,7 @@ class Regression:
 
 
 def task_of(settings: Settings) -> Classification | Regression:
-    return Regression(settings) if settings.task == "regression" else Classification(settings)
+    try:
+        return Regression(settings) if settings.task == "regression" else Classification(settings)
+    except ValueError as error:
+        raise UserError(f"wrong setting: {error}") from None
