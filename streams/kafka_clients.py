@@ -1,6 +1,7 @@
 """kafka-python's three clients, cut down to the calls that the transport makes and bounded in time."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -194,7 +195,7 @@ class Admin:
     def _call(self, call: Callable[[Any], Result]) -> Result:
         client = self._client or self._reconnect()
         try:
-            return within(REQUEST_SECONDS, lambda: call(client))
+            return within(REQUEST_SECONDS, lambda: _retried(call, client))
         except RuntimeError as error:  # Another thread has closed this client.
             raise TransportError(str(error)) from None
         except TransportError:
@@ -264,6 +265,18 @@ class Admin:
 
     def close(self) -> None:
         self._discard(self._client)
+
+
+def _retried(call: Callable[[Any], Result], client: Any) -> Result:
+    """The admin client gives up when told that a leader or coordinator is still being chosen."""
+    deadline = time.monotonic() + REQUEST_SECONDS / 2
+    while True:
+        try:
+            return call(client)
+        except errors.BrokerResponseError as error:
+            if not isinstance(error, errors.RetriableError) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
 
 
 def _positions(offsets: Mapping[Partition, Any]) -> Positions:
