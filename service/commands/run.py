@@ -25,7 +25,7 @@ def run(
     ] = None,
 ) -> None:
     """Run the daemon: score events, request labels and learn from the answers."""
-    stop = _stop_on_signals()
+    stop = stop_on_signals()
 
     import structlog
 
@@ -55,7 +55,7 @@ def run(
         log.info("stopped")
 
 
-def _stop_on_signals() -> threading.Event:
+def stop_on_signals() -> threading.Event:
     """The first signal asks for a last commit. A second ends the process at once, which is also safe."""
     stop = threading.Event()
 
