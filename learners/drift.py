@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from labelsieve.learners.calibration import log_probabilities
 from labelsieve.learners.interface import Arrays, Floats, Ints
+from labelsieve.learners.query import top_two_margin
 
 _REMEMBERED = 200
 _MOST_EVIDENCE = 2.2
@@ -14,8 +16,9 @@ _MOST_EVIDENCE = 2.2
 _SUSPECTED_SWAP, _PROVEN_SWAP = 2.0, 10.5
 _SURPRISE_SLACK, _SURPRISE_THRESHOLD = 0.25, 8.0
 _QUIZ_SLACK, _QUIZ_THRESHOLD = 0.15, 5.0
-_CHECKS_FROM, _CHECK_EVERY = 80, 24
-_SURE = 0.8
+_CHECK_EVERY = 8
+"""Labels between spot checks, for each class."""
+SURE_MARGIN = 0.3
 
 
 class Swap(NamedTuple):
@@ -48,7 +51,7 @@ class DriftWatch:
         self._unchecked = 0
         """Labels since the last look at an event that the model was sure of."""
 
-    def add(self, serials: Ints, scores: Floats, classes: Ints, sharpness: float) -> None:
+    def add(self, serials: Ints, scores: Floats, classes: Ints) -> None:
         if scores.shape[1] != self.scores.shape[1]:
             self.clear(scores.shape[1])
         # The whole of a large batch is kept for now, since a change may lie anywhere in it.
@@ -56,7 +59,7 @@ class DriftWatch:
         self.serials = np.concatenate([self.serials, serials])[kept]
         self.scores = np.concatenate([self.scores, scores])[kept]
         self.classes = np.concatenate([self.classes, classes])[kept]
-        checked = (log_probabilities(scores, sharpness) > np.log(_SURE)).any()
+        checked = (top_two_margin(torch.tensor(scores)) >= SURE_MARGIN).any()
         self._unchecked = 0 if checked else self._unchecked + len(serials)
 
     def add_quizzes(self, mistakes: NDArray[np.bool_]) -> bool:
@@ -65,9 +68,13 @@ class DriftWatch:
         self._quiz_mistakes = np.concatenate([self._quiz_mistakes, mistakes])[-_REMEMBERED:]
         return bool(mistakes.any()) and _rise(self._quiz_mistakes, _QUIZ_SLACK, _QUIZ_THRESHOLD) is not None
 
-    def check_due(self, learned: int) -> bool:
-        """Labels on the boundary cannot show which class lies on which side, so a sure event is checked at times."""
-        return learned >= _CHECKS_FROM and self._unchecked >= _CHECK_EVERY and not self._unchecked % _CHECK_EVERY > 3
+    @property
+    def check_due(self) -> bool:
+        """Labels on a boundary cannot show which class lies on which side, so a sure event is checked at times.
+
+        With more classes this is needed less: after a swap, labels on a boundary with a third class are surprising.
+        """
+        return self._unchecked >= _CHECK_EVERY * max(self.scores.shape[1], 2)
 
     def likeliest_swap(self, sharpness: float) -> Swap | None:
         """The exchange of two classes that best explains the latest labels, if there is ground to suspect one."""

@@ -1,5 +1,6 @@
 """A pool of models that share all labels, and are blended by how well each predicted them."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -30,6 +31,9 @@ _SERVING_COST = 3600
 _MOST_LEFT_OUT = 400
 _CHALLENGE_LEAD, _LONGEST_CHALLENGE = 10.0, 300
 _MOST_LOSS = 6.0
+_LEAN = 0.5
+"""A member is judged by the blend moved this far towards it. Labels are chosen where the blend is undecided, so on its
+own any member but the leader would look overconfident."""
 
 log = structlog.get_logger()
 
@@ -40,7 +44,7 @@ class Pool:
         self.material = material
         self._memory = material.memory
         self._members: dict[str, Member] = {}
-        self._scoreboard = Scoreboard({name: entry.joins_at for name, entry in entries.items()})
+        self._scoreboard = Scoreboard({name: entry.schedule for name, entry in entries.items()})
         self.watch = DriftWatch()
         self.blend: Blend | None = None
         self.suspected_swap: Swap | None = None
@@ -121,6 +125,8 @@ class Pool:
         else:
             for member in self._members.values():
                 member.extend(self.material, labels)
+            for name in self._admit(self._scoreboard.due(memory.learned)):
+                self._members[name].refit(self.material)
         self._publish()
 
     def _judge(self, labels: Labels) -> None:
@@ -129,9 +135,11 @@ class Pool:
             return
         scores = {name: member.expert()(labels.x) for name, member in self._members.items()}
         classes = labels.classes.numpy()
-        self.watch.add(labels.serials.numpy(), self.blend.mix(scores).double().numpy(), classes, self._sharpness)
-        logs = log_probabilities(torch.stack(list(scores.values())).double().numpy(), SHARPNESS)
-        losses = np.minimum(-logs[:, np.arange(labels.size), classes], _MOST_LOSS)
+        blended = self.blend.mix(scores).double()
+        self.watch.add(labels.serials.numpy(), blended.numpy(), classes)
+        leaning = blended.lerp(torch.stack(list(scores.values())).double(), _LEAN)
+        logs = log_probabilities(leaning.numpy(), math.sqrt(SHARPNESS * self._sharpness))
+        losses = np.minimum(-logs[:, np.arange(labels.size), classes], _MOST_LOSS) / _LEAN
         self._scoreboard.record(dict(zip(scores, losses, strict=True)))
         # One member must be left that gives widths and outlasts a challenge.
         spared = next(name for name in self._scoreboard.weights() if name != CHALLENGER and "river-" not in name)
@@ -178,12 +186,13 @@ class Pool:
         self._scoreboard.level()
         self._admit([name for name in self._scoreboard.eliminated() if name != CHALLENGER])
 
-    def _admit(self, names: list[str]) -> None:
+    def _admit(self, names: list[str]) -> list[str]:
         for name in names:
             if name in self._scoreboard.eliminated():
                 log.info("member returns", member=name, labels=self._memory.learned)
             self._members[name] = self._entries[name].make()
             self._scoreboard.enter(name)
+        return names
 
     def _refit(self) -> None:
         memory = self._memory
@@ -214,7 +223,7 @@ class Pool:
         return torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0) if weighted else None
 
     def _worth(self) -> Tensor:
-        """Of each label in the core: little if the other labels already predict it by a wide margin, much if its class is rare."""
+        """Of each label in the core: little if the others predict it by a wide margin, much if its class is rare."""
         core = self._memory.core
         counts = core.classes.bincount()
         rarity = (core.size / len(counts) / counts[core.classes]).clamp(min=1.0).square()

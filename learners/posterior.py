@@ -65,7 +65,11 @@ class Posterior:
     @cached_property
     def coefficients(self) -> Tensor:
         """(n, outputs) A^-1 Y."""
-        half = torch.linalg.solve_triangular(self.factor, self.targets, upper=False)
+        return self.solve(self.targets)
+
+    def solve(self, columns: Tensor) -> Tensor:
+        """A^-1 columns."""
+        half = torch.linalg.solve_triangular(self.factor, columns, upper=False)
         solved: Tensor = torch.linalg.solve_triangular(self.factor.T, half, upper=True)
         return solved
 

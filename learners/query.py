@@ -1,10 +1,13 @@
 """Query rules: which candidates deserve a label. They have no side effects."""
 
+import hashlib
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Columns, Ranking
+from labelsieve.learners.interface import Columns, Matrix, Ranking
 from labelsieve.learners.posterior import Posterior
 
 _MARGIN_FLOOR = 0.03
@@ -34,10 +37,16 @@ def least_ratio(margins: Tensor) -> Tensor:
     return weighed_margin(margins, _MOST_INFLUENCE)
 
 
-def influence(posterior: Posterior, points: Tensor, sample: Tensor, sample_margins: Tensor) -> Tensor:
+def influence(posterior: Posterior, points: Tensor, sample: Tensor) -> Tensor:
     """(n,) How much a label at each point would tell about the sample's unsure events, against the points' mean."""
-    told = posterior.covariance(points, sample).square() @ torch.exp(-sample_margins.double() / _UNSURE_MARGIN)
-    told = told / (posterior.variance(points) + posterior.ridge) + 1e-12
+    kernel = posterior.kernel
+    # The sample is the larger side, so its kernel values serve twice and are never solved for.
+    to_sample, to_points = kernel(posterior.points, sample), kernel(posterior.points, points)
+    solved = posterior.solve(to_points)
+    covariance = kernel(points, sample) - solved.T @ to_sample
+    variance = kernel.diagonal(points) - (solved * to_points).sum(dim=0)
+    unsure = torch.exp(-top_two_margin(to_sample.T @ posterior.coefficients) / _UNSURE_MARGIN)
+    told = covariance.square() @ unsure / (variance + posterior.ridge) + 1e-12
     return ((told / told.mean()) ** _INFLUENCE_POWER).clamp(1 / _MOST_INFLUENCE, _MOST_INFLUENCE)
 
 
@@ -84,3 +93,11 @@ def rank_by_ratio(
         explained[pick] = remaining / np.sqrt(max(variances[row], 0.0) + posterior.ridge)
         variances -= explained[pick] ** 2
     return Ranking(np.array(rows, dtype=np.int64), np.array(ratios, dtype=np.float64))
+
+
+def rank_at_random(candidates: Matrix, limit: int, seed: Sequence[int]) -> Ranking:
+    """The baseline. Draws depend on the candidates too, so that no state has to advance between calls."""
+    digest = hashlib.blake2b(candidates.tobytes(), digest_size=8).digest()
+    draws = np.random.default_rng([*seed, *digest]).random(len(candidates))
+    rows = draws.argsort()[:limit]
+    return Ranking(rows, draws[rows])

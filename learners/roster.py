@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from labelsieve.learners.kernel import Fading, ReluNtk
 from labelsieve.learners.kernel_member import KernelDesign, KernelMember
@@ -11,7 +11,8 @@ from labelsieve.learners.member import Member
 from labelsieve.learners.network_member import FrozenMember, TrainedMember
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.river_member import RiverMember, make_classifier
-from labelsieve.learners.views import softened_view, standard_view
+from labelsieve.learners.scoreboard import Schedule
+from labelsieve.learners.views import principal_view, softened_view, standard_view
 
 CHALLENGER = "since-drift"
 """After a sign of drift, this member learns from the new labels only. If it wins, the old ones are forgotten."""
@@ -19,25 +20,26 @@ CHALLENGER = "since-drift"
 
 class Entry(NamedTuple):
     make: Callable[[], Member]
-    joins_at: float = 0
-    """The number of labels before which it has no chance against the others."""
+    schedule: Schedule = Schedule()
 
 
-def _kernel(design: KernelDesign, joins_at: float = 0) -> Entry:
-    return Entry(partial(KernelMember, design), joins_at)
+def _kernel(design: KernelDesign, **schedule: Any) -> Entry:
+    return Entry(partial(KernelMember, design), Schedule(**schedule))
 
 
 _BUILT_IN: Mapping[str, Entry] = {
     "plain": _kernel(KernelDesign()),
-    "smooth": _kernel(KernelDesign(ridge=0.25)),
+    "smooth": _kernel(KernelDesign(principal_view, ridge=0.2)),
     "scaled": _kernel(KernelDesign(softened_view, ridge=0.2, learns_scales=True)),
     "gradient": _kernel(KernelDesign(learns_scales=True, geometry="gradient")),
     "within-class": _kernel(KernelDesign(geometry="within-class")),
     "graph": _kernel(KernelDesign(geometry="graph")),
     "recent": _kernel(
-        KernelDesign(softened_view, ridge=0.1, learns_scales=True, window=240, fading=Fading(ReluNtk(), 0.9, 20.0)), 60
+        KernelDesign(softened_view, ridge=0.1, learns_scales=True, window=240, fading=Fading(ReluNtk(), 0.9, 20.0)),
+        joins_at=60,
+        longest_absence=40,
     ),
-    "trained": Entry(TrainedMember, 300),
+    "trained": Entry(TrainedMember, Schedule(joins_at=300)),
     "frozen-finite": Entry(FrozenMember),
 }
 
@@ -47,8 +49,8 @@ def roster(options: ModelOptions) -> dict[str, Entry]:
     if options.strategy == "frozen":
         return {"frozen": _kernel(KernelDesign(standard_view, ridge=0.03))}
     entries: dict[str, Entry] = {name: _BUILT_IN[name] for name in options.members}
-    first = min(entries, key=lambda name: entries[name].joins_at)
-    entries[first] = entries[first]._replace(joins_at=0)
+    first = min(entries, key=lambda name: entries[name].schedule.joins_at)
+    entries[first] = entries[first]._replace(schedule=Schedule())
     for name, river in options.river.items():
         make_classifier(river)
         entries[f"river-{name}"] = Entry(partial(RiverMember, river))

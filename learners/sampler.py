@@ -1,6 +1,5 @@
 """The NTK selective sampler: a pool of models, asked by margin / width."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.drift import SURE_MARGIN
 from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Labelled, Matrix, Ranking, SamplerStatus
 from labelsieve.learners.member import Material, Uncertainty
 from labelsieve.learners.memory import Labels, Memory
@@ -17,12 +17,13 @@ from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.pool import Pool
 from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.predictor import Blend
-from labelsieve.learners.query import Copies, influence, rank_by_ratio, top_two_margin, weighed_margin
+from labelsieve.learners.query import Copies, influence, rank_at_random, rank_by_ratio, top_two_margin, weighed_margin
 from labelsieve.learners.roster import roster
 
 _INFLUENCE_SAMPLE, _INFLUENCE_UNTIL = 256, 600
 """Influence is measured on this many unlabelled events, while there are at most so many labels."""
-_CHECKS_FROM = 40
+_SUSPICION_FROM, _CHECKS_FROM = 50, 100
+_CHECKS_AT_ONCE = 3
 
 
 class NtkSampler:
@@ -51,7 +52,7 @@ class NtkSampler:
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         if self._options.strategy == "random":
-            return self._rank_at_random(candidates, limit)
+            return rank_at_random(candidates, limit, [self._seed, self._memory.learned])
         x, waiting = torch.tensor(candidates), torch.tensor(pending)
         novel = ~self._copies.between(x, torch.cat([self._memory.core.x, waiting])).any(dim=1)
         if not limit or not novel.any():
@@ -62,7 +63,7 @@ class NtkSampler:
         posterior, embed = self._pool.uncertainty()
         posterior, points = posterior.expecting(embed(waiting)) if len(waiting) else posterior, embed(x)
         weighed = weighed_margin(margins, self._influences(Uncertainty(posterior, embed), points))
-        if (check := self._spot_check(scores, margins)) is not None:
+        if (check := self._spot_check(scores, margins, waiting)) is not None:
             weighed[check] = 0.0
         rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self._copies.between(x, x))
         return Ranking(np.flatnonzero(novel.numpy())[rows], ratios)
@@ -112,18 +113,16 @@ class NtkSampler:
             return torch.ones(len(points))
         rows = np.random.default_rng([self._seed, self._memory.learned]).permutation(len(unlabelled))
         sample = unlabelled[torch.tensor(rows[:_INFLUENCE_SAMPLE])]
-        return influence(posterior, points, embed(sample), top_two_margin(self._scores(sample)))
+        return influence(posterior, points, embed(sample))
 
-    def _spot_check(self, scores: Tensor, margins: Tensor) -> int | None:
-        """The candidate to ask about because the model is sure of it, when its sureness needs testing."""
+    def _spot_check(self, scores: Tensor, margins: Tensor, pending: Tensor) -> int | None:
+        """The candidate to ask about because the model is sure of it, when that sureness needs testing."""
         swap, learned = self._pool.suspected_swap, self._memory.learned
-        if swap and learned >= _CHECKS_FROM:
-            affected = torch.isin(scores.argmax(dim=1), torch.tensor([swap.first, swap.second]))
-            return int((margins * affected).argmax()) if affected.any() else None
-        return int(margins.argmax()) if self._pool.watch.check_due(learned) else None
-
-    def _rank_at_random(self, candidates: Matrix, limit: int) -> Ranking:
-        digest = hashlib.blake2b(candidates.tobytes(), digest_size=8).digest()
-        draws = np.random.default_rng([self._seed, self._memory.learned, *digest]).random(len(candidates))
-        rows = draws.argsort()[:limit]
-        return Ranking(rows, draws[rows])
+        if swap and learned >= _SUSPICION_FROM:
+            margins = margins * torch.isin(scores.argmax(dim=1), torch.tensor([swap.first, swap.second]))
+        elif learned < _CHECKS_FROM or not self._pool.watch.check_due:
+            return None
+        open_checks = int((top_two_margin(self._scores(pending)) >= SURE_MARGIN).sum()) if len(pending) else 0
+        # Where answers are slow, checks go on at about their usual share of the requests.
+        allowed = (_CHECKS_AT_ONCE if swap else 1) + len(pending) // 16
+        return int(margins.argmax()) if margins.max() >= SURE_MARGIN and open_checks < allowed else None

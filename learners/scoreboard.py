@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import structlog
@@ -9,26 +10,34 @@ import structlog
 from labelsieve.learners.interface import Arrays, Floats
 
 TEST = "paired-log-loss"
-_LEARNING_RATE = 0.25
-_HALF_LIFE = 300
+_LEARNING_RATE = 0.3
+_HALF_LIFE = 200
 """In labels. Members improve at different speeds, so old losses must fade."""
 _LEAST_DEFICIT, _LEAST_Z = 14.0, 2.5
 _RETURN_DEFICIT = 8.0
-_LONGEST_ABSENCE = 2000
 
 log = structlog.get_logger()
+
+
+class Schedule(NamedTuple):
+    """When a member is in the running, in numbers of labels."""
+
+    joins_at: float = 0
+    """Before this it has no chance against the others."""
+    longest_absence: int = 2000
+    """An eliminated member returns when the labels have grown by half, or by this many."""
 
 
 class Scoreboard:
     """For each pair of members it sums the differences of their losses, and the squares of those."""
 
-    def __init__(self, joins_at: Mapping[str, float]) -> None:
-        """`joins_at` is the number of labels at which each member first enters."""
-        self._names = list(joins_at)
+    def __init__(self, schedules: Mapping[str, Schedule]) -> None:
+        self._schedules = schedules
+        self._names = list(schedules)
         count = len(self._names)
         self._losses = np.zeros(count)
         self._squares = np.zeros((count, count))
-        self._enters_at = np.array(list(joins_at.values()), dtype=np.float64)
+        self._enters_at = np.array([schedule.joins_at for schedule in schedules.values()], dtype=np.float64)
         """Infinite while a member is in the running, or if only drift brings it in."""
         self._running = np.zeros(count, dtype=np.bool_)
         self._eliminations = np.zeros(count, dtype=np.int64)
@@ -61,7 +70,7 @@ class Scoreboard:
             row, leader_row = self._rows([name, leader])
             z = deficit / max(self._squares[row, leader_row], 1e-9) ** 0.5
             if name != spared and deficit > _LEAST_DEFICIT and z > _LEAST_Z:
-                self.withdraw(name, returns_at=learned + min(learned, _LONGEST_ABSENCE))
+                self.withdraw(name, returns_at=learned + min(learned // 2, self._schedules[name].longest_absence))
                 self._eliminations[row] += 1
                 beaten.append(name)
                 log.info(
@@ -102,7 +111,7 @@ class Scoreboard:
         return Counter({(name, TEST): count for name, count in counts if count})
 
     def arrays(self) -> Arrays:
-        return {name.lstrip("_"): value.copy() for name, value in vars(self).items() if name != "_names"}
+        return {name.lstrip("_"): value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def restore(self, arrays: Arrays) -> None:
         for name, mine in self.arrays().items():

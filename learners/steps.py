@@ -5,7 +5,7 @@ view of the inputs, and compute in the precision of what they are given.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -13,7 +13,9 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernel import chords, on_sphere, quick_ntk
+from labelsieve.learners.metric_kernel import Metric, Multiquadric
 from labelsieve.learners.network import Network
+from labelsieve.learners.residual import ResidualNetwork
 
 NEIGHBOURS = 6
 _CACHED_VALUES = 2**17
@@ -48,6 +50,29 @@ class Project(NamedTuple):
         return x @ self.matrix.to(x.dtype)
 
 
+class Ramps(NamedTuple):
+    """Each output follows one column from `low` to `high`, and is level outside."""
+
+    column: Tensor
+    low: Tensor
+    high: Tensor
+    slope: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x[:, self.column.long()].clamp_(self.low, self.high).sub_(self.low).mul_(self.slope)
+
+
+class Stretch(NamedTuple):
+    """Lengthens a few orthonormal directions, each by a share of itself, and leaves the rest."""
+
+    directions: Tensor
+    shares: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        directions = self.directions.to(x.dtype)
+        return torch.addmm(x, (x @ directions).mul_(self.shares), directions.T)
+
+
 class Diffuse(NamedTuple):
     """Appends the graph coordinates of the nearest unlabelled events."""
 
@@ -69,6 +94,23 @@ class KernelSum(NamedTuple):
     def __call__(self, x: Tensor) -> Tensor:
         blocks = _in_blocks(on_sphere(x), len(self.points))
         return torch.cat([quick_ntk(chords(block, self.points)) @ self.coefficients for block in blocks])
+
+
+class MetricSum(NamedTuple):
+    """The mean of a posterior over `Multiquadric`, under a learned metric and at the time `now`."""
+
+    scales: Tensor
+    rotation: Tensor
+    time_scales: Tensor
+    now: Tensor
+    points: Tensor
+    coefficients: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.similarities(x) @ self.coefficients
+
+    def similarities(self, x: Tensor) -> Tensor:
+        return Multiquadric()(Metric(self.scales, self.rotation, self.time_scales)(x, self.now), self.points)
 
 
 class Layers(NamedTuple):
@@ -102,11 +144,32 @@ class TangentSum(NamedTuple):
         return Network(layers).tangent_kernel(layers.tangents(x).float(), self.points) @ self.coefficients
 
 
-Step = Rescale | Squash | Project | Diffuse | KernelSum | Layers | TangentSum
+class ResidualLayers(NamedTuple):
+    """A residual network of any depth. `inner` stacks the layers between its first and its last."""
+
+    first: Tensor
+    inner: Tensor
+    last: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return ResidualNetwork((self.first, *self.inner, self.last), connections=())(x)
+
+
+Step = (
+    Rescale
+    | Squash
+    | Project
+    | Stretch
+    | Diffuse
+    | KernelSum
+    | Layers
+    | TangentSum
+    | Ramps
+    | MetricSum
+    | ResidualLayers
+)
 Chain = tuple[Step, ...]
-_STEPS: Mapping[str, type[Step]] = {
-    kind.__name__: kind for kind in (Rescale, Squash, Project, Diffuse, KernelSum, Layers, TangentSum)
-}
+_STEPS: Mapping[str, type[Step]] = {kind.__name__: kind for kind in get_args(Step)}
 
 
 def run(chain: Chain, x: Tensor) -> Tensor:

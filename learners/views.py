@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from labelsieve.learners.interface import Columns
-from labelsieve.learners.steps import Chain, Diffuse, Project, Rescale, Squash, nearest, run
+from labelsieve.learners.steps import Chain, Diffuse, Project, Rescale, Squash, Stretch, nearest, run
 
 _MOST_DIMENSIONS = 128
 """Full matrices and graphs are learned in at most this many principal components."""
+_STRETCHED_DIRECTIONS = 32
 _LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 4.0, 12.0
 _LEAST_ALIKE_COLUMNS = 8
 _MOST_ANCHORS = 1000
@@ -47,14 +48,22 @@ def natural_view(columns: Columns, sample: Tensor) -> Chain:
     return _normalised((_squash(sample, heaviness),) if heaviness.any() else (), weights, sample)
 
 
+def principal_view(columns: Columns, sample: Tensor) -> Chain:
+    """Where columns are many, the few directions in which the sample varies most count for more."""
+    view = natural_view(columns, sample)
+    if min(sample.shape) <= _STRETCHED_DIRECTIONS:
+        return view
+    rows = run(view, sample)
+    basis = _leading_subspace(rows, _STRETCHED_DIRECTIONS)
+    variances, rotation = torch.linalg.eigh((rows @ basis).T.cov())
+    usual = variances[0].clamp(min=0.02 * float(variances[-1]) + 1e-9)
+    stretch = Stretch(basis @ rotation, (variances / usual).clamp(min=1.0).sqrt() - 1)
+    return _normalised((*view, stretch), torch.ones(sample.shape[1]), sample)
+
+
 def reduction(sample: Tensor) -> Chain:
     """Keeps the leading principal components of a centred sample that has many columns."""
-    if sample.shape[1] <= _MOST_DIMENSIONS:
-        return ()
-    basis = torch.randn(sample.shape[1], _MOST_DIMENSIONS, generator=torch.Generator().manual_seed(0))
-    for _ in range(3):
-        basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
-    return (Project(basis.contiguous()),)
+    return (Project(_leading_subspace(sample, _MOST_DIMENSIONS)),) if sample.shape[1] > _MOST_DIMENSIONS else ()
 
 
 def graph_step(sample: Tensor) -> Chain:
@@ -78,6 +87,14 @@ def typical_length(rows: Tensor) -> float:
     """The root mean squared length, or 1 where there is none to speak of."""
     length = float(torch.linalg.vector_norm(rows)) / math.sqrt(max(len(rows), 1))
     return length if length > 1e-4 else 1.0
+
+
+def _leading_subspace(sample: Tensor, dimensions: int) -> Tensor:
+    """An orthonormal basis, found by a few rounds of power iteration."""
+    basis = torch.randn(sample.shape[1], dimensions, generator=torch.Generator().manual_seed(0))
+    for _ in range(3):
+        basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
+    return basis.contiguous()
 
 
 def _block_weights(columns: Columns) -> Tensor:
