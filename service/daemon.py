@@ -57,7 +57,9 @@ class Daemon:
             threads = [self._start(role, partial(self._keep_up, role, work)) for role, work in works.items()]
             monitor = self._start("monitor", partial(self._monitor, exit_when_idle))
             try:
-                self._stop.wait()
+                # A signal that lands on another thread is handled only when this one wakes.
+                while not self._stop.wait(0.5):
+                    pass
             finally:
                 self._stop.set()
                 for thread in threads:

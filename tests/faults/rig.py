@@ -81,7 +81,8 @@ class Rig:
 
     def stop(self, replica):
         self.replicas.remove(replica)
-        assert replica.stop() == 0, replica.log.read_text()
+        with replica:
+            assert replica.stop() == 0, replica.log.read_text()
 
     def kill(self, replica):
         self.replicas.remove(replica)
@@ -178,8 +179,9 @@ class Rig:
         return audit(self.topics, accounts, SHARE, ADVANCE)
 
     def _agree_on_the_model(self):
-        versions = {replica.metrics().get("labelsieve_scorer_model_version") for replica in self.replicas}
-        return len(versions) == 1 and None not in versions
+        newest = self.learner().metrics().get("labelsieve_model_version")
+        scorers = [metrics for metrics in map(Replica.metrics, self.replicas) if "labelsieve_events_total" in metrics]
+        return {metrics.get("labelsieve_scorer_model_version") for metrics in scorers} == {newest}
 
     def _stored_accounts(self):
         """From a fresh learner, so that they are what was stored. It lets no waiting label expire."""
