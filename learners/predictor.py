@@ -35,8 +35,11 @@ class Blend:
         return total
 
     def score(self, x: Matrix) -> Scores:
-        scores = self(torch.tensor(x))
-        bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(x))
+        return self.judged(self(torch.tensor(x)))
+
+    def judged(self, scores: Tensor) -> Scores:
+        """From this blend's scores, which it overwrites."""
+        bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores))
         return Scores(scores.mul_(self.sharpness).softmax(dim=1).numpy(), bound.numpy())
 
     def arrays(self) -> Arrays:

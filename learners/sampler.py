@@ -9,14 +9,23 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from labelsieve.learners.drift import SURE_MARGIN
-from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Labelled, Matrix, Ranking, SamplerStatus
+from labelsieve.learners.interface import (
+    Arrays,
+    Columns,
+    Floats,
+    Ints,
+    Labelled,
+    Matrix,
+    Predictor,
+    Ranking,
+    SamplerStatus,
+)
 from labelsieve.learners.member import Material, Uncertainty
 from labelsieve.learners.memory import Labels, Memory
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.pool import Pool
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.predictor import Blend
 from labelsieve.learners.query import Copies, influence, rank_at_random, rank_by_ratio, top_two_margin, weighed_margin
 from labelsieve.learners.roster import roster
 
@@ -54,7 +63,7 @@ class NtkSampler:
         if self._options.strategy == "random":
             return rank_at_random(candidates, limit, [self._seed, self._memory.learned])
         x, waiting = torch.tensor(candidates), torch.tensor(pending)
-        novel = ~self._copies.between(x, torch.cat([self._memory.core.x, waiting])).any(dim=1)
+        novel = self._novel(x, waiting)
         if not limit or not novel.any():
             return Ranking(np.zeros(0, np.int64), np.zeros(0))
         x = x[novel]
@@ -81,7 +90,7 @@ class NtkSampler:
         margins = top_two_margin(self._scores(torch.tensor(x))).numpy()
         return np.clip(2 * self.widths(x) - margins, 0.0, 1.0)
 
-    def predictor(self) -> Blend | None:
+    def predictor(self) -> Predictor | None:
         blend = self._pool.blend
         return replace(blend, screens=False) if blend and self._options.strategy == "random" else blend
 
@@ -103,6 +112,10 @@ class NtkSampler:
         self.restart(columns, unlabelled, Labelled(*(part[:0] for part in labelled)))
         self._memory.restore(within("memory", arrays), Labels.of(labelled))
         self._pool.restore(within("pool", arrays))
+
+    def _novel(self, x: Tensor, waiting: Tensor) -> Tensor:
+        """Whether each row is no near-copy of a label or of an open request."""
+        return ~self._copies.between(x, torch.cat([self._memory.core.x, waiting])).any(dim=1)
 
     def _scores(self, x: Tensor) -> Tensor:
         return self._pool.blend(x) if self._pool.blend else torch.zeros(len(x), 0)

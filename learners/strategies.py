@@ -2,6 +2,8 @@
 
 import math
 
+from labelsieve.learners.directed import DirectedSampler, is_directed
+from labelsieve.learners.directed_predictor import PREFIX, DirectedPredictor
 from labelsieve.learners.interface import Arrays, Predictor, Sampler
 from labelsieve.learners.member import ChainExpert, Expert
 from labelsieve.learners.naming import within
@@ -14,11 +16,11 @@ from labelsieve.learners.sampler import NtkSampler
 from labelsieve.learners.steps import load_chain
 
 
-def make_sampler(options: ModelOptions, seed: int) -> Sampler:
+def make_sampler(options: ModelOptions, seed: int, targeted: bool = False) -> Sampler:
     """Raises ValueError if the options name a river classifier that cannot be made."""
     if options.strategy.startswith("paper-"):
         return PaperSampler(options.strategy, options.paper, options.capacity, seed)
-    return NtkSampler(options, seed)
+    return (DirectedSampler if is_directed(options, targeted) else NtkSampler)(options, seed)
 
 
 def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
@@ -33,7 +35,7 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
         raise ValueError(f"the model or the settings lack {error}") from error
     if not weights or not all(0 < number < math.inf for number in (blend.sharpness, *weights.values())):
         raise ValueError("the model's weights are not positive numbers")
-    return blend
+    return DirectedPredictor.from_arrays(blend, arrays) if within(PREFIX, arrays) else blend
 
 
 def _load_expert(name: str, arrays: Arrays, options: ModelOptions) -> Expert:

@@ -9,7 +9,7 @@ With k the posterior covariance after all earlier picks, A the targets and s^2 t
 No rule reads a label, so a whole batch is chosen before any answer.
 """
 
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.posterior import Posterior
 
 Rule = Literal["itl", "vtl", "ctl"]
+RULES: tuple[Rule, ...] = get_args(Rule)
 
 _TINY = 1e-12
 
@@ -101,7 +102,7 @@ class _Correlation(_CrossCovariance):
         return self._cross @ inverse_widths[self._targets] * inverse_widths[self._candidates] / self._cross.shape[1]
 
 
-_RULES: dict[Rule, type[_Information | _VarianceFall | _Correlation]] = {
+_GAINS: dict[Rule, type[_Information | _VarianceFall | _Correlation]] = {
     "itl": _Information,
     "vtl": _VarianceFall,
     "ctl": _Correlation,
@@ -133,8 +134,8 @@ def pick_for_targets(
 
 
 def _gains(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Rule, limit: int) -> _Gains:
-    if rule not in _RULES:
-        raise ValueError(f"the rule must be one of {', '.join(_RULES)}, not {rule!r}")
+    if rule not in RULES:
+        raise ValueError(f"the rule must be one of {', '.join(RULES)}, not {rule!r}")
     if not len(targets):
         raise ValueError("there are no targets")
-    return _RULES[rule](posterior, candidates, targets, limit)
+    return _GAINS[rule](posterior, candidates, targets, limit)

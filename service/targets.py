@@ -1,11 +1,11 @@
 """The [targets] table: the events on which the model should be good, as a file or as a filter."""
 
-import random
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from labelsieve.service.reservoir import Reservoir
 from labelsieve.streams.errors import UserError
 
 MOST_TARGETS = 2000
@@ -37,17 +37,14 @@ def read_targets(options: TargetOptions) -> list[dict[str, Any]]:
 
     if options.file is None:
         return []
-    draw = random.Random(0)
-    kept: list[dict[str, Any]] = []
-    for seen, row in enumerate(row for rows in read_rows(options.file) for row in rows):
-        row.pop("label", None)
-        if seen < MOST_TARGETS:
-            kept.append(row)
-        elif (place := draw.randrange(seen + 1)) < MOST_TARGETS:
-            kept[place] = row
-    if not kept:
+    kept = Reservoir[dict[str, Any]](MOST_TARGETS, seed=0)
+    for rows in read_rows(options.file):
+        for row in rows:
+            row.pop("label", None)
+            kept.add(row)
+    if not kept.seen:
         raise UserError(f"{options.file} has no rows, so there are no targets")
-    return kept
+    return kept.items()
 
 
 def _lookup(holder: object, name: str) -> object:

@@ -1,0 +1,203 @@
+"""The pool of models under another query rule: for rare classes, for targets, or by plain margin."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from labelsieve.learners.balanced import balancing_offsets, boundary_ranks
+from labelsieve.learners.directed_predictor import DirectedPredictor
+from labelsieve.learners.galaxy import PENDING, UNLABELLED, Galaxy
+from labelsieve.learners.interface import Columns, Floats, Ints, Labelled, Matrix, Predictor, Ranking
+from labelsieve.learners.isolation import Isolation
+from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.predictor import Blend
+from labelsieve.learners.query import rank_at_random, rank_by_ratio, top_two_margin
+from labelsieve.learners.remoteness import fit_remoteness, remoteness
+from labelsieve.learners.sampler import NtkSampler
+from labelsieve.learners.steps import Chain
+from labelsieve.learners.transductive import RULES, pick_for_targets
+
+_MOST_SCORED = 500
+"""Thresholds and ranks come from this many unlabelled events, which are scored again after each change."""
+_MOST_TARGETS = 200
+_MOST_PLACED = 1000
+"""GALAXY places this many of the latest labels in its orderings."""
+_EAGER_SEARCH_UNTIL = 400
+_UNSURE_MARGIN = 0.2
+_REMOTE_PENALTY = 3.0
+_NOTHING = Ranking(np.zeros(0, np.int64), np.zeros(0))
+
+
+def is_directed(options: ModelOptions, targeted: bool) -> bool:
+    return targeted or options.goal == "balanced" or options.strategy in ("galaxy", "margin", *RULES)
+
+
+class DirectedSampler(NtkSampler):
+    """It keeps no state of its own: all that it adds follows from the pool, the sample and the targets."""
+
+    def __init__(self, options: ModelOptions, seed: int) -> None:
+        super().__init__(options, seed)
+        strategy = options.strategy
+        self._seeks_rare = strategy == "galaxy" or (strategy in ("ntk", "frozen") and options.goal == "balanced")
+        self.windowed = strategy == "galaxy"
+        self._targets = torch.zeros(0, 0)
+        self._scored: tuple[object, Floats] | None = None
+
+    def aim(self, targets: Matrix) -> None:
+        """Comes before `restart`, `restore` or `observe`. With no rows, the whole stream is the target."""
+        self._targets = torch.tensor(targets)
+
+    def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
+        super().restart(columns, unlabelled, labelled)
+        self._surroundings = _Surroundings(columns, torch.tensor(unlabelled), self._targets)
+
+    def observe(self, unlabelled: Matrix) -> None:
+        super().observe(unlabelled)
+        self._surroundings = _Surroundings(self._surroundings.columns, torch.tensor(unlabelled), self._targets)
+
+    def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
+        strategy, x, waiting = self._options.strategy, torch.tensor(candidates), torch.tensor(pending)
+        if strategy == "margin":
+            return self._by_margin(candidates, limit)
+        if strategy == "random" or not (self._seeks_rare or strategy in RULES or len(self._targets)):
+            return super().rank(candidates, pending, limit)
+        novel = np.flatnonzero(self._novel(x, waiting))
+        if not limit or not len(novel):
+            return _NOTHING
+        rule = self._for_rare_classes if self._seeks_rare else self._for_targets
+        rows, ratios = rule(x[novel], waiting, min(limit, len(novel)))
+        distinct = ~self._copies.between(x[novel[rows]], x[novel[rows]]).tril(-1).any(dim=1).numpy()
+        return Ranking(novel[rows[distinct]], ratios[distinct])
+
+    def predictor(self) -> Predictor | None:
+        blend = super().predictor()
+        if not isinstance(blend, Blend):
+            return None
+        strategy, offsets = self._options.strategy, None
+        if self._options.goal == "balanced":
+            offsets = balancing_offsets(self._reference_scores(), blend.sharpness)
+        chain = () if strategy in ("random", "margin") else self._surroundings.remoteness
+        # The pure transductive rules do not read margins, so candidates must not be screened by them.
+        blend = replace(blend, screens=False) if strategy in RULES else blend
+        return DirectedPredictor(blend, offsets, self._bands() if self._seeks_rare else None, chain)
+
+    def _by_margin(self, candidates: Matrix, limit: int) -> Ranking:
+        if self._memory.class_count < 2:
+            return rank_at_random(candidates, limit, [self._seed, self._memory.learned])
+        margins = top_two_margin(self._scores(torch.tensor(candidates))).double().numpy()
+        rows = margins.argsort(kind="stable")[:limit]
+        return Ranking(rows, margins[rows])
+
+    def _for_targets(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
+        strategy, targets = self._options.strategy, self._surroundings.reference
+        targets = targets[self._random().permutation(len(targets))[:_MOST_TARGETS]] if len(targets) else x
+        posterior, embed = self._pool.uncertainty()
+        posterior = posterior.expecting(embed(waiting)) if len(waiting) else posterior
+        rule, worth = next((rule for rule in RULES if rule == strategy), None), None
+        if rule is None:
+            worth = torch.exp(-top_two_margin(self._scores(x)) / _UNSURE_MARGIN) / self._penalty(x)
+        rows, gains = pick_for_targets(posterior, embed(x), embed(targets), rule or "vtl", limit, worth)
+        return Ranking(rows, np.exp(-gains))
+
+    def _for_rare_classes(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
+        """Some requests search for new classes, and the others work on the boundaries of the known ones."""
+        numbers = self._memory.learned + len(waiting) + np.arange(limit)
+        one_in = np.where(numbers < _EAGER_SEARCH_UNTIL, 5, 10) if self._memory.class_count > 1 else 1
+        searching = numbers % one_in == 0
+        found = self._search(x, waiting, (numbers // one_in % 3 == 0)[searching].tolist())
+        rest = np.setdiff1d(np.arange(len(x)), found)
+        rows, ratios = np.zeros(limit, np.int64), np.zeros(limit)
+        rows[searching] = found
+        if not searching.all():
+            rule = self._by_galaxy if self._options.strategy == "galaxy" else self._by_boundaries
+            picked, ratios[~searching] = rule(x[rest], torch.cat([waiting, x[found]]), limit - len(found))
+            rows[~searching] = rest[picked]
+        return Ranking(rows, ratios)
+
+    def _search(self, x: Tensor, waiting: Tensor, blind: list[bool]) -> Ints:
+        if not blind:
+            return _NOTHING.rows
+        # With targets, only the candidates that are most like them are searched.
+        penalties = self._penalty(x).numpy()
+        rows = np.flatnonzero(penalties <= np.sort(penalties)[len(blind) - 1])
+        asked = torch.cat([self._memory.core.x, waiting])
+        return rows[self._surroundings.isolation.pick(x[rows], asked, blind, self._random())]
+
+    def _by_boundaries(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
+        counts = self._memory.core.classes.bincount(minlength=self._memory.class_count).double().numpy()
+        ranks = torch.tensor(boundary_ranks(self._scores(x).numpy(), self._reference_scores(), counts))
+        ranks = (ranks + 1 / _MOST_SCORED) * self._penalty(x)
+        rows = ranks.argsort(stable=True)[: 3 * limit + 16]
+        posterior, embed = self._pool.uncertainty()
+        points = embed(x[rows])
+        # The width cancels, except for what open requests and earlier picks take off it.
+        numerators = ranks[rows] * posterior.variance(points).sqrt()
+        posterior = posterior.expecting(embed(waiting)) if len(waiting) else posterior
+        picked, ratios = rank_by_ratio(posterior, points, numerators, limit)
+        return Ranking(rows.numpy()[picked], ratios)
+
+    def _by_galaxy(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
+        states = np.repeat([UNLABELLED, PENDING], [len(x), len(waiting)])
+        rows = self._galaxy(self._scores(torch.cat([x, waiting])), states).ask(limit)
+        # After drift, the labels that are left may all be of one class.
+        return Ranking(rows, np.zeros(limit)) if len(rows) else self._by_boundaries(x, waiting, limit)
+
+    def _galaxy(self, scores: Tensor, states: Ints) -> Galaxy:
+        """These rows among the labels. Each label stands where the model would put it had it not learned it.
+
+        So answers keep narrowing a cut although the model learns each at once. Each class also has one label where
+        training puts it, at the top, since a class's only label would otherwise be lost among the rest.
+        """
+        posterior, _ = self._pool.uncertainty()
+        count = min(len(posterior), _MOST_PLACED)
+        classes = posterior.targets.argmax(dim=1)
+        known = classes.unique()
+        placed = torch.cat([scores, posterior.left_out(count), self._memory.targets(known)])
+        return Galaxy(placed.numpy(), np.concatenate([states, classes[len(classes) - count :], known]))
+
+    def _bands(self) -> Floats:
+        bands = np.zeros((self._memory.class_count, 2))
+        if self._options.strategy == "galaxy":
+            for k, band in self._galaxy(torch.zeros(0, len(bands)), _NOTHING.rows).bands().items():
+                bands[k] = band
+            if len(bands) == 2:
+                bands[0] = -bands[1, ::-1]
+        return bands
+
+    def _reference_scores(self) -> Floats:
+        key = self._pool.blend, self._surroundings
+        if self._scored is None or self._scored[0] != key:
+            rows = self._surroundings.reference
+            self._scored = key, self._scores(rows[:: len(rows) // (_MOST_SCORED + 1) + 1]).double().numpy()
+        return self._scored[1]
+
+    def _penalty(self, x: Tensor) -> Tensor:
+        """(n,) 1 for events like the targets, and more for others."""
+        chain = self._surroundings.remoteness
+        return (
+            torch.exp(_REMOTE_PENALTY * remoteness(chain, x).double().clamp(max=10.0)) if chain else torch.ones(len(x))
+        )
+
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng([self._seed, self._memory.learned])
+
+
+class _Surroundings:
+    """What follows from the unlabelled sample and the targets alone. Each part is computed when first needed."""
+
+    def __init__(self, columns: Columns, sample: Tensor, targets: Tensor) -> None:
+        self.columns = columns
+        self._sample, self._targets = sample, targets
+        self.reference = targets if len(targets) else sample
+        """The events on which the model should be good."""
+
+    @cached_property
+    def isolation(self) -> Isolation:
+        return Isolation(self.columns, self._sample)
+
+    @cached_property
+    def remoteness(self) -> Chain:
+        return fit_remoteness(self.columns, self._sample, self._targets) if len(self._targets) else ()
