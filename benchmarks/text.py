@@ -1,10 +1,12 @@
 """Error on text at a fixed label budget: hashing beside bags of words, embeddings beside logistic regression."""
 
 import argparse
+import base64
 import itertools
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Stream, load_stream
 from benchmarks.peers import PeerFactory, RefittedPeer, VowpalWabbitPeer
-from benchmarks.protocol import Conditions, Outcome, run_peer
+from benchmarks.protocol import BATCH, Conditions, Outcome, run_peer
 from benchmarks.replays import run_labelsieve
 from benchmarks.store import RESULTS, load_runs, save_outcome
 from benchmarks.tables import averaged, error_table, table
@@ -77,7 +79,9 @@ ON_EMBEDDINGS: dict[str, PeerFactory] = {
     "logistic-c10-balanced": _logistic_regression(C=10, class_weight="balanced"),
 }
 OURS = {"labelsieve-hashed": {}, "labelsieve-embedded": {"LABELSIEVE_EVENTS__TEXT_MODEL": SENTENCE_MODEL}}
-MODELS = [*OURS, *BAGS_OF_WORDS, *ON_EMBEDDINGS]
+VECTORS = "labelsieve-vectors"
+"""Gets the peers' embeddings as a base64 field, and not the text."""
+MODELS = [*OURS, VECTORS, *BAGS_OF_WORDS, *ON_EMBEDDINGS]
 
 
 def embeddings(stream: Stream, cache: Path) -> NDArray[np.float64]:
@@ -95,6 +99,9 @@ def embeddings(stream: Stream, cache: Path) -> NDArray[np.float64]:
 def run_model(model: str, stream: Stream, conditions: Conditions, results: Path) -> Outcome:
     if model in OURS:
         return run_labelsieve(stream, conditions, settings=OURS[model])
+    if model == VECTORS:
+        vectors = embeddings(stream, results / "embeddings").astype("<f4")
+        return run_labelsieve(replace(stream, rows=[[base64.b64encode(row).decode()] for row in vectors]), conditions)
     if model in ON_EMBEDDINGS:
         return run_peer(ON_EMBEDDINGS[model], stream, embeddings(stream, results / "embeddings"), conditions)
     return run_peer(BAGS_OF_WORDS[model], stream, np.array([text for (text,) in stream.rows], object), conditions)
@@ -118,6 +125,9 @@ def main() -> None:
     runs = load_runs(arguments.results, conditions, arguments.streams, arguments.seeds)
     families = {"bag of words": BAGS_OF_WORDS, "logistic regression": ON_EMBEDDINGS}
     print(error_table(runs, arguments.streams, families), end="\n\n")
+    # labelsieve predicts nothing before its first label, where a peer guesses a class.
+    later = averaged(runs, lambda run: 100 * sum(run.mistakes[1:]) / (run.events - BATCH))
+    print(table("Error after the first batch, %", later, arguments.streams, ".2f"), end="\n\n")
     print(table("CPU seconds", averaged(runs, lambda run: run.cpu_seconds), arguments.streams, ".1f"))
 
 

@@ -152,6 +152,8 @@ class Timestamp(Field, frozen=True, kw_only=True):
 
 
 class Text(Field, frozen=True, kw_only=True):
+    length: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    """Of each row."""
     column_kind: ClassVar[str] = "text"
 
     @property
@@ -160,6 +162,7 @@ class Text(Field, frozen=True, kw_only=True):
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
         hash_texts([as_text(value) for value in values], out)
+        out *= self.length
 
 
 class Numbers(Field, frozen=True, kw_only=True):
@@ -189,12 +192,15 @@ class Numbers(Field, frozen=True, kw_only=True):
 class Embedding(Numbers, frozen=True, kw_only=True):
     """An array whose geometry is kept: centred, then divided by one scale for all positions."""
 
+    directional: bool
+    """The vectors come with one length. Centring would make that of common ones shorter, so it is restored."""
     column_kind: ClassVar[str] = "vector"
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
         block = self._standardise(self._read(values))
         lengths = np.sqrt(np.einsum("ij,ij->i", block, block))[:, None]
-        np.divide(block, np.maximum(lengths / _LONGEST_EMBEDDING, 1), out=out)
+        divisors = np.maximum(lengths, 1e-3) if self.directional else np.maximum(lengths / _LONGEST_EMBEDDING, 1)
+        np.divide(block, divisors, out=out)
 
 
 class Sentence(Embedding, frozen=True, kw_only=True):

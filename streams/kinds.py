@@ -24,6 +24,7 @@ FEWEST_EVENTS = 20
 """Fewer values than this say nothing about repeats or trends."""
 _MOST_ONE_HOT = 64
 _SHORTEST_EMBEDDING = 32
+_SPELLING_WEIGHT = 0.6
 _PROBES = 200
 """Values that the slower tests look at."""
 _DAY, _WEEK = 86_400, 7 * 86_400
@@ -81,7 +82,7 @@ def read_field(observed: Observed, options: EventOptions) -> list[Reading]:
     types = Counter(map(type, observed.probes))
     count = len(observed.probes)
     if types[list] > count / 2:
-        return [_array(observed, options)]
+        return _array(observed, options)
     if types[bool] > count / 2:
         return [_category(observed, "true or false")]
     values = observed.probes
@@ -92,7 +93,7 @@ def read_field(observed: Observed, options: EventOptions) -> list[Reading]:
     finite = np.isfinite(as_numbers(values))
     if finite.mean() >= 0.9 or len(set(as_numbers(values)[finite].tolist())) > FEWEST_EVENTS:
         return _numeric(observed, values, float(finite.mean()))
-    return [_string(observed, values, options)]
+    return _string(observed, values, options)
 
 
 def _as_declared(observed: Observed, kind: Kind, options: EventOptions) -> list[Reading]:
@@ -105,7 +106,7 @@ def _as_declared(observed: Observed, kind: Kind, options: EventOptions) -> list[
         case "timestamp":
             return [_timestamp(observed, why, fitting_patterns(observed.probes) or [None])]
         case "text":
-            return [_text(observed, why, options)]
+            return _text(observed, why, options)
         case "vector":
             return [_vector(observed, why, options)]
 
@@ -177,26 +178,26 @@ def _timestamp(observed: Observed, why: str, patterns: list[str | None]) -> AnyF
     return fields.Timestamp(path=path, why=why, periods=periods, level=level, pattern=pattern)
 
 
-def _string(observed: Observed, values: list[Any], options: EventOptions) -> AnyField:
+def _string(observed: Observed, values: list[Any], options: EventOptions) -> list[Reading]:
     strings = [value for value in values if type(value) is str]
     if patterns := fitting_patterns(values):
-        return _timestamp(observed, "dates or times", patterns)
+        return [_timestamp(observed, "dates or times", patterns)]
     if strings and sum(map(_is_packed_vector, strings)) >= 0.9 * len(values):
-        return _vector(observed, "base64 float32", options)
+        return [_vector(observed, "base64 float32", options)]
     repeated = _repeated_share(observed)
     variety = len({*strings, *(value for value in observed.labelled_present if type(value) is str)})
     if not strings or (repeated > 0.5 and variety <= _MOST_ONE_HOT):
-        return _category(observed, "repeating values")
+        return [_category(observed, "repeating values")]
     # Scripts without spaces have words too.
     wordy = np.mean([len(text.split(maxsplit=2)) > 2 or (len(text) > 8 and not text.isascii()) for text in strings])
     if wordy > 0.5:
         return _text(observed, "varied strings of several words", options, certain=bool(wordy > 0.7 and repeated < 0.3))
     identifier = _identifier(observed)
     if identifier is None:
-        return _category(observed, "repeating values")
+        return [_category(observed, "repeating values")]
     letters = "".join(text[:200] for text in strings)
     if sum(map(str.isdigit, letters)) > 0.1 * len(letters) or len(set(map(len, strings))) <= 2:
-        return identifier
+        return [identifier]
     return _text(observed, "varied strings, such as names or addresses", options, certain=False)
 
 
@@ -238,26 +239,33 @@ def _category(observed: Observed, why: str) -> AnyField:
     return fields.Category(path=observed.path, why=why, values=values, weighty=len(weighty))
 
 
-def _text(observed: Observed, why: str, options: EventOptions, certain: bool = True) -> AnyField:
+def _text(observed: Observed, why: str, options: EventOptions, certain: bool = True) -> list[Reading]:
+    hashed = fields.Text(path=observed.path, why=f"{why}: hashed", certain=certain)
     if options.text_model is None:
-        return fields.Text(path=observed.path, why=f"{why}: hashed", certain=certain)
+        return [hashed]
     rows = sentence_model(options.text_model).embed([as_text(value) for value in observed.present])
-    scales = _shared_scale(fit_scales(rows, rows[:0]))
-    return fields.Sentence(
-        path=observed.path, why=f"{why}: embedded", certain=certain, scales=scales, model=options.text_model
+    embedded = fields.Sentence(
+        path=observed.path,
+        why=f"{why}: embedded",
+        certain=certain,
+        scales=_shared_scale(fit_scales(rows, rows[:0])),
+        directional=True,
+        model=options.text_model,
     )
+    # A sentence model keeps the meaning and drops the spelling: digits, codes and signs, which often give a class away.
+    return [embedded, msgspec.structs.replace(hashed, length=_SPELLING_WEIGHT)]
 
 
-def _array(observed: Observed, options: EventOptions) -> AnyField:
+def _array(observed: Observed, options: EventOptions) -> list[Reading]:
     arrays = [flattened(value) for value in observed.probes if type(value) is list and value]
     items = [item for array in arrays for item in array[:8] if item is not None]
     if items and np.isfinite(as_numbers(items)).mean() >= 0.9:
         ((_, count),) = Counter(map(len, arrays)).most_common(1)
         if count >= 0.8 * len(arrays) or any(type(item) is float for item in items):
-            return _vector(observed, "arrays of numbers", options)
+            return [_vector(observed, "arrays of numbers", options)]
     if items and np.mean([type(item) is str and len(item.split(maxsplit=3)) > 3 for item in items]) > 0.5:
         return _text(observed, "lists of sentences", options)
-    return _identifier(observed) or _category(observed, "lists of tags")
+    return [_identifier(observed) or _category(observed, "lists of tags")]
 
 
 def _is_packed_vector(text: str) -> bool:
@@ -283,7 +291,16 @@ def _vector(observed: Observed, why: str, options: EventOptions) -> AnyField:
     if length < _SHORTEST_EMBEDDING or unevenness > 20:
         certain = certain and bool(length < _SHORTEST_EMBEDDING or unevenness > 60)
         return fields.Numbers(path=path, why=f"{why}: each position has its own scale", certain=certain, scales=scales)
-    return fields.Embedding(path=path, why=why, certain=certain and bool(unevenness < 7), scales=_shared_scale(scales))
+    with np.errstate(over="ignore"):
+        norms = np.sort(np.linalg.norm(rows, axis=1))
+    norms = norms[np.isfinite(norms)]
+    return fields.Embedding(
+        path=path,
+        why=why,
+        certain=certain and bool(unevenness < 7),
+        scales=_shared_scale(scales),
+        directional=bool(len(norms) and norms[len(norms) // 10] > 0.98 * norms[len(norms) * 9 // 10]),
+    )
 
 
 def _shared_scale(scales: list[Scale]) -> list[Scale]:

@@ -180,6 +180,13 @@ def test_a_block_has_about_unit_norm(case):
     assert np.linalg.norm(infer(events).encode(events), axis=1).mean() == pytest.approx(1, abs=0.05)
 
 
+def test_only_vectors_that_come_with_one_length_are_given_one():
+    vectors = np.random.default_rng(0).normal(0.5, 1, (200, 64))
+    for rows, spread in ((vectors, (0.05, 1)), (vectors / np.linalg.norm(vectors, axis=1, keepdims=True), (0, 1e-5))):
+        events = [{"x": row} for row in rows.tolist()]
+        assert spread[0] <= np.linalg.norm(infer(events).encode(events), axis=1).std() < spread[1]
+
+
 def test_texts_that_share_word_stems_are_close():
     texts = ["my payment was refunded", "refund my payments", "the card is blocked"]
     one, alike, unlike = infer(events_of(FIELDS["sentences"][0])).encode([{"x": text} for text in texts])

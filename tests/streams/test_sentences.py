@@ -23,8 +23,8 @@ def encoding():
 
 def test_texts_with_one_meaning_and_no_common_word_are_closest(encoding):
     x = encoding.encode(EVENTS)
-    assert x.shape == (4, 384)
-    assert (x[1:] @ x[0]).argmax() == 0
+    assert [(field.kind, field.width) for field in encoding.fields] == [("sentence", 384), ("text", 1024)]
+    assert (x[1:, :384] @ x[0, :384]).argmax() == 0
     assert not encoding.encode([{}, {"text": " "}, {"text": {"a": 1}}]).any()
 
 
