@@ -1,9 +1,7 @@
 """Turns events into the rows of a matrix."""
 
 import hashlib
-import struct
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -11,19 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.streams.decoding import Event
-from labelsieve.streams.fields import AnyField, Category, FieldPath, HashedCategory, Number, Sentence
+from labelsieve.streams.fields import AnyField, Category, FieldPath, HashedCategory, Number, Presence, Sentence
 from labelsieve.streams.inference import MAX_COLUMNS, infer_fields
+from labelsieve.streams.number_reader import NumberReader
 from labelsieve.streams.options import EventOptions
-from labelsieve.streams.scaling import Standardiser
 from labelsieve.streams.sentences import sentence_model
-from labelsieve.streams.values import as_number
 
 FORMAT_VERSION = 1
 """Rises with any change to the stored form or to the columns that it gives, hashes included."""
 _GROWTH = 1.9
 _ENOUGH_EVENTS = 1000
-_VALUES_AT_ONCE = 32_768
-"""Larger temporaries leave the processor's cache and cost page faults."""
 
 
 class _Stored(msgspec.Struct):
@@ -42,14 +37,14 @@ class Encoding:
         """How many events the fields were inferred from."""
         self._settings = settings
 
-        numbers: dict[FieldPath, list[Number]] = {}
+        numbers: dict[FieldPath, list[Number | Presence]] = {}
         for field in fields:
-            if isinstance(field, Number):
+            if isinstance(field, Number | Presence):
                 numbers.setdefault(field.path[:-1], []).append(field)
-        self._numbers = {parent: _NumberReader(members) for parent, members in numbers.items()}
-        self._others = [field for field in fields if field.width and not isinstance(field, Number)]
+        self._numbers = {parent: NumberReader(members) for parent, members in numbers.items()}
+        self._others = [field for field in fields if field.width and not isinstance(field, Number | Presence)]
 
-        in_order = [*(field for members in numbers.values() for field in members), *self._others]
+        in_order = [*(field for reader in self._numbers.values() for field in reader.fields), *self._others]
         indices: dict[FieldPath, int] = {}
         columns = [
             (field.column_kind, indices.setdefault(field.path, len(indices)), *pair)
@@ -125,30 +120,6 @@ def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: 
         [options.id_field, options.ignore, options.kinds, options.text_model], order="sorted"
     )
     return Encoding(infer_fields(sample, labelled, options), len(sample), hashlib.sha256(settings).hexdigest()[:16])
-
-
-class _NumberReader:
-    """Reads all number fields of an object with two calls into C, and visits the values only of an odd event."""
-
-    def __init__(self, fields: list[Number]) -> None:
-        self.width = len(fields)
-        self._keys = [field.path[-1] for field in fields]
-        self._get = itemgetter(*self._keys) if self.width > 1 else lambda holder: (holder[self._keys[0]],)
-        self._pack = struct.Struct(f"{self.width}d").pack
-        self._standardise = Standardiser([field.scale for field in fields])
-
-    def encode(self, holders: Sequence[Event], out: NDArray[np.float32]) -> None:
-        get, pack = self._get, self._pack
-        step = _VALUES_AT_ONCE // self.width + 1
-        for start in range(0, len(holders), step):
-            rows = []
-            for holder in holders[start : start + step]:
-                try:
-                    rows.append(pack(*get(holder)))
-                except (KeyError, struct.error, OverflowError):
-                    values = map(holder.get, self._keys)
-                    rows.append(pack(*[value if type(value) is float else as_number(value) for value in values]))
-            out[start : start + step] = self._standardise(np.frombuffer(b"".join(rows)).reshape(-1, self.width))
 
 
 def _objects_at(path: FieldPath, found: dict[FieldPath, Sequence[Event]]) -> Sequence[Event]:

@@ -13,7 +13,7 @@ from labelsieve.streams.scaling import Scale, Standardiser
 from labelsieve.streams.sentences import sentence_model
 from labelsieve.streams.text import CODE_COLUMNS, TEXT_COLUMNS, hash_tags, hash_texts
 from labelsieve.streams.times import as_seconds
-from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_tags, as_text, as_token
+from labelsieve.streams.values import Floats, as_matrix, as_tags, as_text, as_token
 
 FieldPath = tuple[str, ...]
 """The keys that lead to a field."""
@@ -65,7 +65,7 @@ class Ignored(Field, frozen=True, kw_only=True):
 
 
 class Number(Field, frozen=True, kw_only=True):
-    """The encoding reads all numbers of an object in one step, so this has no `encode` of its own."""
+    """A NumberReader reads all numbers of an object in one step, so this and Presence have no `encode`."""
 
     scale: Scale
 
@@ -79,9 +79,6 @@ class Presence(Field, frozen=True, kw_only=True):
 
     marks_missing: bool
     column_kind: ClassVar[str] = "indicator"
-
-    def encode(self, values: Sequence[Any], out: Block) -> None:
-        out[:, 0] = np.isfinite(as_numbers(values)) != self.marks_missing
 
 
 class Category(Field, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Finds the fields of a sample of events and a reading for each."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any
@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from labelsieve.streams.fields import AnyField, FieldPath, Ignored, Number
+from labelsieve.streams.fields import AnyField, Ignored, Number
 from labelsieve.streams.kinds import FEWEST_EVENTS, Observed, Reading, UnscaledNumber, read_field
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.scaling import fit_scales
 from labelsieve.streams.values import as_numbers
 
 MAX_COLUMNS = 20_000
-_MOST_FIELDS = 4096
-"""Of one object; the most frequent are read."""
 _RARE, _COMMON = 0.002, 0.01
 """Shares of the sample: a field below the first is left out, and one above the second is worth a new encoding."""
 _FEWEST_LABELLED, _COMMON_IN_LABELLED = 3, 10
@@ -25,41 +23,56 @@ _FEWEST_LABELLED, _COMMON_IN_LABELLED = 3, 10
 
 def infer_fields(sample: Sequence[Any], labelled: Sequence[Any], options: EventOptions) -> list[AnyField]:
     """In the order of their paths, whatever the order of keys in the events."""
-    return _within_columns(_scaled(list(_read_object((), sample, labelled, options))))
+    readings: list[Reading] = []
+    objects = deque([Observed((), sample, labelled)])
+    # Outer fields come first, so that a map with endless keys cannot crowd them out.
+    allowance = options.max_fields
+    while objects:
+        parent = objects.popleft()
+        holders = [
+            [value if type(value) is dict else {} for value in part] for part in (parent.sample, parent.labelled)
+        ]
+        keys, left_out = _frequent_keys(holders[0], holders[1], allowance)
+        allowance -= len(keys)
+        if left_out:
+            too_rare = f"{left_out:,} other keys, each too rare to learn from"
+            readings.append(Ignored(path=(*parent.path, "*"), why=too_rare, certain=False))
+        for key in keys:
+            path = (*parent.path, key)
+            if why := _exclusion(".".join(path), options):
+                readings.append(Ignored(path=path, why=why))
+                continue
+            observed = Observed(path, *([holder.get(key) for holder in part] for part in holders))
+            readings += _read(observed, options)
+            if observed.holds_objects and len(path) < options.max_depth:
+                objects.append(observed)
+    return _within_columns(sorted(_scaled(readings), key=lambda field: field.path))
 
 
-def _read_object(
-    parent: FieldPath, sample: Sequence[Any], labelled: Sequence[Any], options: EventOptions
-) -> Iterator[Reading]:
-    sample, labelled = ([value if type(value) is dict else {} for value in values] for values in (sample, labelled))
+def _frequent_keys(sample: Sequence[Any], labelled: Sequence[Any], most: int) -> tuple[list[str], int]:
+    """The keys to read, and how many others there are."""
     in_sample, in_labelled = Counter(chain.from_iterable(sample)), Counter(chain.from_iterable(labelled))
     # A key seen once may be an identifier. In a tiny sample there is no telling.
     fewest = max(2, _RARE * len(sample)) if len(sample) > 1 else 1
     fewest_labelled = _FEWEST_LABELLED if max(len(sample), len(labelled)) >= FEWEST_EVENTS else 1
     seen = in_sample + in_labelled
     keys = [key for key in seen if in_sample[key] >= fewest or in_labelled[key] >= fewest_labelled]
-    keys = sorted(sorted(keys, key=lambda key: -seen[key])[:_MOST_FIELDS])
-    for key in keys:
-        path = (*parent, key)
-        if why := _excluded(".".join(path), options):
-            yield Ignored(path=path, why=why)
-            continue
-        observed = Observed(path, [value.get(key) for value in sample], [value.get(key) for value in labelled])
-        readings = read_field(observed, options)
-        common = (
-            len(observed.present) >= max(5, _COMMON * len(sample))
-            or len(observed.labelled_present) >= _COMMON_IN_LABELLED
-        )
-        yield from readings if common else (replace(reading, common=False) for reading in readings)
-        if dict in map(type, observed.probes) and len(path) < options.max_depth:
-            yield from _read_object(path, observed.sample, observed.labelled, options)
-        elif not readings:
-            yield Ignored(path=path, why="never has a value", certain=False)
-    if left_out := len(seen) - len(keys):
-        yield Ignored(path=(*parent, "*"), why=f"{left_out:,} other keys, each too rare to learn from", certain=False)
+    keys = sorted(keys, key=lambda key: (-seen[key], key))[:most]
+    return keys, len(seen) - len(keys)
 
 
-def _excluded(name: str, options: EventOptions) -> str | None:
+def _read(observed: Observed, options: EventOptions) -> list[Reading]:
+    readings = read_field(observed, options)
+    if not readings and not observed.holds_objects:
+        return [Ignored(path=observed.path, why="never has a value", certain=False)]
+    common = (
+        len(observed.present) >= max(5, _COMMON * len(observed.sample))
+        or len(observed.labelled_present) >= _COMMON_IN_LABELLED
+    )
+    return [replace(reading, common=common) for reading in readings]
+
+
+def _exclusion(name: str, options: EventOptions) -> str | None:
     if name in ("id", options.id_field):
         return "the event's id"
     if name == "label":

@@ -58,6 +58,10 @@ class Observed:
         return self.present[:: len(self.present) // _PROBES + 1]
 
     @cached_property
+    def holds_objects(self) -> bool:
+        return dict in map(type, self.probes)
+
+    @cached_property
     def numbers(self) -> Floats:
         return as_numbers(self.sample)
 
@@ -116,7 +120,7 @@ def _numeric(observed: Observed, values: list[Any], numeric_share: float) -> lis
     trend = _trend(numbers)
     if trend > 0.9 or _TIME_NAME.search(path[-1]):
         if patterns := fitting_patterns(values):
-            return [_timestamp(observed, "numbers in the range of epoch times", patterns)]
+            return [_timestamp(observed, "epoch times", patterns)]
         if trend > 0.9:
             why = "only rises or falls with the stream, like a counter"
             return [fields.Ignored(path=path, why=why, certain=trend > 0.97)]
@@ -171,7 +175,7 @@ def _timestamp(observed: Observed, why: str, patterns: list[str | None]) -> AnyF
         return fields.Ignored(path=path, why=f"{why}, over less than two days so far", certain=False)
     periods = [period for period in (_DAY, _WEEK) if span >= 2 * period and np.ptp(seconds % period)]
     if (trend := _trend(seconds)) > 0.9:
-        why = f"{why}, rising with the stream: the place in the day or week"
+        why = f"{why}, rising: the place in the day or week"
         return fields.Timestamp(path=path, why=why, certain=trend > 0.97, periods=periods, level=None, pattern=pattern)
     (level,) = fit_scales(seconds[:, None], np.empty((0, 1)))
     why = f"{why}: the time, and its place in the day or week"

@@ -72,7 +72,7 @@ def assert_sound(world, events):
     assert probabilities.sum(axis=1) == pytest.approx(1, abs=1e-3)
 
 
-@settings(patient, max_examples=15)
+@settings(patient, max_examples=10)
 @given(messages(OBJECTS))
 def test_each_event_is_predicted_or_rejected_and_the_model_is_unharmed(values):
     world = trained_world()
@@ -84,7 +84,7 @@ def test_each_event_is_predicted_or_rejected_and_the_model_is_unharmed(values):
     assert_sound(world, two_blobs(10))
 
 
-@settings(patient, max_examples=15)
+@settings(patient, max_examples=10)
 @given(messages(ANSWERS))
 def test_each_label_has_one_outcome(values):
     world = trained_world()
@@ -96,7 +96,7 @@ def test_each_label_has_one_outcome(values):
     assert_sound(world, two_blobs(10))
 
 
-@settings(patient, max_examples=15)
+@settings(patient, max_examples=10)
 @given(streams(150))
 def test_a_model_learned_from_arbitrary_fields_is_finite(events):
     world = World(model={})

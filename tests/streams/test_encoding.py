@@ -206,6 +206,20 @@ def test_fresh_keys_give_no_columns():
     assert infer(events, labelled=events[:20]).encode(events).shape == (50, 1)
 
 
+def test_a_map_with_many_recurring_keys_does_not_crowd_out_other_fields():
+    events = events_of(lambda draw, _: {"by_user": {str(draw.randrange(50)): {"n": 1}}, "z": draw.random()})
+    paths = {field.path for field in infer(events, max_fields=20).fields if field.width}
+    assert paths == {("x", "z")}
+
+
+def test_sparse_and_full_objects_are_read_alike():
+    events = events_of(lambda draw, _: {word: draw.random() for word in draw.sample(WORDS, 2)})
+    encoding = infer(events)
+    sparse, full = encoding.encode([{"x": {"card": 1, "new": 5}}, {"x": dict.fromkeys(WORDS) | {"card": 1}}])
+    assert np.array_equal(sparse, full)
+    assert sorted(encoding.column_kinds[sparse != 0]) == ["indicator", "number"]
+
+
 def test_labelled_events_supply_what_the_sample_lacks():
     labelled = [{"x": "fraud", "rare": value} for value in (10.0, 30.0, 20.0)]
     x = infer(events_of(lambda *_: "ok"), labelled).encode(labelled)
