@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LABEL_STUDIO ?= .label-studio
 
-.PHONY: demo test lint broker
+.PHONY: demo test test-label-studio lint broker
 
 demo: .venv/.runtime
 	$(BIN)/labelsieve demo
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+test-label-studio: .venv/.dev $(LABEL_STUDIO)/bin/label-studio
+	TEST_LABEL_STUDIO=$(LABEL_STUDIO)/bin/label-studio $(BIN)/pytest tests/service/test_bridge.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -17,6 +21,10 @@ lint: .venv/.dev
 
 broker:
 	$(PYTHON) tools/broker/broker.py
+
+$(LABEL_STUDIO)/bin/label-studio:
+	$(PYTHON) -m venv $(LABEL_STUDIO)
+	$(LABEL_STUDIO)/bin/pip install --quiet label-studio==1.23.2
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

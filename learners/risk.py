@@ -14,7 +14,7 @@ from labelsieve.learners.interval import Interval
 
 Z = 1.959964
 UNANSWERED = -1
-_UNIFORM_FLOOR = 0.25
+_UNIFORM_FLOOR = 0.5
 """The mass that every event gets, relative to the mean that uncertainty gives."""
 _LEAST_PROBABILITY = 0.002
 """However sure the model is, intervals allow for its being wrong."""
@@ -35,6 +35,8 @@ class Quizzes(NamedTuple):
     """(n,) The outcome that the answer gave, or UNANSWERED."""
     inflation: Floats | float = 1.0
     """Multiplies the variance of a quiz whose weight would have been larger under another answer."""
+    control_variance: float = 0.0
+    """Of the control variates' total, where that is itself an estimate."""
 
 
 def quiz_proposal(expected_loss: Floats) -> Floats:
@@ -59,7 +61,7 @@ def total_loss(quizzes: Quizzes) -> Interval:
     An unanswered quiz counts at its best for `low` and at its worst for `high`. For the estimate it is never assumed to
     be better than the model expects, or than the other answers suggest.
     """
-    weights, losses, probabilities, outcomes, _ = quizzes
+    weights, losses, probabilities, outcomes = quizzes[:4]
     answered = outcomes != UNANSWERED
     reach = max(float(np.ptp(losses, axis=1).max(initial=0)), 1e-9)
     floor = _LEAST_PROBABILITY / max(losses.shape[1] - 1, 1)
@@ -85,6 +87,7 @@ def _score_interval(quizzes: Quizzes, observed: Floats, means: Floats, squares: 
     variances = (squares @ (weights**2 * quizzes.inflation) - totals**2 / count).clip(min=0)
     # A surprise with a large weight shows more variance than any tilt explains.
     variances += max(0.0, weights**2 @ observed**2 - total**2 / count - np.interp(total, totals, variances))
+    variances += quizzes.control_variance
     candidates = total + _STEPS * Z * np.sqrt(variances.max())
     kept = candidates[(candidates - total) ** 2 <= Z**2 * np.interp(candidates, totals, variances) + 1e-12]
     return float(kept[0]), float(kept[-1])
@@ -133,7 +136,7 @@ def hold_out_probability(wrong: bool, width: float) -> float:
     It falls with the feedback score of Yu, Shi and Yu, loss plus diversity; the posterior width is the diversity.
     It never reaches 0, so weighting by its inverse keeps the held-out quizzes unbiased.
     """
-    return 0.7 - 0.25 * wrong - 0.2 * min(width, 1.0)
+    return 0.8 - 0.2 * wrong - 0.2 * min(width, 1.0)
 
 
 def loss_ratio(weights: Floats, losses: Floats, expected: Floats, relative_variance: float) -> Interval | None:

@@ -9,6 +9,7 @@ from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.interval import Interval
 from labelsieve.ops.status import Figures
 from labelsieve.service.evidence import RECENT_QUIZZES, Evidence, Quiz, Rescored
+from labelsieve.service.hindsight import Hindsight, hindsight
 from labelsieve.streams.messages import Value
 
 _ROUND = 25
@@ -19,44 +20,44 @@ _LEAST_PROBABILITY = 1e-3
 
 class ClassFigures:
     def __init__(self, classes: Sequence[str]) -> None:
-        self._index: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
+        self._index = {name: number for number, name in enumerate(classes)}
 
     def all(self, evidence: Evidence, rescored: Rescored | None, since: int) -> Figures:
-        newest = rescored and rescored.newest(since)
+        newest = rescored and rescored.newest(since=since)
+        served = self.served(evidence, rescored)
         precision, recall = _per_class(evidence)
         return Figures(
-            served=self.served(evidence),
-            recent=self.served(evidence.newest(RECENT_QUIZZES)),
+            served=served,
+            recent=self.served(evidence.newest(RECENT_QUIZZES), rescored and rescored.newest(RECENT_QUIZZES)),
             target=_on_target(evidence),
             current=self.current(newest) if newest else None,
             cross_entropy=self._cross_entropy(newest) if newest else None,
-            regret=self._regret(rescored) if rescored else None,
+            regret=_regret(served, rescored) if rescored else None,
             precision=precision,
             recall=recall,
         )
 
-    def served(self, evidence: Evidence) -> Interval | None:
+    def served(self, evidence: Evidence, rescored: Rescored | None = None) -> Interval | None:
         """The share of served predictions that were wrong, null ones included."""
         if not evidence.answered:
             return None
         totals, quizzes = evidence.totals, evidence.quizzes
-        telling = np.array([quiz.stratum.prediction is not None and not quiz.known_anyway for quiz in quizzes])
+        weights = evidence.weights * [quiz.stratum.prediction is not None and not quiz.known_anyway for quiz in quizzes]
         expected = np.array([quiz.stratum.expected_loss for quiz in quizzes])
         outcomes = _mistakes(quizzes, [quiz.stratum.prediction for quiz in quizzes])
-        residual = Interval(0.0, -totals.events, totals.events)
-        if telling.any():
-            residual = risk.total_loss(risk.zero_one(evidence.weights[telling], expected[telling], outcomes[telling]))
-        known = totals.expected_loss + sum(stratum.known_residual for stratum in evidence.strata)
+        later = hindsight(rescored, self._index, weights, outcomes) if rescored else Hindsight()
+        terms = risk.zero_one(weights, (expected + later.beliefs).clip(0, 1), outcomes)._replace(
+            losses=np.array([0, 1]) - (expected + later.controls)[:, None], control_variance=later.variance
+        )
+        residual = risk.total_loss(terms) if weights.any() else Interval(0.0, -totals.events, totals.events)
+        known = totals.expected_loss + later.total + sum(stratum.known_residual for stratum in evidence.strata)
         certain = totals.unpredicted + sum(stratum.known_mistakes for stratum in evidence.strata)
         return residual.scaled(1 / totals.events, known / totals.events).clipped(certain / totals.events, 1)
 
     def current(self, rescored: Rescored) -> Interval | None:
         """The current model's share of mistakes on events that it has not been trained on."""
-        if (terms := _integrated_terms(rescored)) is None:
-            return None
-        outcomes = _mistakes(rescored.evidence.quizzes, rescored.quizzes.values)
-        residual = risk.total_loss(risk.zero_one(terms[0], rescored.quizzes.expected_loss, outcomes, terms[1]))
-        return residual.scaled(1, rescored.sample.expected_loss.mean()).clipped(0, 1)
+        terms = _integrated_terms(rescored)
+        return _mistake_share(rescored, *terms) if terms else None
 
     def unit(self, rescored: Rescored) -> float:
         """The risk of a model that knows nothing, roughly."""
@@ -84,29 +85,19 @@ class ClassFigures:
         residual = risk.total_loss(risk.Quizzes(terms[0], losses, beliefs, outcomes, terms[1]))
         return residual.scaled(1, _entropy(rescored.sample.outputs).mean()).clipped(0, -np.log(_LEAST_PROBABILITY))
 
-    def _regret(self, rescored: Rescored) -> Interval | None:
-        """The mistakes served so far, less those that the current model would make on the same events."""
-        if (terms := rescored.hold_out_terms()) is None:
-            return None
-        evidence, now, totals = rescored.evidence, rescored.quizzes, rescored.evidence.totals
-        # The outcomes are: the current prediction is right; the served one is right and differs; neither is right.
-        beliefs, losses = np.zeros((2, len(evidence.quizzes), 3))
-        outcomes = np.full(len(evidence.quizzes), risk.UNANSWERED)
-        for row, (quiz, current) in enumerate(zip(evidence.quizzes, now.values, strict=True)):
-            served = quiz.stratum.prediction
-            if served != current:
-                losses[row] = 1, -(served is not None), 0
-                if isinstance(served, str) and served in self._index:
-                    beliefs[row, 1] = now.outputs[row, self._index[served]]
-            if quiz.label is not None:
-                outcomes[row] = 0 if quiz.label == current else 1 if quiz.label == served else 2
-        beliefs[:, 0] = 1 - now.expected_loss
-        beliefs[:, 2] = (1 - beliefs.sum(axis=1)).clip(min=0)
-        baseline = rescored.sample.expected_loss.mean()
-        losses -= np.array([quiz.stratum.expected_loss - baseline for quiz in evidence.quizzes])[:, None]
-        residual = risk.total_loss(risk.Quizzes(evidence.weights * terms[0], losses, beliefs, outcomes, terms[1]))
-        total = residual.scaled(1, totals.expected_loss - baseline * totals.events)
-        return total.clipped(-totals.events, totals.events)
+
+def _regret(served: Interval | None, rescored: Rescored) -> Interval | None:
+    """The mistakes served so far, less those that the current model would make on the same events."""
+    terms, events = rescored.hold_out_terms(), rescored.evidence.totals.events
+    if served is None or terms is None:
+        return None
+    return served.less(_mistake_share(rescored, terms[0] * rescored.evidence.weights / events, terms[1])).scaled(events)
+
+
+def _mistake_share(rescored: Rescored, weights: Floats, inflation: Floats) -> Interval:
+    outcomes = _mistakes(rescored.evidence.quizzes, rescored.quizzes.values)
+    residual = risk.total_loss(risk.zero_one(weights, rescored.quizzes.expected_loss, outcomes, inflation))
+    return residual.scaled(1, rescored.sample.expected_loss.mean()).clipped(0, 1)
 
 
 def _integrated_terms(rescored: Rescored) -> tuple[Floats, Floats] | None:

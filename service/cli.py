@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from labelsieve.service.commands import demo, inspect, log, replay, run, state
+from labelsieve.service.commands import bridge, check, demo, export, inspect, label, log, replay, run, select, state
 from labelsieve.streams.errors import UserError
 
 # Typer's own tracebacks print local variables, which hold events and passwords.
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, run, log, replay, inspect, state):
+for commands in (demo, run, check, log, replay, inspect, select, label, bridge, export, state):
     app.add_typer(commands.app)
 
 

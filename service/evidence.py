@@ -9,6 +9,7 @@ from labelsieve.learners.interface import Floats
 from labelsieve.service.ledger import Entry, Ledger
 from labelsieve.service.prediction import Predictions
 from labelsieve.service.reports import Lot
+from labelsieve.service.sample import Sampled
 from labelsieve.service.strata import Strata, Stratum
 from labelsieve.streams.messages import Value
 
@@ -74,11 +75,12 @@ class Rescored(NamedTuple):
     evidence: Evidence
     quizzes: Predictions
     sample: Predictions
+    sampled: list[Sampled]
 
-    def newest(self, since: int) -> "Rescored":
-        evidence = self.evidence.newest(_CURRENT_QUIZZES, since)
+    def newest(self, count: int = _CURRENT_QUIZZES, since: int = 0) -> "Rescored":
+        evidence = self.evidence.newest(count, since)
         first = len(self.evidence.quizzes) - len(evidence.quizzes)
-        return Rescored(evidence, Predictions._make(column[first:] for column in self.quizzes), self.sample)
+        return self._replace(evidence=evidence, quizzes=Predictions._make(column[first:] for column in self.quizzes))
 
     def hold_out_terms(self) -> tuple[Floats, Floats] | None:
         """Each quiz's weight for surviving feedback, and its variance factor. None without a held-out answer."""

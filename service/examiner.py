@@ -103,25 +103,28 @@ class Examiner:
     def _rescore(self, evidence: Evidence) -> Rescored | None:
         fitted = self._trainer.fitted()
         entries = [quiz.entry for quiz in evidence.quizzes if quiz.entry]
-        sampled = (self._ledger.get(row.id) for row in self._sample.rows())
-        untrained = np.array([entry is None or entry.training_label is None for entry in sampled], dtype=np.bool_)
-        if fitted is None or not entries or not untrained.any():
+        rows = self._sample.rows()
+        untrained = [number for number, row in enumerate(rows) if not self._trained_on(row.id)]
+        if fitted is None or not entries or not untrained:
             return None
         # A forgotten quiz has no event any more. It stays, as an unanswered one at the origin.
         x = np.zeros((len(evidence.quizzes), self._trainer.unlabelled.shape[1]), dtype=np.float32)
         x[[quiz.entry is not None for quiz in evidence.quizzes]] = self._trainer.vectors("quizzes", entries)
-        return Rescored(
-            evidence, fitted.predict_encoded(x), fitted.predict_encoded(self._trainer.unlabelled[untrained])
-        )
+        sample = fitted.predict_encoded(self._trainer.unlabelled[untrained])
+        return Rescored(evidence, fitted.predict_encoded(x), sample, [rows[number] for number in untrained])
+
+    def _trained_on(self, identifier: str) -> bool:
+        entry = self._ledger.get(identifier)
+        return entry is not None and entry.training_label is not None
 
     def _checkpoint(self) -> None:
-        books, figures, fitted = self._books, self._trainer.task.figures(), self._trainer.fitted()
+        books, figures = self._books, self._trainer.task.figures()
         rescored = self._rescore(Evidence.gather(self._strata, self._ledger))
-        current = rescored and figures.current(rescored.newest(books.since))
-        if not (rescored and current and fitted):
+        current = rescored and figures.current(rescored.newest(since=books.since))
+        if not (rescored and current):
             return
-        summaries = figures.summaries(fitted.predict_encoded(self._trainer.unlabelled).outputs).tolist()
-        guesses = {row.arrival: guess for row, guess in zip(self._sample.rows(), summaries, strict=True)}
+        summaries = figures.summaries(rescored.sample.outputs).tolist()
+        guesses = {row.arrival: guess for row, guess in zip(rescored.sampled, summaries, strict=True)}
         earlier, self._guesses[""] = self._guesses.get("", {}), guesses
         pairs = np.array([(earlier[arrival], guess) for arrival, guess in guesses.items() if arrival in earlier])
         changed = figures.changed(pairs[:, 0], pairs[:, 1], rescored) if len(pairs) else 1.0

@@ -78,7 +78,7 @@ class Learner:
         self._served: ServedModel | None = None
         self._sent: ServedModel | None = None
         self._now = 0.0
-        self._figures, self._figures_at, self._figures_stale = Figures(), -math.inf, True
+        self._figures, self._figures_stale, self._figures_due = Figures(), True, (0.0, 0.0)
         if self._trainer.changes:
             books.model_version, books.pace = books.model_version + 1, self._pace()
 
@@ -128,10 +128,13 @@ class Learner:
         model = self._trainer.save() if with_model else None
         return SavedState(msgspec.msgpack.encode(self._books), model, self._store.changes())
 
-    def status(self) -> LearnerStatus:
+    def status(self, fresh: bool = False) -> LearnerStatus:
+        """Unless `fresh`, the quiz figures may be two seconds or 3% of the events old."""
         books, sampler = self._books, self._trainer.sampler.status()
-        if self._figures_stale and self._now - self._figures_at >= _FIGURES_SECONDS:
-            self._figures, self._figures_at, self._figures_stale = self._examiner.figures(), self._now, False
+        seconds, events = self._figures_due
+        if self._figures_stale and (fresh or self._now >= seconds or books.events >= events):
+            self._figures, self._figures_stale = self._examiner.figures(), False
+            self._figures_due = self._now + _FIGURES_SECONDS, 1.03 * books.events
         oldest = next(iter(self._ledger.open.values()), None)
         return LearnerStatus(
             events=books.events,
@@ -218,7 +221,7 @@ class Learner:
             keep = Sample.share(books.events, self._budget.per_event) / report.sample_share
             for scored in report.sample:
                 if random.random() < keep:
-                    self._sample.add(scored)
+                    self._sample.add(scored, books.events - 1)
             sampled += report.sample
         self._examiner.probe(totals, sampled)
 

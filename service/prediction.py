@@ -84,8 +84,8 @@ class Regressor:
             _values(estimates.low),
             _values(estimates.high),
             variance,
-            # A squared error's spread is proportional to its mean. A fifth of the mass is uniform.
-            0.8 * variance / variance.mean() + 0.2,
+            # A squared error's spread is proportional to its mean. A third of the mass is uniform.
+            variance / variance.mean() + 0.5,
             estimates.ratio_bound.astype(np.float64),
             estimates.mean.astype(np.float64),
         )

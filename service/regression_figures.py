@@ -18,7 +18,7 @@ _RELATIVE_VARIANCE = {1: math.pi / 2 - 1, 2: 2.0}
 
 class RegressionFigures:
     def all(self, evidence: Evidence, rescored: Rescored | None, since: int) -> Figures:
-        newest = rescored and rescored.newest(since)
+        newest = rescored and rescored.newest(since=since)
         return Figures(
             served=self.served(evidence),
             recent=self.served(evidence.newest(RECENT_QUIZZES)),

@@ -62,7 +62,7 @@ class Replay:
         self._step([], [], end + 4 * self._batch)
         truth = self.truth
         return Summary(
-            self.events, self.labels, truth.labelled, truth.error, truth.other_errors(), self.learner.status()
+            self.events, self.labels, truth.labelled, truth.error, truth.other_errors(), self.learner.status(fresh=True)
         )
 
     def _decide(self, rows: Sequence[Event]) -> ScoredBatch:

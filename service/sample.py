@@ -5,6 +5,7 @@ import numpy as np
 
 from labelsieve.service.reports import Scored
 from labelsieve.service.saved import Store, Table
+from labelsieve.streams.messages import Value
 
 CAPACITY = 2000
 _MOST_BYTES = 32 * 2**20
@@ -14,6 +15,9 @@ class Sampled(msgspec.Struct, array_like=True, gc=False):
     arrival: int
     id: str
     event: bytes
+    position: int
+    prediction: Value | None
+    expected_loss: float
 
 
 class SampleBooks(msgspec.Struct):
@@ -33,9 +37,11 @@ class Sample:
         """The chance that the next event should have. It stops falling, so that old events give way in the end."""
         return min(max(CAPACITY / max(events, 1), min(requests_per_event, 0.01)), 1.0)
 
-    def add(self, scored: Scored) -> None:
+    def add(self, scored: Scored, position: int) -> None:
         self._books.arrivals += 1
-        self._incoming[str(self._books.arrivals)] = Sampled(self._books.arrivals, scored.id, scored.event)
+        self._incoming[str(self._books.arrivals)] = Sampled(
+            self._books.arrivals, scored.id, scored.event, position, scored.prediction, scored.expected_loss
+        )
 
     @property
     def refresh_due(self) -> bool:

@@ -128,11 +128,17 @@ class Settings(Table):
 
     @model_validator(mode="after")
     def _model_fits_the_labels(self) -> Self:
-        needs_classes = "paper" in self.model.strategy or self.model.strategy == "galaxy"
-        if self.task == "regression" and (needs_classes or self.model.goal == "balanced" or self.labels.classes):
-            raise ValueError("regression has no classes, which this strategy, goal or labels.classes needs")
+        strategy, balanced = self.model.strategy, self.model.goal == "balanced"
+        if self.task == "regression" and (balanced or self.labels.classes):
+            raise ValueError("regression has no classes to declare or to balance")
+        if self.task == "regression" and strategy not in ("ntk", "frozen", "random", "vtl"):
+            raise ValueError(
+                f"the strategy {strategy} is for classification; regression takes ntk, frozen, random or vtl"
+            )
+        if "paper" in strategy and (balanced or self.targets.file):
+            raise ValueError(f"the strategy {strategy} has its own rule, and takes no goal or targets")
         if len(self.labels.classes) > self.class_rules.max_classes:
-            raise ValueError(f"the strategy {self.model.strategy} takes two classes, and labels.classes has more")
+            raise ValueError(f"the strategy {strategy} takes two classes, and labels.classes has more")
         return self
 
 

@@ -25,6 +25,7 @@ class Stratum(msgspec.Struct, omit_defaults=True, gc=False):
     known_residual: float = 0.0
     """Loss less expected loss, summed over its answered learning requests."""
     known_mistakes: int = 0
+    known_labels: int = 0
     quiz_id: str | None = None
     weight: float = 0.0
     """One over the quiz's probability."""
@@ -88,6 +89,7 @@ class Strata:
                 wrong = label != entry.prediction
                 stratum.known_residual += sign * (wrong - entry.expected_loss)
                 stratum.known_mistakes += sign * wrong
+                stratum.known_labels += sign
 
     def thin(self, random: np.random.Generator) -> list[str | None]:
         """Bound the number of strata by merging small neighbours. Returns the ids that are no longer quizzes."""
@@ -104,6 +106,7 @@ class Strata:
                 lot=lot,
                 known_residual=first.known_residual + second.known_residual,
                 known_mistakes=first.known_mistakes + second.known_mistakes,
+                known_labels=first.known_labels + second.known_labels,
                 weight=kept.weight * lot.events / kept.lot.events,
             )
             self.closed[index : index + 2] = [merged]

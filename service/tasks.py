@@ -20,7 +20,7 @@ from labelsieve.streams.messages import Value
 
 class Classification:
     def __init__(self, settings: Settings) -> None:
-        self.sampler = make_sampler(settings.model, settings.seed)
+        self.sampler = make_sampler(settings.model, settings.seed, settings.targets.given)
         self.classes: list[str] = []
 
     def labelled(self, serials: Ints, x: Matrix, labels: Iterable[Value | None]) -> Any:

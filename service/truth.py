@@ -36,7 +36,7 @@ class ClassTruth:
         numbers = list(map(self._number, labels))
         self._rows.extend(numbers)
         keys = [self._keys[number] for number in numbers]
-        said = {name: self._key(name) for name in set(served.values) - {None}}
+        said = {name: self.key(name) for name in set(served.values) - {None}}
         pairs = zip(keys, served.values, strict=True)
         self.losses = [None if key is None else float(key != said.get(name)) for key, name in pairs]
         self._seen.update(key for key in keys if key is not None)
@@ -61,10 +61,10 @@ class ClassTruth:
         number = self._numbers.setdefault(msgspec.json.encode(label), len(self._labels))
         if number == len(self._labels):
             self._labels.append(label)
-            self._keys.append(None if label is None else self._key(label))
+            self._keys.append(None if label is None else self.key(label))
         return number
 
-    def _key(self, label: Any) -> str:
+    def key(self, label: Any) -> str:
         """Equal for all spellings of a class."""
         try:
             return spelling(label) if self._case_matters else class_key(spelling(label))

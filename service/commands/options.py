@@ -1,10 +1,20 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A TOML file of settings. LABELSIEVE_* variables override it.")
 ]
+Goal = Annotated[
+    Literal["accuracy", "balanced"] | None,
+    typer.Option(help="balanced seeks rare classes and weighs all classes alike.", show_default="accuracy"),
+]
+Targets = Annotated[Path | None, typer.Option(metavar="FILE", help="Unlabelled events like those that matter most.")]
+Task = Annotated[
+    Literal["classification", "regression"] | None,
+    typer.Option(help="Whether labels are classes or numbers.", show_default="classification"),
+]
+Seed = Annotated[int | None, typer.Option(min=0, help="Seeds every random choice.", show_default="0")]

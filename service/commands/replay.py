@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Task
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
@@ -31,22 +31,22 @@ def replay(
     ] = None,
     batch: Annotated[int, typer.Option(min=1, help="Events decided together; answers come after the batch.")] = 50,
     delay: Annotated[int, typer.Option(min=0, help="Further events before an answer comes.")] = 0,
-    seed: Annotated[int | None, typer.Option(min=0, help="Seeds every random choice.", show_default="0")] = None,
+    seed: Seed = None,
     strategy: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="ntk, random, frozen, galaxy, itl, vtl, ctl or paper-*.", show_default="ntk"),
+        typer.Option(
+            metavar="NAME", help="ntk, random, frozen, galaxy, margin, itl, vtl, ctl or paper-*.", show_default="ntk"
+        ),
     ] = None,
-    goal: Annotated[
-        Literal["accuracy", "balanced"] | None,
-        typer.Option(help="balanced seeks rare classes and weighs all classes alike.", show_default="accuracy"),
+    goal: Goal = None,
+    targets: Targets = None,
+    task: Task = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write a report that compares budgets and random selection.")
     ] = None,
-    targets: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Unlabelled events like those that matter most.")
-    ] = None,
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        typer.Option(help="Whether labels are classes or numbers.", show_default="classification"),
-    ] = None,
+    report_budgets: Annotated[
+        str, typer.Option(metavar="SHARES", help="The budgets that the report compares, such as 1%,3%,10%.")
+    ] = "",
     decisions: Annotated[
         Path | None, typer.Option(metavar="OUT.jsonl", help="Write each row's prediction and request.")
     ] = None,
@@ -56,6 +56,7 @@ def replay(
     """Run a labelled file in row order, revealing a label only when it is requested."""
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.settings import load_settings
+    from labelsieve.service.writing import refuse_to_overwrite
 
     overrides = {"budget": budget, "quiz_share": quiz_share, "seed": seed, "task": task}
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
@@ -63,8 +64,13 @@ def replay(
     if budget is None and settings.rate.per_second:
         settings = settings.model_copy(update={"budget": DEFAULT_BUDGET})
     configure_logging(settings.log.level, settings.log.format)
-    if decisions and decisions.exists() and file.exists() and decisions.samefile(file):
-        raise UserError(f"--decisions would overwrite {file}")
+    for output in filter(None, (decisions, report)):
+        refuse_to_overwrite(output, *filter(None, (file, targets, config)))
+    if report:
+        from labelsieve.service.comparison import write_report
+
+        budgets = report_budgets.split(",") if report_budgets else ()
+        typer.echo(write_report(report, file, label, settings, batch, delay, budgets), err=json)
     summary = _run(file, label, settings, batch, delay, decisions)
 
     import msgspec

@@ -36,8 +36,8 @@ def test_the_proposal_has_less_variance_than_uniform_draws_and_leaves_no_event_o
     chances = risk.quiz_proposal(expected) / risk.quiz_proposal(expected).sum()
     spread = expected * (1 - expected)
     least = np.sqrt(spread).sum() ** 2
-    assert least <= (spread / chances).sum() < 1.06 * least < 0.75 * (spread * 1000).sum()
-    assert chances.min() > 0.19 / 1000
+    assert least <= (spread / chances).sum() < 1.1 * least < 0.8 * (spread * 1000).sum()
+    assert chances.min() > 0.33 / 1000
 
 
 @pytest.mark.parametrize(("scale", "overconfidence", "count"), [(1, 1, 20), (1, 2, 60), (0.03, 1, 60), (1, 0.5, 60)])

@@ -46,7 +46,7 @@ def test_a_restored_run_decides_as_an_unbroken_one(strategy, budget):
     assert [each["prediction"] for each in broken.topics["predictions"]] == [
         each["prediction"] for each in unbroken.topics["predictions"]
     ]
-    assert broken.figures().served == pytest.approx(unbroken.figures().served, abs=1e-4)
+    assert tuple(broken.figures().served) == pytest.approx(tuple(unbroken.figures().served), abs=1e-4)
 
 
 @pytest.mark.parametrize("saved_model", ["older", "lost", "corrupt"])

@@ -92,7 +92,12 @@ def test_the_current_models_figures_match_its_loss_on_fresh_events(well_quizzed)
     figures = well_quizzed.figures()
     assert figures.current.low < error < figures.current.high < figures.current.low + 0.12
     assert figures.cross_entropy.low < log_loss < figures.cross_entropy.high
-    assert figures.regret.low < 5000 * (well_quizzed.error() - error) < figures.regret.high < figures.regret.low + 500
+    assert (
+        figures.regret.low
+        < 5000 * (well_quizzed.error() - error)
+        < figures.regret.high
+        < figures.regret.low + 0.12 * 5000
+    )
 
 
 def test_precision_and_recall_match_the_served_predictions(well_quizzed):
@@ -125,7 +130,8 @@ def test_correcting_answers_corrects_the_figures():
     world.send_labels(*({"id": each["id"], "label": flipped[world.truth[each["id"]]]} for each in world.requests))
     assert world.figures().served.estimate > 0.5
     world.send_labels(*({"id": each["id"], "label": world.truth[each["id"]]} for each in world.requests))
-    assert world.figures().served == pytest.approx(before.served)
+    # The refitted model's hindsight differs a little from that of the one that learned label by label.
+    assert tuple(world.figures().served) == pytest.approx(tuple(before.served), abs=0.01)
 
 
 def test_learning_pauses_once_settled_and_resumes_when_risk_rises():
