@@ -1,13 +1,16 @@
 """Prometheus metrics, read from a Status at each scrape. A figure that is not known yet is absent."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from labelsieve.learners.interval import Interval
-from labelsieve.ops.status import Figures, LearnerStatus, Status
+from labelsieve.ops.status import Figures, Histogram, LearnerStatus, Status
 
 Samples = Mapping[tuple[str, ...], float | None]
 
@@ -17,12 +20,15 @@ class StatusCollector(Collector):
         self._read_status = read_status
 
     def collect(self) -> Iterator[Metric]:
-        return (family for family in _families(self._read_status()) if family.samples)
+        return (family for family in metric_families(self._read_status()) if family.samples)
 
 
-def _families(status: Status) -> Iterator[Metric]:
+def metric_families(status: Status) -> Iterator[Metric]:
+    """Those that are not known yet have no samples."""
     scorer, learner = status.scorer, status.learner
     yield _gauge("is_learner", "1 while this process is the elected learner.", learner is not None)
+    yield _gauge("lag_records", "Records of an input topic that are not yet done.", _by_label(status.lag), ["topic"])
+    yield _histogram("batch_duration_seconds", "From reading events to committing predictions.", status.batch_seconds)
     rejected: Counter[str] = Counter()
     if scorer:
         rejected.update(scorer.rejected)
@@ -30,38 +36,55 @@ def _families(status: Status) -> Iterator[Metric]:
         yield _gauge("scorer_model_version", "The model that this process scores with.", scorer.model_version)
     if learner:
         rejected.update(learner.rejected)
-        yield from _learner_families(learner)
+        yield _gauge("info", "The learner's task and budget.", {(learner.task, learner.budget): 1}, ["task", "budget"])
+        yield from _request_families(learner)
+        yield from _model_families(learner)
         yield from _quiz_families(learner.figures)
     yield _counter("rejected", "Messages sent to the rejected topic.", _by_label(rejected), ["reason"])
 
 
-def _learner_families(learner: LearnerStatus) -> Iterator[Metric]:
+def _request_families(learner: LearnerStatus) -> Iterator[Metric]:
     yield _counter("learner_events", "Events from all scorers that the budget has counted.", learner.events)
     yield _counter("requests", "Label requests issued.", _by_label(learner.requests), ["kind"])
     yield _counter("labels", "Label messages, by what became of them.", _by_label(learner.outcomes), ["outcome"])
     yield _counter("expired_requests", "Requests that expired unanswered.", learner.expired)
     yield _gauge("query_rate", "Requests per event, weighted towards the last 1,000 or so.", learner.query_rate)
-    yield _gauge("open_requests", "Requests waiting for an answer.", learner.open_requests)
-    yield _gauge("waiting_labels", "Labels waiting for their event.", learner.waiting_labels)
+    yield _gauge("budget_query_rate", "Requests per event that the budget pays for.", learner.budget_share)
     yield _gauge("budget_balance", "Requests that the budget allows now.", learner.balance)
     yield _gauge("gamma", "A label is requested when margin <= gamma x width.", learner.gamma)
-    yield _gauge("classes", "Classes that the model knows.", learner.classes)
+    yield _gauge("open_requests", "Requests waiting for an answer.", learner.open_requests)
+    yield _gauge("max_open_requests", "Asking pauses at this many open requests.", learner.max_open)
+    yield _gauge("oldest_open_request_age_seconds", "The longest that one has waited.", learner.oldest_open_seconds)
+    yield _histogram("label_delay_seconds", "From a request to its first answer.", learner.label_delays)
+    yield _gauge("waiting_labels", "Labels waiting for their event.", learner.waiting_labels)
+
+
+def _model_families(learner: LearnerStatus) -> Iterator[Metric]:
     yield _gauge("model_version", "The newest published model.", learner.model_version)
+    if learner.task == "classification":
+        yield _gauge("classes", "Classes that the model knows.", learner.classes)
+        yield _gauge("class_labels", "Labels that the learner holds.", _by_label(learner.label_counts), ["class"])
     weights = _by_label(learner.member_weights)
     yield _gauge("member_weight", "A pool member's share of the prediction.", weights, ["member"])
     eliminations: Samples = {key: count for key, count in learner.eliminations.items()}  # noqa: C416
     yield _counter("eliminations", "Pool members eliminated.", eliminations, ["member", "test"])
     yield _counter("drifts", "Drifts detected.", learner.drifts)
+    if learner.depth is not None:
+        yield _gauge("network_depth", "Hidden layers of the growing network.", learner.depth)
+        yield _counter("network_growths", "Layers that the growing network has added.", learner.growths)
     yield _gauge("pseudo_regret_bound", "The sampler's own bound on avoidable mistakes.", learner.pseudo_regret_bound)
     yield _gauge("settled", "1 while more labels no longer help.", learner.settled)
 
 
 def _quiz_families(figures: Figures) -> Iterator[Metric]:
     risks = {**_bounds(figures.served, "served"), **_bounds(figures.current, "current")}
-    yield _gauge("risk", "Share of wrong predictions, with its 95% interval.", risks, ["model", "bound"])
-    yield _gauge("recent_risk", "Share of recent predictions that were wrong.", _bounds(figures.recent), ["bound"])
+    yield _gauge("risk", "Share of wrong predictions, or mean squared error.", risks, ["model", "bound"])
+    yield _gauge("recent_risk", "The risk of recently served predictions.", _bounds(figures.recent), ["bound"])
+    yield _gauge("target_risk", "The served risk on the target slice.", _bounds(figures.target), ["bound"])
+    errors = {**_bounds(figures.served_absolute, "served"), **_bounds(figures.current_absolute, "current")}
+    yield _gauge("absolute_error", "Mean absolute error in regression.", errors, ["model", "bound"])
     yield _gauge("cross_entropy", "Log loss of the current model.", _bounds(figures.cross_entropy), ["bound"])
-    yield _gauge("regret", "Mistakes beyond those of the current model.", _bounds(figures.regret), ["bound"])
+    yield _gauge("regret", "Total loss beyond that of the current model.", _bounds(figures.regret), ["bound"])
     for name, by_class in (("precision", figures.precision), ("recall", figures.recall)):
         samples = {key: value for label, each in by_class.items() for key, value in _bounds(each, label).items()}
         yield _gauge(name, f"The {name} of served predictions.", samples, ["class", "bound"])
@@ -82,6 +105,14 @@ def _counter(name: str, meaning: str, samples: Samples | float | None, labels: S
 
 def _gauge(name: str, meaning: str, samples: Samples | float | None, labels: Sequence[str] = ()) -> Metric:
     return _filled(GaugeMetricFamily(f"labelsieve_{name}", meaning, labels=labels), samples)
+
+
+def _histogram(name: str, meaning: str, histogram: Histogram | None) -> Metric:
+    family = HistogramMetricFamily(f"labelsieve_{name}", meaning, labels=[])
+    if histogram:
+        bounds = map(floatToGoString, (*histogram.bounds, math.inf))
+        family.add_metric([], list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total)
+    return family
 
 
 def _filled(family: CounterMetricFamily | GaugeMetricFamily, samples: Samples | float | None) -> Metric:

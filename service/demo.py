@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -18,6 +18,7 @@ from labelsieve.service.settings import Settings
 from labelsieve.service.summary import describe
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.decoding import Event
+from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Prediction, Request
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import Reader, Transport
@@ -27,7 +28,8 @@ _BATCH = 77
 _BATCHES_PER_LINE = 3
 
 
-def run_demo() -> None:
+def run_demo(port: int, seconds: float) -> None:
+    """The stream is spread over `seconds`, and the status page stays up for as long again."""
     configure_logging("warning")
     rows = [({str(name): value for name, value in event.items()}, label) for event, label in ImageSegments()]
     random.Random(0).shuffle(rows)
@@ -37,14 +39,22 @@ def run_demo() -> None:
         log = stack.enter_context(open_transport(settings))
         outputs = stack.enter_context(closing(log.reader([settings.topic("predictions"), settings.topic("requests")])))
         daemon = Daemon(settings)
-        port = stack.enter_context(serve(settings.http.host, 0, daemon.status))
+        try:
+            port = stack.enter_context(serve(settings.http.host, port, daemon.status))
+        except OSError as error:
+            raise UserError(f"cannot listen on {settings.http.host}:{port}: {error.strerror}") from None
         running = stack.enter_context(ThreadPoolExecutor(1)).submit(daemon.run)
         stack.callback(daemon.stop)
-        print(f"Image segments: {len(rows):,} events, {len({label for _, label in rows})} classes. ", end="")
+        page, classes = f"http://{settings.http.host}:{port}/", len({label for _, label in rows})
         print(
-            f"Budget: {_BUDGET} and an advance of {settings.advance}. Metrics: http://{settings.http.host}:{port}/metrics"
+            f"Image segments: {len(rows):,} events, {classes} classes. Budget: {_BUDGET} + {settings.advance} labels."
         )
-        _Audience(settings, log, outputs, daemon, running).watch(rows)
+        print(f"Watch it learn at {page}", flush=True)
+        _Audience(settings, log, outputs, daemon, running).watch(rows, seconds)
+        if seconds:
+            print(f"{page} stays up for {seconds:g} s. Ctrl-C ends it sooner.", flush=True)
+            with suppress(KeyboardInterrupt):
+                time.sleep(seconds)
 
 
 class _Audience:
@@ -62,13 +72,15 @@ class _Audience:
         self._wrong: list[bool] = []
         self._labels = 0
 
-    def watch(self, rows: Sequence[tuple[Event, str]]) -> None:
+    def watch(self, rows: Sequence[tuple[Event, str]], seconds: float) -> None:
+        started = time.monotonic()
         print("\nevents  labels  query rate  recent error  error so far  its estimate from quizzes (95% interval)")
         for number, start in enumerate(range(0, len(rows), _BATCH), 1):
             batch = {f"e{index}": row for index, row in enumerate(rows[start : start + _BATCH], start)}
             self._truth |= {identifier: label for identifier, (_, label) in batch.items()}
             self._send("events", [{"id": identifier, **event} for identifier, (event, _) in batch.items()])
             self._send("labels", self._read_outputs())
+            time.sleep(max(started + seconds * (start + len(batch)) / len(rows) - time.monotonic(), 0))
             if number % _BATCHES_PER_LINE == 0:
                 self._print_line()
         print(f"\nThe daemon paid for {self._labels} labels. It saw no others: the two error columns use all of them.")

@@ -1,13 +1,48 @@
 """`labelsieve demo`: the daemon at work on a bundled data set."""
 
+import sys
+from typing import Annotated
+
 import typer
+
+_SECONDS_FOR_A_PERSON = 30
 
 app = typer.Typer()
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    seconds: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=3600,
+            help="How long the stream lasts, and the page stays up after it.",
+            show_default=f"{_SECONDS_FOR_A_PERSON} on a terminal, else 0",
+        ),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="Of the status page.", show_default="a free one")] = 0,
+    feed: Annotated[
+        bool, typer.Option("--feed", help="Instead, send made-up events and labels to your daemon until stopped.")
+    ] = False,
+) -> None:
     """Watch the daemon learn a real data set from a simulated labeller."""
+    if feed:
+        return _feed()
     from labelsieve.service.demo import run_demo
 
-    run_demo()
+    return run_demo(port, _SECONDS_FOR_A_PERSON * sys.stdout.isatty() if seconds is None else seconds)
+
+
+def _feed() -> None:
+    from labelsieve.service.commands.run import stop_on_signals
+
+    stop = stop_on_signals()
+
+    from labelsieve.service.demo_feed import feed_until_stopped
+    from labelsieve.service.settings import load_settings
+    from labelsieve.service.topics import open_transport
+
+    settings = load_settings()
+    with open_transport(settings) as transport:
+        feed_until_stopped(settings, transport, stop)

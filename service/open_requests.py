@@ -1,0 +1,127 @@
+"""A labeller's view of the log: which requests still have no answer, and how to show and answer one."""
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from labelsieve.service.label_reading import label_reader
+from labelsieve.service.settings import Settings
+from labelsieve.streams.classes import spelling
+from labelsieve.streams.decoding import Decoder
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.messages import Request
+from labelsieve.streams.records import Message, Record
+from labelsieve.streams.transport import Reader, Transport, read_until
+
+_MOST_ITEMS_SHOWN = 16
+_INVISIBLE = ("Cc", "Cs", "Zl", "Zp")
+_REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+
+
+class _Marks(msgspec.Struct):
+    id: str | int | None = None
+    forget: bool = False
+    reopen: bool = False
+
+
+class OpenRequests:
+    """Follows the requests and the answers of all labellers. It stores nothing: the log has it all."""
+
+    def __init__(self, settings: Settings, transport: Transport) -> None:
+        self._settings, self._transport = settings, transport
+        self._decoder = Decoder(settings.events)
+        self._readers: dict[str, Reader] = {}
+        self._closed: set[str] = set()
+        self._found_classes: set[str] = set()
+        self.open: dict[str, Request] = {}
+        """Oldest first, as of the last refresh."""
+
+    @property
+    def classes(self) -> list[str]:
+        """Those declared, or else those that the learner has accepted."""
+        return [spelling(name) for name in self._settings.labels.classes] or sorted(self._found_classes)
+
+    def refresh(self) -> None:
+        # Examples outlast the labels topic, whose oldest answers may expire before their requests do.
+        for record in self._new_records("examples"):
+            self._take_example(record)
+        for record in self._new_records("labels"):
+            self._take_answer(record)
+        for record in self._new_records("requests"):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                request = msgspec.json.decode(record.value or b"", type=Request)
+                if request.id not in self._closed:
+                    self.open[request.id] = request
+
+    def answer(self, identifier: str, label: object, reopen: bool = False) -> Message:
+        """A message for the labels topic. With `reopen`, a null label is neither a skip nor final."""
+        body = {"id": identifier, "label": label} | ({"reopen": True} if reopen else {})
+        return Message(self._settings.topic("labels"), identifier.encode(), msgspec.json.encode(body))
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+
+    def _new_records(self, short: str) -> Iterator[Record]:
+        topic = self._settings.topic(short)
+        if short not in self._readers:
+            self._readers[short] = self._transport.reader([topic])
+        for records in read_until(self._readers[short], self._transport.ends([topic])):
+            yield from records
+
+    def _take_example(self, record: Record) -> None:
+        with suppress(BadMessageError):
+            example = self._decoder.answer(record.value)
+            if example.label is not None:
+                self._close(example.id)
+            if isinstance(example.label, str):
+                self._found_classes.add(example.label)
+
+    def _take_answer(self, record: Record) -> None:
+        try:
+            marks = msgspec.json.decode(record.value or b"", type=_Marks)
+        except (ValueError, RecursionError):
+            marks = _Marks()
+        if marks.reopen:
+            self._closed.discard(str(marks.id))
+        elif marks.forget:
+            self._close(str(marks.id))
+        else:
+            with suppress(BadMessageError):
+                answer = self._decoder.answer(record.value)
+                if answer.label is not None:
+                    # A label that the learner must reject leaves its request open.
+                    label_reader(self._settings)(answer.label)
+                self._close(answer.id)
+
+    def _close(self, identifier: str) -> None:
+        self._closed.add(identifier)
+        self.open.pop(identifier, None)
+
+
+def event_lines(request: Request) -> list[tuple[str, str]]:
+    """The event's fields as names and values for a person to read. Nested names are joined by dots."""
+    return list(_fields("", msgspec.json.decode(request.event)))
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that text can neither move a terminal's cursor nor reorder its line."""
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in _INVISIBLE or character in _REORDERING
+        else character
+        for character in text
+    )
+
+
+def _fields(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _fields(f"{name}.{key}" if name else key, inner)
+    elif isinstance(value, list) and len(value) > _MOST_ITEMS_SHOWN and all(type(x) in (int, float) for x in value):
+        yield name, f"[{len(value):,} numbers]"
+    else:
+        yield name, value if isinstance(value, str) else msgspec.json.encode(value).decode()
