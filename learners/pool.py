@@ -18,7 +18,6 @@ from labelsieve.learners.memory import Labels
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.predictor import SHARPNESS, Blend
-from labelsieve.learners.query import top_two_margin
 from labelsieve.learners.roster import CHALLENGER, Entry, challenger
 from labelsieve.learners.scoreboard import Scoreboard
 from labelsieve.learners.steps import run
@@ -31,6 +30,7 @@ _SERVING_COST = 3600
 _MOST_LEFT_OUT = 400
 _CHALLENGE_LEAD, _LONGEST_CHALLENGE = 10.0, 300
 _MOST_LOSS = 6.0
+_NOISE_LEAD = -0.2
 _LEAN = 0.5
 """A member is judged by the blend moved this far towards it. Labels are chosen where the blend is undecided, so on its
 own any member but the leader would look overconfident."""
@@ -223,15 +223,19 @@ class Pool:
         return torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0) if weighted else None
 
     def _worth(self) -> Tensor:
-        """Of each label in the core: little if the others predict it by a wide margin, much if its class is rare."""
+        """Of each label in the core: much if its class is rare, little if the others predict it by a wide margin.
+
+        One that they contradict is worth little too, or the core of a noisy stream would fill up with its noise.
+        """
         core = self._memory.core
         counts = core.classes.bincount()
         rarity = (core.size / len(counts) / counts[core.classes]).clamp(min=1.0).square()
         scores = self._left_out(core.size)
         if scores is None:
             return rarity
-        lead = torch.where(scores.argmax(dim=1) == core.classes, top_two_margin(scores), 0.0)
-        return rarity * torch.exp(-self._sharpness * lead).clamp(min=0.01)
+        own = core.classes[:, None]
+        lead = (scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(dim=1)).clamp(max=1.0)
+        return rarity * torch.where(lead > _NOISE_LEAD, torch.exp(-2.5 * lead.clamp(min=0.0)), 0.1)
 
     def _served_weights(self) -> dict[str, float]:
         """The leading members, as many as scorers can afford."""
