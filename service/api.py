@@ -1,0 +1,146 @@
+"""The whole loop in one process: the daemon's scorer and learner, joined by calls instead of a log."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import msgspec
+
+from labelsieve.ops.library_logs import quiet_unless_configured
+from labelsieve.ops.status import LearnerStatus
+from labelsieve.service.learner import Learner
+from labelsieve.service.model import Model, as_messages, portable_settings, read_events, several, to_json
+from labelsieve.service.reports import Report
+from labelsieve.service.saved import SavedState
+from labelsieve.service.scorer import Scorer
+from labelsieve.service.sealed_files import read_sealed, write_sealed
+from labelsieve.service.settings import Settings
+from labelsieve.streams.decoding import Decoder, Event
+from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.messages import Prediction, Rejected
+from labelsieve.streams.records import Record
+
+_NOT_SAVED = {"kafka", "http", "log", "data_dir"}
+
+
+class LabelRequest(NamedTuple):
+    id: str
+    kind: str
+    """`learn` or `quiz`."""
+    event: Event
+    probability: float | None = None
+
+
+class _Saved(msgspec.Struct):
+    settings: str
+    state: SavedState
+    requests: list[LabelRequest]
+    numbered: int
+
+
+class Sieve:
+    """Takes the daemon's settings as keywords, such as `budget="3%"`, and reads none from the environment.
+
+    It is for one thread at a time. `clock` gives the seconds by which a rate such as `1000/day` earns.
+    """
+
+    def __init__(self, *, clock: Callable[[], float] = time.time, **settings: Any) -> None:
+        self._open(Settings(**settings), clock, None)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], *, clock: Callable[[], float] = time.time) -> Self:
+        """Go on from where `save` was called, with the same settings, balance and open requests."""
+        saved = read_sealed(Path(path), "state", _Saved)
+        sieve = cls.__new__(cls)
+        sieve._open(Settings.model_validate_json(saved.settings), clock, saved)
+        return sieve
+
+    def _open(self, settings: Settings, clock: Callable[[], float], saved: _Saved | None) -> None:
+        quiet_unless_configured()
+        self._settings, self._clock = settings, clock
+        self._decoder = Decoder(settings.events)
+        # Here no label can overtake its event, so one with an unknown id is refused at once.
+        requests = settings.requests.model_copy(update={"unmatched_seconds": 0})
+        self._learner = Learner(settings.model_copy(update={"requests": requests}), saved.state if saved else None)
+        self._scorer = Scorer(settings)
+        self._state = saved.state if saved else SavedState(b"", None, {})
+        self._requests = saved.requests if saved else []
+        self._numbered = saved.numbered if saved else 0
+
+    def process(self, events: Iterable[Mapping[str, Any]]) -> list[Prediction]:
+        """Predict a batch, and weigh its events for labelling. One bad event refuses the whole batch."""
+        ids, decoded = read_events(self._decoder, several(events), self._numbered)
+        if not ids:
+            self._step([], [])
+            return []
+        self._numbered += len(ids)
+        self._scorer.model = self._learner.served_model()
+        batch = self._scorer.score(ids, decoded)
+        self._step(batch.reports, [])
+        return as_messages(ids, batch.predictions, self._scorer.model.version)
+
+    def take_requests(self) -> list[LabelRequest]:
+        """The requests made since the last call. They may be about events of earlier batches."""
+        requests, self._requests = self._requests, []
+        return requests
+
+    def learn(self, labels: Mapping[str, Any]) -> None:
+        """Answer requests by id. None skips or retracts. If some labels are refused, the others are still taken."""
+        self._answer([{"id": identifier, "label": label} for identifier, label in labels.items()])
+
+    def teach(self, events: Iterable[Mapping[str, Any]], labels: Iterable[Any]) -> None:
+        """Learn from labelled events that were not requested. They cost no budget."""
+        ids, decoded = read_events(self._decoder, several(events), self._numbered)
+        labels = list(labels)
+        if len(labels) != len(ids):
+            raise UserError(f"there are {len(ids):,} events and {len(labels):,} labels")
+        self._numbered += len(ids)
+        self._answer([{"id": i, "label": y, "event": x} for i, x, y in zip(ids, decoded, labels, strict=True)])
+
+    def status(self) -> LearnerStatus:
+        """Counts, and in `.figures` the risk and the regret with their 95% intervals."""
+        return self._learner.status(fresh=True)
+
+    def model(self) -> Model:
+        """The model as it is now. Later labels do not change it."""
+        return Model(self._learner.served_model(), self._settings)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all state, events and labels included."""
+        books, model, changed = self._learner.changes()
+        entries = {key: value for key, value in (self._state.entries | changed).items() if value is not None}
+        self._state = SavedState(books, model or self._state.model, dict(entries))
+        settings = portable_settings(self._settings, *Settings.model_fields.keys() - _NOT_SAVED)
+        write_sealed(Path(path), "state", _Saved(settings, self._state, self._requests, self._numbered))
+
+    def _answer(self, answers: Sequence[Mapping[str, Any]]) -> None:
+        records, refusals = [], []
+        for row, answer in enumerate(answers):
+            try:
+                records.append(Record(self._settings.topic("labels"), 0, row, None, _answer_json(answer)))
+            except BadMessageError as error:
+                refusals.append((answer["id"], error.detail))
+        refusals += [(answers[each.source.offset]["id"], each.detail) for each in self._step([], records)]
+        if refusals:
+            identifier, detail = refusals[0]
+            raise UserError(
+                f"{len(refusals)} of {len(answers)} labels were refused, such as that of {identifier!r}: {detail}"
+            )
+
+    def _step(self, reports: Sequence[Report], answers: Sequence[Record]) -> list[Rejected]:
+        rejected = []
+        for topic, _, value in self._learner.step(reports, answers, self._clock()):
+            if topic == self._settings.topic("requests"):
+                self._requests.append(LabelRequest(**msgspec.json.decode(value or b"")))
+            elif topic == self._settings.topic("rejected"):
+                rejected.append(msgspec.json.decode(value or b"", type=Rejected))
+        return rejected
+
+
+def _answer_json(answer: Mapping[str, Any]) -> bytes:
+    # JSON would make NaN a null, and so retract a label.
+    if answer["label"] is not None and to_json(answer["label"]) == b"null":
+        raise BadMessageError("bad_label", "the label is not a finite number; use None to skip or retract")
+    return to_json(answer)

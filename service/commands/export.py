@@ -1,0 +1,79 @@
+"""`labelsieve export` and `labelsieve predict`: taking the labels and the model away, and using the model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from labelsieve.service.commands.options import Config
+from labelsieve.streams.errors import UserError
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    examples: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="The labelled examples, as .jsonl, .csv or .parquet.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(metavar="OUT", help="The model, for labelsieve predict.")] = None,
+    config: Config = None,
+) -> None:
+    """Write the labelled examples, the model or both to files."""
+    if not (examples or model):
+        raise UserError("say what to export: --examples OUT.csv, --model OUT.model or both")
+    if examples and model and examples.resolve() == model.resolve():
+        raise UserError("--examples and --model name the same file")
+
+    from labelsieve.ops.logs import configure_logging
+    from labelsieve.service import export
+    from labelsieve.service.settings import load_settings
+    from labelsieve.service.topics import open_transport
+    from labelsieve.service.writing import JSON_LINES, write_rows
+
+    settings = load_settings(config)
+    configure_logging("warning")
+    if not settings.kafka.bootstrap_servers and not settings.data_dir.exists():
+        raise UserError(f"there is no log in {settings.data_dir}; use the daemon's settings and working directory")
+    with open_transport(settings, create_topics=False) as transport:
+        if examples:
+            rows = export.examples(settings, transport, flat=examples.suffix.lower() not in JSON_LINES)
+            typer.echo(f"Wrote {write_rows(examples, rows):,} examples to {examples}.")
+        if model:
+            from labelsieve.service.model import published_model
+
+            published = published_model(settings, transport)
+            published.save(model)
+            typer.echo(f"Wrote model {published.version} to {model}.")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from labelsieve export --model.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Events as CSV, TSV, JSON Lines or Parquet.")],
+    output: Annotated[
+        Path | None, typer.Option(metavar="OUT", help=".jsonl, .csv or .parquet.", show_default="JSON Lines, printed")
+    ] = None,
+) -> None:
+    """Predict every row of a file with an exported model. It needs no daemon and no settings."""
+    import msgspec
+
+    from labelsieve.ops.logs import configure_logging
+    from labelsieve.service.model import Model
+    from labelsieve.service.writing import refuse_to_overwrite, write_rows
+    from labelsieve.streams.files import read_rows
+
+    configure_logging("warning")
+    refuse_to_overwrite(output, model, file)
+    loaded = Model.load(model)
+
+    def predictions() -> Iterator[dict[str, Any]]:
+        count = 0
+        for rows in read_rows(file):
+            yield from msgspec.to_builtins(loaded.predict(rows, first_number=count))
+            count += len(rows)
+
+    count = write_rows(output, predictions())
+    if output:
+        typer.echo(f"Wrote {count:,} predictions to {output}.")
