@@ -1,0 +1,150 @@
+"""Judges replays of one file with and without selection, and writes them up as one HTML page."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+from typing import NamedTuple
+
+from labelsieve.learners.interval import Interval
+from labelsieve.ops.charts import Chart, Line, chart
+from labelsieve.ops.headlines import Moment, error_name, query_rate_chart, regret_chart, risk_chart
+from labelsieve.ops.rendering import number, render
+from labelsieve.ops.status import LearnerStatus
+
+
+class Stretch(NamedTuple):
+    """A run of consecutive rows. Counts and the moment are as of its end."""
+
+    moment: Moment
+    labels: int
+    error_so_far: float | None
+    error: float | None
+
+
+class ClassCounts(NamedTuple):
+    rows: int
+    predicted: int
+    right: int
+    labels: int
+    estimated_recall: Interval | None
+
+
+@dataclass(frozen=True)
+class Run:
+    labels: int
+    error: float
+    stretches: Sequence[Stretch]
+    classes: Mapping[str, ClassCounts]
+    learner: LearnerStatus
+
+
+class Side(NamedTuple):
+    """Runs that differ only in their seed."""
+
+    runs: Sequence[Run]
+
+    @property
+    def errors(self) -> list[float]:
+        return [run.error for run in self.runs]
+
+    @property
+    def error(self) -> float:
+        return fmean(self.errors)
+
+    @property
+    def labels(self) -> int:
+        return round(fmean(run.labels for run in self.runs))
+
+
+class Trial(NamedTuple):
+    budget: str
+    selected: Side
+    random: Side
+
+
+class Verdict(NamedTuple):
+    wins: bool
+    headline: str
+    detail: str
+
+
+class Saving(NamedTuple):
+    """The labels that random selection needs to do as well."""
+
+    labels: int
+    at_least: bool
+
+
+def verdict(trial: Trial, percent: bool) -> Verdict:
+    """With three seeds a side, chance alone puts all runs of one side ahead one time in 20."""
+    ours, theirs = trial.selected, trial.random
+    figures = f"{number(ours.error, percent)} against {number(theirs.error, percent)} at a budget of {trial.budget}"
+    if ours.error >= theirs.error:
+        return Verdict(False, "Selection does not beat random on this file", f"The error is {figures}.")
+    if max(ours.errors) >= min(theirs.errors):
+        detail = f"The mean error is {figures}, but the seeds overlap, so the difference may be chance."
+        return Verdict(False, "Selection does not clearly beat random on this file", detail)
+    gain = f"{1 - ours.error / theirs.error:.0%} lower"
+    return Verdict(
+        True, "Selection beats random on this file", f"The error is {gain}: {figures}, with every seed ahead."
+    )
+
+
+def saving(chosen: Trial, trials: Sequence[Trial]) -> Saving | None:
+    """Interpolates in the logarithm of the labels, and never past the largest budget that was run."""
+    goal = chosen.selected.error
+    curve = sorted(
+        (each.random.labels, each.random.error) for each in trials if each.random.labels >= chosen.random.labels
+    )
+    if curve[0][1] <= goal or len(curve) < 2 or not curve[0][0]:
+        return None
+    for (fewer, worse), (more, better) in pairwise(curve):
+        if better <= goal:
+            return Saving(round(fewer * math.pow(more / fewer, (worse - goal) / (worse - better))), False)
+    return Saving(curve[-1][0], True)
+
+
+def report_page(title: str, conditions: str, chosen: Trial, trials: Sequence[Trial]) -> str:
+    """`trials` has all budgets in rising order, `chosen` among them."""
+    run = chosen.selected.runs[0]
+    regression = run.learner.task == "regression"
+    moments = [stretch.moment for stretch in run.stretches]
+    truth = Line("True", [(each.moment.events, each.error_so_far) for each in run.stretches], "second")
+    judged = verdict(chosen, not regression)
+    return render(
+        "report.html",
+        title=title,
+        conditions=conditions,
+        chosen=chosen,
+        trials=trials,
+        verdict=judged,
+        saving=saving(chosen, trials) if judged.wins else None,
+        comparisons=[_learning_chart(chosen, regression), _budget_chart(trials, regression)],
+        charts=[query_rate_chart(moments), risk_chart(moments, regression, truth), regret_chart(moments, regression)],
+        percent=not regression,
+        error_name=error_name(regression),
+    )
+
+
+def _learning_chart(trial: Trial, regression: bool) -> Chart:
+    def curve(side: Side) -> list[tuple[float, float]]:
+        points = []
+        for stretches in zip(*(run.stretches for run in side.runs), strict=True):
+            if errors := [each.error for each in stretches if each.error is not None]:
+                points.append((fmean(each.labels for each in stretches), fmean(errors)))
+        return points
+
+    lines = [Line("Selection", curve(trial.selected)), Line("Random", curve(trial.random), "second")]
+    note = f"True error on each stretch of the file, at a budget of {trial.budget}; the mean of the seeds."
+    return chart(f"{error_name(regression)} against labels", note, "Labels so far", lines, not regression)
+
+
+def _budget_chart(trials: Sequence[Trial], regression: bool) -> Chart:
+    lines = [
+        Line("Selection", [(each.selected.labels, each.selected.error) for each in trials], dots=True),
+        Line("Random", [(each.random.labels, each.random.error) for each in trials], "second", dots=True),
+    ]
+    note = "True error over the whole file, its start included; a dot for each budget."
+    return chart("What each budget buys", note, "Labels in all", lines, not regression)

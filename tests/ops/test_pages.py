@@ -1,0 +1,147 @@
+"""The status page and the report, in a real browser."""
+
+import json
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+from playwright.sync_api import expect
+
+from labelsieve.learners.interval import Interval
+from labelsieve.ops.charts import HEIGHT, WIDTH, Line, chart
+from labelsieve.ops.http import serve
+from labelsieve.ops.page import History
+from labelsieve.ops.report import Run, Side, Trial, saving, verdict
+from labelsieve.ops.status import Status
+from labelsieve.service.comparison import write_report
+from labelsieve.service.replay import Replay
+from labelsieve.service.settings import Settings
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.files import read_rows
+from tests.ops.browser import browser_page
+from tests.service.world import World, two_blobs
+
+NAMES = {"up": "<script>alert(1)</script><img src=x>", "down": "=1+1"}
+SETTINGS = {"budget": "10%", "model": {"members": ["plain"]}}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with browser_page() as page:
+        yield page.context.browser
+
+
+@pytest.fixture
+def page(browser):
+    """Has `.fetched`, the addresses that it asked for, and `.complaints`, from its console."""
+    with browser.new_page() as page:
+        page.fetched, page.complaints = set(), []
+        page.on("request", lambda request: page.fetched.add(request.url))
+        page.on("console", lambda message: page.complaints.append(message.text))
+        yield page
+
+
+def awkward_events(count):
+    return [each | {"label": NAMES[each["label"]], "note": "private"} for each in two_blobs(count, noise=0.2)]
+
+
+def status_of(world):
+    world.wait(10)
+    return Status(True, True, world.scorer.status(), world.learner.status())
+
+
+def test_the_status_page_follows_the_daemon_and_keeps_its_last_figures(page):
+    world, events = World(quiz_share=0.4), awkward_events(800)
+    statuses = [Status(True, False, None, None)]
+    with serve("127.0.0.1", 0, lambda: statuses[-1]) as port:
+        page.goto(address := f"http://127.0.0.1:{port}/")
+        expect(page.locator("main")).to_contain_text("not the learner")
+        for part, total in ((events[:400], "400"), (events[400:], "800")):
+            world.run(part)
+            statuses.append(status_of(world))
+            expect(page.locator(".value").first).to_have_text(total)
+        assert (page.fetched, page.complaints) == ({address}, [])
+    expect(page.locator(".state")).to_have_text("Not answering")
+    assert page.locator("figure:has(svg) h2").all_inner_texts() == ["Query rate", "Risk", "Regret"]
+    assert page.locator("polygon").count() == 2
+    assert f"{statuses[-1].learner.figures.served.estimate:.1%}" in page.locator(".value").all_inner_texts()
+    assert set(page.locator("#classes th[scope=row]").all_inner_texts()) == set(NAMES.values())
+    assert page.locator("main script, img").count() == 0
+    assert "private" not in page.content()
+
+
+def test_the_history_stays_bounded_and_even():
+    status, history = status_of(World()), History()
+    for events in range(1, 20_001, 3):
+        moments = history.including(replace(status, learner=replace(status.learner, events=events)))
+    gaps = [later.events - earlier.events for earlier, later in pairwise(moments)]
+    assert (moments[0].events, moments[-1].events) == (1, 19_999)
+    assert len(moments) <= 400
+    assert 0 < min(gaps) <= max(gaps) < 200
+    assert history.including(replace(status, learner=None)) == []
+
+
+def test_a_chart_puts_its_points_where_its_axes_say():
+    drawn = chart("", "", "", [Line("", [(0, 0.1), (500, None), (1000, Interval(0.25, 0.0, 0.5))])], percent=True)
+    assert (drawn.x_ticks[-1], drawn.y_ticks[-1]) == ((WIDTH, "1k"), (0, "50%"))
+    assert drawn.traces[0].path == [(0, 0.8 * HEIGHT), (WIDTH, HEIGHT / 2)]
+    assert {(WIDTH, 0), (WIDTH, HEIGHT)} < set(drawn.traces[0].band)
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def test_the_report_shows_what_a_replay_measures(page, tmp_path):
+    file, out = write_lines(tmp_path / "<b>.jsonl", awkward_events(600)), tmp_path / "report.html"
+    said = write_report(out, file, "label", Settings(**SETTINGS), 50, 0, budgets=["20%"])
+    page.goto(out.as_uri())
+    assert (page.fetched, page.complaints) == ({out.as_uri()}, [])
+    assert said.startswith(page.locator(".verdict h2").inner_text())
+    plain = Replay(Settings(**SETTINGS)).run(read_rows(file, "label"))
+    assert f"Seeds: {plain.error:.1%}," in page.locator(".tiles .card").nth(1).inner_text()
+    assert page.locator("figure svg.plot").count() == 5
+    assert page.locator("#budgets th[scope=row]").all_inner_texts() == ["10%", "20%"]
+    rows = [row.split("\t") for row in page.locator("#classes tr:has(td)").all_inner_texts()]
+    assert {row[0] for row in rows} == set(NAMES.values())
+    assert (sum(int(row[1]) for row in rows), sum(int(row[2]) for row in rows)) == (600, plain.labels)
+    right = sum(int(row[1]) * float(row[6].rstrip("%")) / 100 for row in rows)
+    assert 1 - right / 600 == pytest.approx(plain.error, abs=1e-3)
+    assert page.locator("script, img, b").count() == 0
+
+
+def test_a_regression_report_speaks_of_squared_errors(tmp_path):
+    file = write_lines(tmp_path / "rows.jsonl", [each | {"label": 100 * each["a"]} for each in two_blobs(200)])
+    write_report(tmp_path / "out.html", file, "label", Settings(task="regression", budget="5%"), 50, 0, ["5%"])
+    text = (tmp_path / "out.html").read_text()
+    assert ("Squared error with selection" in text, "Precision" in text) == (True, False)
+
+
+def test_a_report_refuses_to_overwrite_its_input_or_to_use_a_rate(tmp_path):
+    file = write_lines(tmp_path / "rows.jsonl", two_blobs(10))
+    with pytest.raises(UserError, match="would overwrite"):
+        write_report(file, file, "label", Settings(**SETTINGS), 50, 0)
+    with pytest.raises(UserError, match="'5/day' is not one"):
+        write_report(tmp_path / "out.html", file, "label", Settings(**SETTINGS), 50, 0, ["5/day"])
+
+
+def trial(labels, selected, random):
+    return Trial("3%", *(Side([Run(labels, error, [], {}, None) for error in each]) for each in (selected, random)))
+
+
+@pytest.mark.parametrize(
+    ("selected", "words"),
+    [([0.1, 0.1, 0.19], "beats"), ([0.1, 0.1, 0.21], "does not clearly beat"), ([0.1, 0.3, 0.3], "does not beat")],
+)
+def test_selection_wins_only_with_every_seed(selected, words):
+    judged = verdict(trial(100, selected, [0.2, 0.21, 0.22]), percent=True)
+    assert (judged.headline, judged.wins) == (f"Selection {words} random on this file", words == "beats")
+
+
+def test_labels_saved_are_interpolated_and_never_extrapolated():
+    chosen = trial(100, [0.15], [0.2])
+    assert saving(chosen, [chosen, trial(400, [0], [0.1])]) == (200, False)
+    assert saving(chosen, [chosen, trial(400, [0], [0.18])]) == (400, True)
+    assert saving(chosen, [trial(30, [0], [0.3]), chosen]) is None
