@@ -1,0 +1,76 @@
+"""Asks Kafka what this user may do, without writing a record, joining a group or creating a topic."""
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import kafka
+from kafka import errors
+
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.kafka_clients import Producer
+from labelsieve.streams.kafka_connection import REQUEST_SECONDS, connect, within
+from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.kafka_topics import creation_configs
+from labelsieve.streams.transport import Topic, TransportError
+
+
+class Permissions:
+    def __init__(self, options: KafkaOptions) -> None:
+        self._options = options
+        self._admin = connect(kafka.KafkaAdminClient, options)
+
+    def on_topics(self, names: Sequence[str]) -> dict[str, set[str] | None]:
+        """The allowed operations, such as READ. None for a topic that does not exist."""
+        found = within(REQUEST_SECONDS, lambda: self._admin.describe_topics(list(names)))
+        missing = errors.UnknownTopicOrPartitionError.errno
+        return {topic["name"]: None if topic["error_code"] == missing else _operations(topic) for topic in found}
+
+    def on_group(self, name: str) -> set[str] | None:
+        """None when the group may be described but does not exist yet: Kafka then says no more."""
+
+        def describe() -> set[str] | None:
+            try:
+                group = self._admin.describe_groups([name])[name]
+            except errors.GroupAuthorizationFailedError:
+                return set()
+            if errors.GroupAuthorizationFailedError.__name__ in (group["error"] or ""):
+                return set()
+            return _operations(group) or None
+
+        return within(REQUEST_SECONDS, describe)
+
+    def creation_refusal(self, topic: Topic) -> str | None:
+        """Why the broker would not create this topic, from a dry run."""
+        brokers = len(within(REQUEST_SECONDS, self._admin.describe_cluster)["brokers"])
+        replicas = self._options.replication_factor or min(3, brokers)
+        wanted = {
+            "num_partitions": topic.partitions,
+            "replication_factor": replicas,
+            "configs": creation_configs(topic, replicas),
+        }
+        (result,) = within(
+            REQUEST_SECONDS,
+            lambda: self._admin.create_topics({topic.name: wanted}, validate_only=True, raise_errors=False),
+        )["topics"]
+        error = errors.for_code(result["error_code"])
+        return None if error is errors.NoError else str(result.get("error_message") or error.__name__)
+
+    def may_transact(self, prefix: str) -> bool:
+        """Tries an id of its own, as taking a running replica's would fence that replica."""
+        try:
+            Producer(self._options, f"{prefix}-check-{uuid.uuid4().hex[:8]}", 10).close()
+        except TransportError:
+            raise
+        except UserError:
+            return False
+        return True
+
+    def close(self) -> None:
+        with suppress(TransportError):
+            within(2, self._admin.close)
+
+
+def _operations(resource: dict[str, Any]) -> set[str]:
+    return set(resource.get("authorized_operations") or ())
