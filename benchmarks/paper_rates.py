@@ -121,7 +121,7 @@ def plot_rates(results: dict[tuple[float, str], Curves], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=30_000)
+    parser.add_argument("--events", type=int, default=20_000)
     parser.add_argument("--most-labels", type=int, default=2000, help="a run ends when a base learner holds this many")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--plot", type=Path, default=RESULTS / "paper-rates.png", metavar="OUT.png")

@@ -1,6 +1,6 @@
 """Each test fires on a real learner whose S or d is too small, and spares one for which they are large enough.
 
-Labels are free of noise, so with `noise_scale=0` a learner's bound holds exactly when S is at least the true one.
+Labels are free of noise, so with `noise_scale=0` a learner's bound is sure to hold if S is at least the true one.
 """
 
 import numpy as np
