@@ -1,0 +1,48 @@
+"""`labelsieve bridge`: connecting the requests and labels topics to a labelling tool."""
+
+import os
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from labelsieve.service.commands.options import Config
+from labelsieve.streams.errors import UserError
+
+app = typer.Typer()
+bridges = typer.Typer(help="Connect requests and labels to a labelling tool.", no_args_is_help=True)
+app.add_typer(bridges, name="bridge")
+
+
+@bridges.command()
+def label_studio(
+    url: Annotated[str, typer.Option(envvar="LABEL_STUDIO_URL", help="Such as http://127.0.0.1:8080.")],
+    project: Annotated[
+        int | None, typer.Option(min=1, metavar="NUMBER", help="A project of your own.", show_default="one is made")
+    ] = None,
+    interval: Annotated[float, typer.Option(min=0.1, max=3600, metavar="SECONDS", help="Between polls.")] = 5,
+    once: Annotated[bool, typer.Option("--once", help="Bring both sides up to date, then end.")] = False,
+    config: Config = None,
+) -> None:
+    """Turn requests into tasks, and annotations into labels. The token is read from LABEL_STUDIO_API_KEY."""
+    from labelsieve.service.commands.run import stop_on_signals
+
+    stop = stop_on_signals()
+
+    import structlog
+
+    from labelsieve.ops.logs import configure_logging
+    from labelsieve.service.bridge import open_project, run_bridge
+    from labelsieve.service.label_studio import LabelStudio
+    from labelsieve.service.settings import load_settings
+    from labelsieve.service.topics import open_transport
+
+    settings = load_settings(config)
+    configure_logging(settings.log.level, settings.log.format)
+    token = os.environ.get("LABEL_STUDIO_API_KEY", "").strip()
+    if not token:
+        raise UserError("set LABEL_STUDIO_API_KEY to a personal access token, from Account & Settings in Label Studio")
+    with closing(LabelStudio(url, token)) as studio, open_transport(settings) as transport:
+        found = open_project(settings, transport, studio, project)
+        structlog.get_logger().info("bridging", project=f"{studio.url}/projects/{found.id}")
+        run_bridge(settings, transport, studio, found, None if once else interval, stop)

@@ -1,0 +1,63 @@
+"""What a request looks like as a Label Studio task, and what its annotations say."""
+
+from collections.abc import Sequence
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import msgspec
+
+from labelsieve.service.label_studio import Annotation, Task
+from labelsieve.service.open_requests import event_lines, printable
+from labelsieve.streams.messages import Request
+
+_CONTROL = "label"
+_ANSWER_KEYS = ("choices", "number", "rating", "text")
+
+
+def labelling_form(classes: Sequence[str] | None) -> str:
+    """A labelling config with a choice of these classes, or for None a field for a number."""
+    view = Element("View")
+    SubElement(view, "Text", name="text", value="$text")
+    control = {"name": _CONTROL, "toName": "text", "required": "true"}
+    if classes is None:
+        SubElement(view, "Number", control)
+    else:
+        choices = SubElement(view, "Choices", control, choice="single-radio", showInline="true")
+        for name in classes:
+            # Label Studio takes $word in a value for a variable, and stores the alias as the answer.
+            shown = printable(name).replace("$", "\N{FULLWIDTH DOLLAR SIGN}")
+            SubElement(choices, "Choice", {"value": shown} | ({"alias": name} if "$" in name else {}))
+    indent(view)
+    return tostring(view, encoding="unicode")
+
+
+def task_data(stream: str, request: Request) -> dict[str, Any]:
+    """Holds neither the model's guess nor the request's kind: any answer may count towards the risk estimate."""
+    text = "\n".join(f"{name}: {value}" for name, value in event_lines(request))
+    return {"request_id": request.id, "stream": stream, "text": text, "event": msgspec.json.decode(request.event)}
+
+
+def request_id(stream: str, task: Task) -> str | None:
+    """None for a task that somebody else has put in the project."""
+    identifier = task.data.get("request_id")
+    return identifier if task.data.get("stream") == stream and isinstance(identifier, str) else None
+
+
+def task_label(task: Task) -> Any:
+    """What the newest annotation that is not a skip says, or None."""
+    annotations = sorted(task.annotations, key=lambda each: (each.updated_at, each.id), reverse=True)
+    return next((label for label in map(_label, annotations) if label is not None), None)
+
+
+def _label(annotation: Annotation) -> Any:
+    results = [] if annotation.was_cancelled else annotation.result or []
+    named = [each for each in results if each.get("from_name") == _CONTROL]
+    # In a config with other names, free text is a comment rather than the label.
+    keys = _ANSWER_KEYS if named else _ANSWER_KEYS[:-1]
+    for result in named or results:
+        value = result.get("value")
+        for key in keys:
+            if isinstance(value, dict) and (answer := value.get(key)) not in (None, []):
+                # Several choices stay a list, which the learner sends to the rejected topic with its reason.
+                return answer[0] if isinstance(answer, list) and len(answer) == 1 else answer
+    return None
