@@ -4,8 +4,9 @@ import numpy as np
 
 from labelsieve.learners.interface import Floats, Ints
 
-_PRIOR_SHARPNESS, _PRIOR_SPREAD = 6.0, 0.5
-_GRID = _PRIOR_SHARPNESS * np.exp(np.linspace(-1.8, 1.8, 25))
+_PRIOR_SPREAD = 0.4
+_GRID = np.linspace(-1.2, 1.2, 17)
+"""Logarithms of the sharpness over its prior median."""
 
 
 def log_probabilities(scores: Floats, sharpness: float | Floats) -> Floats:
@@ -17,6 +18,7 @@ def log_probabilities(scores: Floats, sharpness: float | Floats) -> Floats:
 
 def fit_sharpness(scores: Floats, classes: Ints) -> float:
     """The posterior mean of the factor that turns scores into logits. No score may have seen its own label."""
-    likelihood = log_probabilities(scores, _GRID[:, None, None])[:, np.arange(len(classes)), classes].sum(axis=1)
-    log_posterior = likelihood - 0.5 * (np.log(_GRID / _PRIOR_SHARPNESS) / _PRIOR_SPREAD) ** 2
-    return float(np.exp(log_probabilities(log_posterior, 1.0)) @ _GRID)
+    # With more classes, the best one has to outweigh more rivals.
+    tried = (1.6 + 2.6 * np.log(scores.shape[1])) * np.exp(_GRID)
+    likelihood = log_probabilities(scores, tried[:, None, None])[:, np.arange(len(classes)), classes].sum(axis=1)
+    return float(np.exp(log_probabilities(likelihood - 0.5 * (_GRID / _PRIOR_SPREAD) ** 2, 1.0)) @ tried)

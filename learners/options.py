@@ -4,14 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from labelsieve.learners.growth_options import GrowthOptions
 from labelsieve.learners.paper_options import PaperOptions
 
 Strategy = Literal[
     "ntk", "frozen", "random", "paper-frozen", "paper-gd", "paper-select", "galaxy", "margin", "itl", "vtl", "ctl"
 ]
 MemberName = Literal[
-    "plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained", "frozen-finite"
+    "plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained", "frozen-finite", "growing"
 ]
+
+RegressorName = Literal["rotated", "stepped", "growing"]
 
 
 class RiverOptions(BaseModel):
@@ -35,6 +38,12 @@ class ModelOptions(BaseModel):
         default=("plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained"), min_length=1
     )
     """The built-in members of the pool. Fewer learn and score faster."""
+
+    regressors: tuple[RegressorName, ...] = ("rotated", "stepped")
+    """The members of the pool in regression, beside `scaled`, which is always there."""
+
+    growth: GrowthOptions = GrowthOptions()
+    """The size and pace of the member `growing`."""
 
     river: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], RiverOptions] = {}
     """Further members from river, each in a table under a name of your choice. Scorers need the same tables."""

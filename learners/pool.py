@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import structlog
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from labelsieve.learners.calibration import fit_sharpness, log_probabilities
 from labelsieve.learners.drift import DriftWatch, Swap
+from labelsieve.learners.growth_member import GrowingMember
 from labelsieve.learners.interface import Arrays, SamplerStatus
 from labelsieve.learners.kernel import ReluNtk, on_sphere
 from labelsieve.learners.member import Material, Member, Uncertainty
@@ -26,7 +28,8 @@ from labelsieve.learners.views import natural_view
 _REFIT_GROWTH, _LONGEST_REFIT_GAP = 0.2, 400
 _BULK_GROWTH, _LEAST_CHUNK = 0.4, 20
 _LEAST_SERVED_WEIGHT = 0.04
-_SERVING_COST = 3600
+_SERVING_COST, _COST_PER_COLUMN = 3200, 15
+"""In kernel evaluations. Wide events take longer to decode, so they can afford more."""
 _MOST_LEFT_OUT = 400
 _CHALLENGE_LEAD, _LONGEST_CHALLENGE = 10.0, 300
 _MOST_LOSS = 6.0
@@ -85,7 +88,13 @@ class Pool:
 
     def status(self) -> SamplerStatus:
         weights = dict.fromkeys(self._entries, 0.0) | dict(self.blend.weights if self.blend else {})
-        return SamplerStatus(weights, self._scoreboard.eliminations(), self._drifts)
+        status, grower = (
+            SamplerStatus(weights, self._scoreboard.eliminations(), self._drifts),
+            self._members.get("growing"),
+        )
+        return (
+            replace(status, depth=grower.depth, growths=grower.growths) if isinstance(grower, GrowingMember) else status
+        )
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {
@@ -152,24 +161,21 @@ class Pool:
         swap = self.watch.likeliest_swap(self._sharpness)
         if swap and swap.proven:
             self._memory.swap(swap.first, swap.second, before=swap.since)
-            self._end_challenge()
-            self._start_over("swap", classes=(swap.first, swap.second), since=swap.since)
+            self._confirm_drift("two classes swapped", since=swap.since, classes=(swap.first, swap.second))
         elif CHALLENGER in self._members:
             deficits = self._scoreboard.deficits()
             lead = min(value for name, value in deficits.items() if name != CHALLENGER) - deficits[CHALLENGER]
             if lead > _CHALLENGE_LEAD:
                 self._memory.forget(before=self._drift_serial)
-                log.info("old labels forgotten", before=self._drift_serial, kept=self._memory.core.size)
-                self._end_challenge()
-                self._scoreboard.level()
-                self._refit_at = 0
+                self._confirm_drift("older labels forgotten", since=self._drift_serial, kept=self._memory.core.size)
             elif self._memory.now - self._drift_serial > _LONGEST_CHALLENGE:
                 self._end_challenge()
         elif (since := self.watch.surprised_since(self._sharpness)) is not None:
             self._challenge(since, "surprise")
 
     def _challenge(self, since: int, sign: str) -> None:
-        self._start_over(sign, since=since)
+        log.info("drift suspected", sign=sign, since=since, labels=self._memory.learned)
+        self._start_over()
         self._drift_serial = since
         self._members[CHALLENGER] = challenger(since)
         self._scoreboard.enter(CHALLENGER)
@@ -178,9 +184,14 @@ class Pool:
         self._members.pop(CHALLENGER, None)
         self._scoreboard.withdraw(CHALLENGER)
 
-    def _start_over(self, sign: str, **details: object) -> None:
-        log.info("drift detected", sign=sign, labels=self._memory.learned, **details)
+    def _confirm_drift(self, outcome: str, **details: object) -> None:
+        log.info("drift confirmed", outcome=outcome, labels=self._memory.learned, **details)
         self._drifts += 1
+        self._end_challenge()
+        self._start_over()
+
+    def _start_over(self) -> None:
+        """Every member gets an equal chance on the changed stream."""
         self._refit_at = 0
         self.watch.clear()
         self._scoreboard.level()
@@ -240,9 +251,10 @@ class Pool:
     def _served_weights(self) -> dict[str, float]:
         """The leading members, as many as scorers can afford."""
         served, cost = dict[str, float](), 0
+        affordable = _SERVING_COST + _COST_PER_COLUMN * len(self.material.columns.kind)
         for name, weight in self._scoreboard.weights().items():
             more = self._members[name].expert().cost
-            if not served or (weight >= _LEAST_SERVED_WEIGHT and cost + more <= _SERVING_COST):
+            if not served or (weight >= _LEAST_SERVED_WEIGHT and cost + more <= affordable):
                 served[name], cost = weight, cost + more
         total = sum(served.values())
         return {name: weight / total for name, weight in served.items()}

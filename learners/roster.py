@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from labelsieve.learners.growth_member import GrowingMember
 from labelsieve.learners.kernel import Fading, ReluNtk
 from labelsieve.learners.kernel_member import KernelDesign, KernelMember
 from labelsieve.learners.member import Member
@@ -48,7 +49,8 @@ def roster(options: ModelOptions) -> dict[str, Entry]:
     """Raises ValueError if a river member cannot be made."""
     if options.strategy == "frozen":
         return {"frozen": _kernel(KernelDesign(standard_view, ridge=0.03))}
-    entries: dict[str, Entry] = {name: _BUILT_IN[name] for name in options.members}
+    built_in = {**_BUILT_IN, "growing": Entry(partial(GrowingMember, options.growth))}
+    entries: dict[str, Entry] = {name: built_in[name] for name in options.members}
     first = min(entries, key=lambda name: entries[name].schedule.joins_at)
     entries[first] = entries[first]._replace(schedule=Schedule())
     for name, river in options.river.items():
