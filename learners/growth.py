@@ -83,17 +83,17 @@ class GrowingNetwork:
         first, *inner, last = self.network.weights
         return ResidualLayers(first, torch.stack(inner), last * output_scale)
 
-    def posterior(self, x: Tensor) -> tuple[Posterior, Callable[[Tensor], Tensor]]:
-        """Over the gradient features of the latest labelled inputs, and the map from inputs to those features.
+    def posterior(self, x: Tensor, targets: Tensor) -> tuple[Posterior, Callable[[Tensor], Tensor]]:
+        """Over the gradient features of the latest labels, and the map from inputs to those features.
 
-        Growth and training change the features, so it is built anew. It has no targets: it only gives variances.
+        Growth and training change the features, so it is built anew.
         """
         network = replace(self.network, weights=tuple(weight.double() for weight in self.network.weights))
         kernel, features = network.tangent_kernel, network.tangent_features(x[-_MOST_FOR_WIDTHS:])
         # Scaled so that prior variances are about 1, as they are in every other posterior.
         variance = float(kernel.diagonal(features).mean())
         scale, ridge = variance**-0.25, _PRIOR_PRECISION * self.noise / variance
-        posterior = Posterior.fit(kernel, ridge, features * scale, torch.zeros(len(features), 0))
+        posterior = Posterior.fit(kernel, ridge, features * scale, targets[-_MOST_FOR_WIDTHS:])
         return posterior, lambda rows: network.tangent_features(rows) * scale
 
     def arrays(self) -> Arrays:

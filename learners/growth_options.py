@@ -16,4 +16,4 @@ class GrowthOptions(BaseModel):
     """The most hidden layers. With 2 the network never grows."""
 
     stall_labels: int = Field(default=2, ge=1)
-    """A layer is tried when this many new labels have not lowered validation loss, or a tenth of all if that is more."""
+    """A layer is tried when this many new labels, or a tenth of all if more, have not lowered validation loss."""

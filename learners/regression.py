@@ -1,6 +1,6 @@
-"""The regression learner: a ridge posterior over the closed-form NTK."""
+"""The regression learner: a pool of models, asked by Cohn's rule."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,98 +8,116 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Matrix, Ranking, SamplerStatus
-from labelsieve.learners.kernel import ReluNtk, on_sphere
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.query import rank_by_ratio
-from labelsieve.learners.regression_interface import Estimates, Estimator, Measured
+from labelsieve.learners.query import rank_at_random
+from labelsieve.learners.regression_estimator import BlendedEstimator
+from labelsieve.learners.regression_interface import Estimator, Measured
+from labelsieve.learners.regression_pool import RegressionPool
+from labelsieve.learners.transductive import Rule, pick_for_targets
 
-
-@dataclass(frozen=True, eq=False)
-class _KernelEstimator:
-    points: Tensor
-    coefficients: Tensor
-    centre: Tensor
-    spread: Tensor
-
-    def score(self, x: Matrix) -> Estimates:
-        similarity = ReluNtk()(_embed(x), self.points)
-        mean = (similarity @ self.coefficients + self.centre).numpy()
-        deviation = np.tile(self.spread.numpy(), (len(x), 1))
-        bound = similarity.amax(dim=1).float().numpy()
-        return Estimates(mean, mean - 1.645 * deviation, mean + 1.645 * deviation, deviation, bound)
-
-    def arrays(self) -> Arrays:
-        return {name: value.contiguous().numpy() for name, value in vars(self).items()}
+_REFERENCE_POINTS = 256
+_VARIANCE_POWER = 0.8
+_RULES: dict[str, Rule | None] = {
+    "ntk": "vtl",
+    "frozen": "vtl",
+    "vtl": "vtl",
+    "itl": "itl",
+    "ctl": "ctl",
+    "random": None,
+}
 
 
 class Regressor:
-    """It has the methods of `Sampler`, on `Measured` labels."""
+    """It has the methods of `Sampler`, on `Measured` labels.
+
+    Cohn's rule asks for the label that most lowers the mean variance of predictions over the stream. That is VTL with
+    a sample of the stream as its targets.
+    """
 
     steered = True
 
     def __init__(self, options: ModelOptions, seed: int) -> None:
+        if options.strategy not in _RULES:
+            raise ValueError(f"the strategy {options.strategy} needs classes; regression takes {', '.join(_RULES)}")
         self._options = options
+        self._rule = _RULES[options.strategy]
+        self._seed = seed % 2**63
+        self._targets = torch.zeros(0, 0)
+
+    def aim(self, targets: Matrix) -> None:
+        """Lower the variance at these events, and not over the whole stream, unless there are none."""
+        self._targets = torch.tensor(targets)
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Measured) -> None:
-        self._labels = Measured(*(part[-self._options.capacity :] for part in labelled))
-        targets = torch.tensor(self._labels.targets)
-        self._centre = targets.mean(dim=0)
-        self._posterior = Posterior.fit(ReluNtk(), 0.03, _embed(self._labels.x), targets - self._centre)
-        self._columns = columns
+        self._pool = RegressionPool(self._options, columns, torch.tensor(unlabelled), self._seed)
+        order = labelled.serials.argsort()
+        self._pool.learn(Measured(*(part[order] for part in labelled)))
 
     def observe(self, unlabelled: Matrix) -> None:
-        """The closed-form kernel takes nothing from unlabelled events."""
+        self._pool.unlabelled = torch.tensor(unlabelled)
 
     def learn(self, labelled: Measured, quiz: NDArray[np.bool_]) -> None:
-        if len(self._posterior):
-            labelled = Measured(*(np.concatenate(parts) for parts in zip(self._labels, labelled, strict=True)))
-        self.restart(self._columns, labelled.x, labelled)
+        self._pool.learn(labelled)
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
-        """`mistakes` says whether each label fell outside its served interval."""
+        """`mistakes` says whether each quiz's label fell outside the interval that was served."""
+        self._pool.note_misses(mistakes)
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
-        posterior = self._posterior.expecting(_embed(pending))
-        return rank_by_ratio(posterior, _embed(candidates), torch.ones(len(candidates)), limit)
+        if self._rule is None or not limit or not len(candidates):
+            return rank_at_random(candidates, limit, [self._seed, self._pool.learned])
+        x = torch.tensor(candidates)
+        posterior, embed = self._pool.uncertainty()
+        if len(pending):
+            posterior = posterior.expecting(embed(torch.tensor(pending)))
+        points = embed(x)
+        worth = self._worth(x, posterior.variance(points))
+        rows, gains = pick_for_targets(posterior, points, embed(self._reference(x)), self._rule, limit, worth)
+        return Ranking(rows, 1 / gains.clip(min=1e-30))
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
-        """The rule keeps no record of its requests."""
+        """The rule keeps no record of its requests: they come back as `pending`."""
 
     def widths(self, x: Matrix) -> Floats:
-        return self._posterior.variance(_embed(x)).sqrt().numpy()
+        posterior, embed = self._pool.uncertainty()
+        return posterior.variance(embed(torch.tensor(x))).sqrt().numpy()
 
     def predictor(self) -> Estimator | None:
-        posterior = self._posterior
-        if not len(posterior):
-            return None
-        spread = posterior.targets.square().mean(dim=0).sqrt()
-        return _KernelEstimator(posterior.points, posterior.coefficients, self._centre, spread)
+        estimator = self._pool.estimator()
+        return replace(estimator, screens=self._rule is not None and not len(self._targets)) if estimator else None
 
     def held(self) -> Ints:
-        return self._labels.serials
+        return self._pool.labels.serials
 
     def status(self) -> SamplerStatus:
-        return SamplerStatus({"plain": 1.0})
+        return self._pool.status()
 
     def arrays(self) -> Arrays:
-        return {}
+        return self._pool.arrays()
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Measured) -> None:
-        self.restart(columns, unlabelled, labelled)
+        self._pool = RegressionPool(self._options, columns, torch.tensor(unlabelled), self._seed)
+        self._pool.restore(arrays, labelled)
 
+    def _worth(self, x: Tensor, variances: Tensor) -> Tensor | None:
+        """The posterior knows only distances. Its variances are corrected by the errors actually seen nearby."""
+        if not (estimator := self._pool.estimator()):
+            return None
+        errors = estimator.forecast(x).rough_deviation.square().mean(dim=1)
+        return errors / (variances + 1e-6) ** _VARIANCE_POWER
 
-def _embed(x: Matrix) -> Tensor:
-    return on_sphere(torch.tensor(x, dtype=torch.float64) / x.shape[1] ** 0.5)
+    def _reference(self, candidates: Tensor) -> Tensor:
+        """The points whose variance counts. They are drawn anew after each label, so that no few are favoured."""
+        points = next(each for each in (self._targets, self._pool.unlabelled, candidates) if len(each))
+        rows = np.random.default_rng([self._seed, self._pool.learned]).permutation(len(points))
+        return points[torch.tensor(rows[:_REFERENCE_POINTS])]
 
 
 def make_regressor(options: ModelOptions, seed: int) -> Regressor:
+    """Raises ValueError for a strategy that needs classes."""
     return Regressor(options, seed)
 
 
 def load_regressor(arrays: Arrays, options: ModelOptions) -> Estimator:
     """Raises ValueError unless the arrays are a sound model."""
-    try:
-        return _KernelEstimator(**{name: torch.tensor(value) for name, value in arrays.items()})
-    except TypeError as error:
-        raise ValueError(f"not a regression model: {error}") from error
+    return BlendedEstimator.from_arrays(arrays)
