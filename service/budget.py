@@ -64,6 +64,8 @@ class Budget:
         self._quiz_share = settings.quiz_share
         self._most_for_quizzes = settings.advance * settings.quiz_share + 3 if settings.quiz_share else 0
         self._most_ratio = _SURE_RATIO if settings.requests.stop_when_sure else math.inf
+        self._bank = max(_LEAST_BANK, self._rate.per_second * _BANKED_SECONDS) if self._rate.per_second else math.inf
+        self._quizzes_per_event = 0.0
         self._books = books
 
     @property
@@ -92,16 +94,13 @@ class Budget:
         seconds = 0.0 if books.clock is None else max(now - books.clock, 0.0)
         books.clock = now if books.clock is None else max(now, books.clock)
         offered = self._rate.per_event * events + self._rate.per_second * seconds
-        earned = offered
-        if self._rate.per_second:
-            bank = max(_LEAST_BANK, self._rate.per_second * _BANKED_SECONDS)
-            earned = min(offered, max(bank - books.learning, 0.0) + (1 if books.quizzes < 2 else 0))
-            unused = min(unused, max(bank - books.learning, 0.0))
-        for_quizzes = earned * self._quiz_share
+        for_quizzes = min(offered, self._bank) * self._quiz_share
+        for_learning = offered * (1 - self._quiz_share) + unused
+        self._quizzes_per_event = for_quizzes / max(events, 1)
         books.quizzes += for_quizzes
         books.stratum_earned += for_quizzes
-        books.learning += earned - for_quizzes + unused
-        books.interval_earned += offered * (1 - self._quiz_share) + unused
+        books.learning = max(books.learning, min(books.learning + for_learning, self._bank))
+        books.interval_earned += for_learning
         if events and books.interval_funds is None:
             books.interval_funds = books.learning
         books.requested.fade(offered / 1000)
@@ -139,16 +138,13 @@ class Budget:
 
         One quiz stays in hand, so each is paid for before its stratum begins.
         """
-        ahead = self._quizzes_for(events_ahead)
+        ahead = events_ahead * self._quizzes_per_event
         return _whole(self._books.quizzes - ahead) >= 2 and self._books.stratum_earned - ahead >= 0.5
 
     def end_stratum(self, events_ahead: int, paid: bool) -> None:
-        self._books.stratum_earned = self._quizzes_for(events_ahead)
+        self._books.stratum_earned = events_ahead * self._quizzes_per_event
         self._books.quizzes -= paid
         self._spend(paid)
-
-    def _quizzes_for(self, events: int) -> float:
-        return events * self._rate.per_event * self._quiz_share
 
     def _reserve(self) -> float:
         return min(_RESERVE_SHARE * self._books.spent, _MOST_RESERVE)

@@ -1,6 +1,5 @@
 """The learner: turns candidates into requests and answers into a model. It does no I/O and reads no clock."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,13 +9,15 @@ from msgspec import field
 
 from labelsieve.ops.status import Figures, LearnerStatus
 from labelsieve.service.answers import AnswerBooks, Answers
+from labelsieve.service.asking import Asker
 from labelsieve.service.budget import Budget, BudgetBooks
 from labelsieve.service.examiner import Examiner, ExaminerBooks
 from labelsieve.service.ledger import Entry, Kind, Ledger, LedgerBooks, Outcome
-from labelsieve.service.reports import Draw, Lot, Report, Scored, decode_report
+from labelsieve.service.pace import Pace
+from labelsieve.service.reports import Lot, Report, decode_report
 from labelsieve.service.sample import Sample, SampleBooks
 from labelsieve.service.saved import FORMAT_VERSION, SavedState, Store
-from labelsieve.service.served import Pace, ServedModel
+from labelsieve.service.served import ServedModel
 from labelsieve.service.settings import Settings
 from labelsieve.service.strata import Strata, StrataBooks
 from labelsieve.service.trainer import Trainer, TrainerBooks
@@ -26,8 +27,6 @@ from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Value, keyed, rejection
 from labelsieve.streams.records import Message, Record
 
-_MOST_PENDING = 1000
-"""Of the open requests, this many of the newest count as observed."""
 _FIGURES_SECONDS = 2.0
 
 
@@ -64,7 +63,7 @@ class Learner:
         self._outbox: list[Message] = []
         self._quiz_mistakes: list[bool] = []
         self._erased = False
-        self._requests = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
+        counts = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
         self._budget = Budget(settings, books.budget)
         self._strata = Strata(books.strata, store)
         self._ledger = Ledger(settings.requests, books.ledger, store, self._on_label)
@@ -73,6 +72,7 @@ class Learner:
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
         self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved.model if saved else None)
         self._examiner = Examiner(books.examiner, store, self._strata, self._ledger, self._sample, self._trainer)
+        self._asker = Asker(self._budget, self._ledger, self._window, self._strata, self._trainer, counts)
         books.events = max(books.events, self._strata.open.start)
         self._published_changes = self._trainer.changes
         self._served: ServedModel | None = None
@@ -99,8 +99,7 @@ class Learner:
         self._take_reports(reports, now, random)
         self._answers.tidy(now)
         self._train(random)
-        self._ask_to_learn(now)
-        self._draw_quizzes(reports, now, random)
+        self._ask(reports, now, random)
         self._train(random)
         self._window.trim(self._budget.balance)
         self._ledger.trim(self._needed_entries)
@@ -138,7 +137,7 @@ class Learner:
         oldest = next(iter(self._ledger.open.values()), None)
         return LearnerStatus(
             events=books.events,
-            requests=dict(self._requests),
+            requests=dict(books.requests),
             outcomes={outcome.value: self._answers.outcomes[outcome.value] for outcome in Outcome},
             rejected=dict(self._answers.rejected),
             expired=books.ledger.expired,
@@ -234,89 +233,21 @@ class Learner:
         self._erased = False
         self._examiner.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
 
-    def _ask_to_learn(self, now: float) -> None:
-        sampler, paused = self._trainer.sampler, self._settings.requests.pause_when_settled and self._examiner.settled
-        windowed = getattr(sampler, "windowed", False)
-        while self._window and not paused:
-            due = self._budget.learning_due(sampler.steered)
-            if due is None or (sampler.steered and not self._ledger.free_slots):
-                return
-            limit = min(due, self._ledger.free_slots)
-            candidates = self._window.shortlist(limit, whole=windowed)
-            x = self._trainer.encode(candidate.scored.event for candidate in candidates)
-            pending = self._trainer.vectors("pending", list(self._ledger.open.values())[-_MOST_PENDING:])
-            rows, ratios = sampler.rank(x, pending, limit)
-            admitted = self._budget.admit(ratios.tolist(), sampler.steered)
-            serials = np.full(len(candidates), -1)
-            for row in rows[:admitted].tolist():
-                scored, position = candidates[row].scored, candidates[row].position
-                before_its_quiz = position is not None and position >= self._strata.open.start
-                entry = self._open_request(scored, "learn", now, position if before_its_quiz else None)
-                self._send_request(entry)
-                serials[row] = entry.serial
-            self._trainer.decided(x, serials)
-            if not sampler.steered or (admitted < limit and (admitted == len(rows) or self._budget.has_surplus)):
-                # The rule has seen these and wants no more of them.
-                for candidate in candidates:
-                    self._window.take(candidate.scored.id)
-            self._window.end_interval(keep_leftovers=windowed or not sampler.steered or self._budget.wants_leftovers)
-
-    def _draw_quizzes(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
-        strata, earlier_leader = self._strata, self._strata.leader
-        ahead = sum(report.lot.events for report in reports)
-        for report in (None, *reports):
-            if report:
-                strata.extend(report.lot, report.draw, random)
-                ahead -= report.lot.events
-            if strata.leader and self._ledger.free_slots and self._budget.quiz_due(ahead):
-                self._budget.end_stratum(ahead, paid=self._set_quiz(strata.leader, now, random))
-        if strata.leader is not earlier_leader:
-            self._reserve(earlier_leader, False)
-        self._reserve(strata.leader, True)
-        for identifier in strata.thin(random):
-            if entry := self._ledger.get(identifier):
-                self._ledger.update(entry, lottery=1.0)
-
-    def _set_quiz(self, draw: Draw, now: float, random: np.random.Generator) -> bool:
-        """Close the stratum with this quiz. False if the event has been asked about already, so that it is free."""
-        known = self._ledger.get(draw.scored.id)
-        entry = known or self._open_request(draw.scored, "quiz", now)
-        probability = self._strata.close()
-        if entry.training_label is None and entry.probability is None:
-            width = self._trainer.sampler.widths(self._trainer.encode([entry.event])).item()
-            self._ledger.update(entry, probability=probability, width=width, lottery=random.random(), reserved=False)
-        if not known:
-            self._send_request(entry)
-        return not known
-
-    def _reserve(self, draw: Draw | None, reserved: bool) -> None:
-        entry = self._ledger.get(draw.scored.id) if draw else None
-        if entry and entry.reserved != reserved and not (reserved and entry.label is not None):
-            self._ledger.update(entry, reserved=reserved)
-
-    def _open_request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
-        self._window.take(scored.id)
-        self._requests[kind] += 1
-        return self._ledger.request(scored, kind, now, position)
-
-    def _send_request(self, entry: Entry) -> None:
-        self._outbox.append(keyed(self._settings.topic("requests"), entry.request()))
+    def _ask(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
+        if self._settings.requests.pause_when_settled and self._examiner.settled:
+            self._window.end_interval(keep_leftovers=False)
+        requests = self._asker.ask_to_learn(now) + self._asker.draw_quizzes(reports, now, random)
+        self._outbox += [keyed(self._settings.topic("requests"), entry.request()) for entry in requests]
 
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
         return set(self._trainer.sampler.held().tolist()), {stratum.quiz_id for stratum in self._strata.closed}
 
     def _pace(self) -> Pace:
-        share, quiz_share, screened = self._budget.per_event, self._settings.quiz_share, self._trainer.sampler.steered
-        sample = _power_of_two(Sample.share(self._books.events, share))
-        if not self._settings.rate.per_second:
-            return Pace(share, share * quiz_share, sample, screened)
-        # After a quiet spell a rate is large per event; the caps keep the next burst from flooding the learner.
-        share = _power_of_two(share)
-        return Pace(min(share, 0.25), min(share * quiz_share, 0.02), sample, screened)
+        return Pace.wanted(self._settings, self._budget.per_event, self._books.events, self._trainer.sampler.steered)
 
     def _update_served_model(self) -> None:
         books, pace = self._books, self._pace()
-        if self._trainer.changes != self._published_changes or _far_apart(pace, books.pace):
+        if self._trainer.changes != self._published_changes or pace.far_from(books.pace):
             books.model_version, books.pace = books.model_version + 1, pace
             self._served, self._published_changes = None, self._trainer.changes
 
@@ -329,11 +260,3 @@ def _opening_books(settings: Settings, saved: SavedState | None) -> Books:
     if books.task != settings.task:
         raise UserError(f"the stored labels are for {books.task}; set task back, or use another name for a new start")
     return books
-
-
-def _power_of_two(share: float) -> float:
-    return 2.0 ** math.ceil(math.log2(share)) if share > 0 else 0.0
-
-
-def _far_apart(one: Pace, other: Pace) -> bool:
-    return any(a > 2 * b or b > 2 * a for a, b in zip(one, other, strict=True))

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.ops.status import ScorerStatus
+from labelsieve.service.pace import Pace
 from labelsieve.service.prediction import Classifier, Predictions
 from labelsieve.service.reports import Draw, Lot, Report, Scored, encode_report
 from labelsieve.service.saved import FORMAT_VERSION
-from labelsieve.service.served import Pace, ServedModel
+from labelsieve.service.served import ServedModel
 from labelsieve.service.settings import Settings
 from labelsieve.service.targets import matches
 from labelsieve.streams.decoding import Decoder, Event

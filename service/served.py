@@ -1,7 +1,7 @@
 """The model as the learner publishes it and scorers run it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -11,20 +11,11 @@ from safetensors import SafetensorError
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.regression import load_regressor
 from labelsieve.learners.strategies import load_predictor
+from labelsieve.service.pace import Pace
 from labelsieve.service.prediction import Classifier, Fitted, Regressor
 from labelsieve.service.saved import FORMAT_VERSION
 from labelsieve.service.settings import Settings
 from labelsieve.streams.encoding import Encoding
-
-
-class Pace(NamedTuple):
-    """How much the learner wants from scorers, as shares of their events."""
-
-    requests: float
-    quizzes: float
-    sample: float = 1.0
-    screened: bool = True
-    """False when the query rule must see every event."""
 
 
 class _Parts(msgspec.Struct):

@@ -98,3 +98,18 @@ def test_stop_when_sure_saves_labels_on_an_easy_stream():
     world.run(events)
     assert len(world.requests) < 0.4 * 320
     assert world.error(last=1000) < 0.01
+
+
+@pytest.mark.parametrize("quiz_share", [0, 0.2])
+def test_a_rate_saves_up_little_during_a_day_without_events(quiz_share):
+    budget = budget_for(budget="2000/day", quiz_share=quiz_share)
+    for now in range(0, 86_400, 10):
+        budget.earn(0, now)
+    assert budget.balance < 30
+
+
+def test_a_high_rate_gets_several_quizzes_from_one_batch():
+    world = World(budget="40/second", quiz_share=0.2)
+    world.run(two_blobs(10_000, noise=0.3), batch=1000)
+    requests = world.learner.status().requests
+    assert requests["quiz"] >= 0.16 * sum(requests.values())
