@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from labelsieve.service.rate import Rate
-from labelsieve.service.settings import load_settings
+from labelsieve.service.settings import Settings, load_settings
 from labelsieve.streams.errors import UserError
 
 
@@ -61,3 +63,12 @@ def test_the_variables_of_a_kubernetes_service_are_passed_over(monkeypatch):
     for variable in ("PORT", "SERVICE_HOST", "PORT_9464_TCP_ADDR", "METRICS_PORT", "METRICS_SERVICE_PORT_HTTP"):
         monkeypatch.setenv(f"LABELSIEVE_{variable}", "tcp://127.0.0.1:9464")
     assert load_settings().http.port == 9464
+
+
+def test_the_manual_names_every_setting():
+    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    rows = [line.split("|")[1] for line in manual.splitlines() if line.startswith("| `")]
+    for name, value in Settings():
+        keys = [f".{key}`" for key, _ in value] if isinstance(value, BaseModel) else ["`"]
+        for key in keys:
+            assert any(row.startswith(f" `{name}") and key in row for row in rows), name + key
