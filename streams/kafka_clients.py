@@ -13,6 +13,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.partitioner import StickyPartitioner
 
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.kafka_batching import queue_in_transaction
 from labelsieve.streams.kafka_connection import REQUEST_SECONDS, Result, connect, translated_errors, within
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.records import Message, Record
@@ -151,7 +152,8 @@ class Producer:
                 raise
 
     def send(self, messages: Sequence[Message]) -> None:
-        within(self._seconds, lambda: self._send(messages))
+        send = self._client.send
+        within(self._seconds, lambda: self._deliver([send(topic, value, key) for topic, key, value in messages]))
 
     def transact(self, messages: Sequence[Message], positions: Positions, member: Membership | str) -> None:
         """`member` is a membership, or the name of a group that has no members."""
@@ -159,16 +161,14 @@ class Producer:
 
         def transaction() -> None:
             self._client.begin_transaction()
-            self._send(messages)
+            self._deliver(queue_in_transaction(self._client, messages))
             if offsets:
                 self._client.send_offsets_to_transaction(offsets, member)
             self._client.commit_transaction()
 
         within(self._seconds, transaction)
 
-    def _send(self, messages: Sequence[Message]) -> None:
-        send = self._client.send
-        receipts = [send(topic, value, key) for topic, key, value in messages]
+    def _deliver(self, receipts: Sequence[Any]) -> None:
         self._client.flush()
         # The client would commit a transaction without a message that it failed to queue.
         for receipt in receipts:

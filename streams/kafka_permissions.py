@@ -1,5 +1,6 @@
 """Asks Kafka what this user may do, without writing a record, joining a group or creating a topic."""
 
+import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,6 +40,12 @@ class Permissions:
                 return set()
             return _operations(group) or None
 
+        # A new cluster sets up its group coordinator when it is first asked for one.
+        deadline = time.monotonic() + 2 * REQUEST_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(TransportError):
+                return within(REQUEST_SECONDS, describe)
+            time.sleep(0.25)
         return within(REQUEST_SECONDS, describe)
 
     def creation_refusal(self, topic: Topic) -> str | None:

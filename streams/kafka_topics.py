@@ -48,7 +48,7 @@ def topic_hazards(topic: Topic, configs: Mapping[str, str]) -> Iterator[str]:
             )
         if retention_bytes >= 0:
             yield f"{topic.name} keeps {retention_bytes} bytes a partition: a larger backlog loses records."
-    if topic.internal and int(configs["max.message.bytes"]) < _LARGEST_MESSAGE:
+    if int(configs["max.message.bytes"]) < _LARGEST_MESSAGE:
         yield f"{topic.name} refuses messages that labelsieve may write. Set max.message.bytes to {_LARGEST_MESSAGE}."
 
 

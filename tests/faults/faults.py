@@ -48,7 +48,8 @@ def freeze_at(rig, api, containing, meanwhile=None):
 def freeze_before_fencing(rig):
     """A newly elected learner sleeps before it fences. It wakes to fence its own successor."""
     learner = rig.learner()
-    freeze_at(rig, INIT_PRODUCER, LEARNER, meanwhile=lambda: (rig.kill(learner), rig.start()))
+    freeze_at(rig, INIT_PRODUCER, LEARNER, meanwhile=lambda: rig.kill(learner))
+    rig.start()
 
 
 def lose_reply(rig, containing):

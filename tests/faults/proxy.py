@@ -62,6 +62,8 @@ class Proxy:
         finally:
             _cut(source)
             _cut(target)
+            with suppress(KeyError):  # Its reply will never come, so it waits for another request.
+                self._trap = awaited.popitem()[1]
 
     def _on_request(self, frame, port, awaited):
         with self._mutex:
@@ -72,18 +74,20 @@ class Proxy:
         if trap.on_reply:
             awaited[frame[4:8]] = trap
             return True
-        return _spring(trap, port)
+        return self._spring(trap, port)
 
     def _on_reply(self, frame, port, awaited):
         trap = awaited.pop(frame[:4], None)
-        return trap is None or _spring(trap, port)
+        return trap is None or self._spring(trap, port)
 
-
-def _spring(trap, port):
-    try:
-        return trap.action(port)
-    finally:
+    def _spring(self, trap, port):
+        try:
+            passes = trap.action(port)
+        except LookupError:  # The client has hung up already.
+            self._trap = trap
+            return True
         trap.sprung.set()
+        return passes
 
 
 def _cut(end):

@@ -46,7 +46,7 @@ class Rig:
         }
         self.remove_guard = None
         self.replicas = []
-        self.events_per_second, self.width, self.answering = 500, 2, True
+        self.events_per_second, self.width, self.answering = 500, 12, True
         self._replica_numbers, self._event_numbers = count(), count()
         self._random = random.Random(0)
         self._load_ends = threading.Event()
@@ -114,9 +114,9 @@ class Rig:
                 if load.done():
                     load.result()
             with suppress(TransportError):
-                return check()
+                return check() or time.sleep(0.15)
 
-        return eventually(checked, seconds=120)
+        return eventually(checked, seconds=300)
 
     def warm_up(self, replicas):
         self.scale_to(replicas)
@@ -155,7 +155,7 @@ class Rig:
 
     def _wait_for_group(self, group, topics):
         ends = self.until(lambda: self.log.ends(topics))
-        self.until(lambda: time.sleep(0.1) or reached(self.log.committed(group), ends))
+        self.until(lambda: reached(self.log.committed(group), ends))
 
     def wait_for_labels(self, number=30):
         self.until(lambda: total(self.learner().metrics(), "labels_total") >= number)

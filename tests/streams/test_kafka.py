@@ -92,6 +92,17 @@ def test_an_oversize_message_fails_its_whole_commit(log, name, opened):
     assert (contents(log, name), log.committed(name)) == ([], {})
 
 
+def test_a_commit_places_and_orders_messages_as_plain_sends_do(log, name, opened):
+    log.create_topics([Topic(f"{name}.{how}", partitions=3) for how in ("bulk", "plain")])
+    sizes = [None if number % 501 == 0 else 3000 if number % 400 == 0 else 200 for number in range(6000)]
+    pairs = [(b"key-%d" % (number % 97), size and b"%*d" % (size, number)) for number, size in enumerate(sizes)]
+    opened(log.writer(name)).commit([Message(f"{name}.bulk", *pair) for pair in pairs], {})
+    log.append([Message(f"{name}.plain", *pair) for pair in pairs])
+    bulk, plain = (sorted(record[1:] for record in contents(log, f"{name}.{how}")) for how in ("bulk", "plain"))
+    assert bulk == plain
+    assert len(bulk) == 6000
+
+
 def test_reading_creates_no_topic(log, name, admin):
     with pytest.raises(TransportError, match="does not know the topic"):
         log.reader([f"{name}.missing"])
