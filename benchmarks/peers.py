@@ -110,7 +110,7 @@ def _parzen_window(class_count: int, seed: int) -> Peer:
     return RefittedPeer(window, class_count, growth=1)  # Fitting only stores the labels.
 
 
-# Settings that differ from a library's defaults did better than those on the tabular streams.
+# The settings come from trials on the benchmark's own streams, which favours the peers.
 STREAMING: dict[str, PeerFactory] = {
     "river-amf": lambda count, seed: RiverPeer(forest.AMFClassifier(30, dirichlet=1 / count, seed=seed), count),
     "river-arf": lambda count, seed: RiverPeer(forest.ARFClassifier(30, grace_period=10, delta=0.05, seed=seed), count),

@@ -38,7 +38,7 @@ def plot_learning_curves(runs: Runs, streams: Sequence[str], path: Path) -> None
                 (lines[model],) = axes.plot(*learning_curve(by_stream[stream]), **{"lw": 1.1} | style)
         axes.set_yscale("log", nonpositive="mask")
         axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+        axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.5)))
     figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=2 * across, frameon=False)
     save_figure(figure, path)
 
