@@ -10,6 +10,13 @@ _LEAST_SHARPNESS = 5.0
 _UNSEEN_EVENTS = 2
 """Added to each class's count, since a small sample may hold none of a rare class."""
 _MOST_MOVED = 0.1
+_OWN_SIDE = 0.3
+
+
+def distances_from(margins: Numbers, low: Floats | float = 0.0, high: Floats | float = 0.0) -> Numbers:
+    """How far each class's margin lies outside a band. On the class's own side it counts less: its labels are scarce."""
+    distances: Numbers = np.maximum(low - margins, _OWN_SIDE * (margins - high)).clip(min=0)
+    return distances
 
 
 def balancing_offsets(sample_scores: Numbers, sharpness: float) -> Floats:
@@ -37,8 +44,8 @@ def boundary_ranks(scores: Numbers, sample_scores: Numbers, label_counts: Floats
     Shares put all classes on one scale, however far from its boundary a rare class's best candidates are. A class
     with fewer labels than the others has its shares made smaller.
     """
-    distances = np.abs(class_margins(scores))
-    usual = np.sort(np.abs(class_margins(sample_scores)), axis=0)
+    distances = distances_from(class_margins(scores))
+    usual = np.sort(distances_from(class_margins(sample_scores)), axis=0)
     levels = np.linspace(0, 1, len(usual) + 1)
     shares = [np.interp(distances[:, k], np.append(0, usual[:, k]), levels) for k in range(scores.shape[1])]
     plenty = np.sqrt((label_counts + 1) / (label_counts.min() + 1))

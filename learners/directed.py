@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,9 +17,11 @@ from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.predictor import Blend
 from labelsieve.learners.query import rank_at_random, rank_by_ratio, top_two_margin
 from labelsieve.learners.remoteness import fit_remoteness, remoteness
+from labelsieve.learners.resemblance import Resemblance
 from labelsieve.learners.sampler import NtkSampler
 from labelsieve.learners.steps import Chain
 from labelsieve.learners.transductive import RULES, pick_for_targets
+from labelsieve.learners.views import natural_view
 
 _MOST_SCORED = 500
 """Thresholds and ranks come from this many unlabelled events, which are scored again after each change."""
@@ -26,13 +29,19 @@ _MOST_TARGETS = 200
 _MOST_PLACED = 1000
 """GALAXY places this many of the latest labels in its orderings."""
 _EAGER_SEARCH_UNTIL = 400
-_UNSURE_MARGIN = 0.2
-_REMOTE_PENALTY = 3.0
+_UNSURE_MARGIN = 0.7
+_REMOTE_PENALTY = 4.0
 _NOTHING = Ranking(np.zeros(0, np.int64), np.zeros(0))
 
 
 def is_directed(options: ModelOptions, targeted: bool) -> bool:
     return targeted or options.goal == "balanced" or options.strategy in ("galaxy", "margin", *RULES)
+
+
+class _Balance(NamedTuple):
+    resemblance: Resemblance | None
+    sample_scores: Tensor
+    """With the resemblance added."""
 
 
 class DirectedSampler(NtkSampler):
@@ -44,7 +53,7 @@ class DirectedSampler(NtkSampler):
         self._seeks_rare = strategy == "galaxy" or (strategy in ("ntk", "frozen") and options.goal == "balanced")
         self.windowed = strategy == "galaxy"
         self._targets = torch.zeros(0, 0)
-        self._scored: tuple[object, Floats] | None = None
+        self._balanced: tuple[object, _Balance] | None = None
 
     def aim(self, targets: Matrix) -> None:
         """Comes before `restart`, `restore` or `observe`. With no rows, the whole stream is the target."""
@@ -76,13 +85,14 @@ class DirectedSampler(NtkSampler):
         blend = super().predictor()
         if not isinstance(blend, Blend):
             return None
-        strategy, offsets = self._options.strategy, None
+        strategy, offsets, resemblance = self._options.strategy, None, None
         if self._options.goal == "balanced":
-            offsets = balancing_offsets(self._reference_scores(), blend.sharpness)
+            resemblance, sample_scores = self._balance()
+            offsets = balancing_offsets(sample_scores.numpy(), blend.sharpness)
         chain = () if strategy in ("random", "margin") else self._surroundings.remoteness
         # The pure transductive rules do not read margins, so candidates must not be screened by them.
         blend = replace(blend, screens=False) if strategy in RULES else blend
-        return DirectedPredictor(blend, offsets, self._bands() if self._seeks_rare else None, chain)
+        return DirectedPredictor(blend, offsets, self._bands() if self._seeks_rare else None, chain, resemblance)
 
     def _by_margin(self, candidates: Matrix, limit: int) -> Ranking:
         if self._memory.class_count < 2:
@@ -128,7 +138,9 @@ class DirectedSampler(NtkSampler):
 
     def _by_boundaries(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         counts = self._memory.core.classes.bincount(minlength=self._memory.class_count).double().numpy()
-        ranks = torch.tensor(boundary_ranks(self._scores(x).numpy(), self._reference_scores(), counts))
+        resemblance, sample_scores = self._balance()
+        scores = self._scores(x) + (resemblance(x) if resemblance else 0.0)
+        ranks = torch.tensor(boundary_ranks(scores.numpy(), sample_scores.numpy(), counts))
         ranks = (ranks + 1 / _MOST_SCORED) * self._penalty(x)
         rows = ranks.argsort(stable=True)[: 3 * limit + 16]
         posterior, embed = self._pool.uncertainty()
@@ -167,12 +179,14 @@ class DirectedSampler(NtkSampler):
                 bands[0] = -bands[1, ::-1]
         return bands
 
-    def _reference_scores(self) -> Floats:
+    def _balance(self) -> _Balance:
         key = self._pool.blend, self._surroundings
-        if self._scored is None or self._scored[0] != key:
-            rows = self._surroundings.reference
-            self._scored = key, self._scores(rows[:: len(rows) // (_MOST_SCORED + 1) + 1]).double().numpy()
-        return self._scored[1]
+        if self._balanced is None or self._balanced[0] != key:
+            sample = self._surroundings.scored
+            scores = self._scores(sample)
+            fitted = Resemblance.fit(self._surroundings.view, sample, scores, self._memory.core)
+            self._balanced = key, _Balance(fitted[0], scores + fitted[1]) if fitted else _Balance(None, scores)
+        return self._balanced[1]
 
     def _penalty(self, x: Tensor) -> Tensor:
         """(n,) 1 for events like the targets, and more for others."""
@@ -193,11 +207,16 @@ class _Surroundings:
         self._sample, self._targets = sample, targets
         self.reference = targets if len(targets) else sample
         """The events on which the model should be good."""
+        self.scored = self.reference[:: len(self.reference) // (_MOST_SCORED + 1) + 1]
+
+    @cached_property
+    def view(self) -> Chain:
+        return natural_view(self.columns, self._sample if len(self._sample) else self._targets)
 
     @cached_property
     def isolation(self) -> Isolation:
-        return Isolation(self.columns, self._sample)
+        return Isolation(self.view, self._sample)
 
     @cached_property
     def remoteness(self) -> Chain:
-        return fit_remoteness(self.columns, self._sample, self._targets) if len(self._targets) else ()
+        return fit_remoteness(self.view, self._sample, self._targets) if len(self._targets) else ()

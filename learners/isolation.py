@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Columns, Ints
-from labelsieve.learners.steps import run
-from labelsieve.learners.views import natural_view
+from labelsieve.learners.interface import Ints
+from labelsieve.learners.steps import Chain, run
 
 _NEIGHBOURS = 12
 _MOST_REFERENCES = 1000
@@ -19,8 +18,8 @@ _MOST_REFERENCES = 1000
 class Isolation:
     """A local outlier factor against the unlabelled sample."""
 
-    def __init__(self, columns: Columns, sample: Tensor) -> None:
-        self._view = natural_view(columns, sample)
+    def __init__(self, view: Chain, sample: Tensor) -> None:
+        self._view = view
         self._references = run(self._view, sample[-_MOST_REFERENCES:])
         spreads, _ = self._neighbours(self._references)
         # Among exact copies the spread is 0, and anything beside them would look infinitely isolated.

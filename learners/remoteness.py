@@ -3,11 +3,9 @@
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Columns
 from labelsieve.learners.kernel import ReluNtk, on_sphere
 from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.steps import Chain, KernelSum, Rescale, run
-from labelsieve.learners.views import natural_view
 
 _MOST_EACH = 250
 _RIDGE = 1.0
@@ -15,10 +13,9 @@ _TYPICAL = 0.3
 """An event is not remote if it looks as much like a target as this share of the targets do."""
 
 
-def fit_remoteness(columns: Columns, sample: Tensor, targets: Tensor) -> Chain:
+def fit_remoteness(view: Chain, sample: Tensor, targets: Tensor) -> Chain:
     """A ridge classifier of targets against the stream. It gives 0 at a plain target and 1 at a usual other event."""
     others, targets = (rows[:: len(rows) // _MOST_EACH + 1] for rows in (sample, targets))
-    view = natural_view(columns, sample if len(sample) else targets)
     points = on_sphere(run(view, torch.cat([others, targets]).double()))
     is_target = (torch.arange(len(points)) >= len(others)).double()[:, None]
     posterior = Posterior.fit(ReluNtk(), _RIDGE, points, is_target)

@@ -1,0 +1,75 @@
+"""`labelsieve select`: the next rows to label from a fixed pool."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Task
+from labelsieve.streams.errors import UserError
+
+if TYPE_CHECKING:
+    from labelsieve.streams.decoding import Event
+
+app = typer.Typer()
+
+
+@app.command()
+def select(
+    pool: Annotated[Path, typer.Argument(metavar="POOL", help="CSV, TSV, JSON Lines or Parquet, gzipped or not.")],
+    labels: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The labels so far: ids with labels, or whole rows. May be repeated."),
+    ] = None,
+    count: Annotated[int, typer.Option("--n", "-n", min=1, help="How many rows to choose.")] = 100,
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds labels.")] = "label",
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT", help="A .csv, .jsonl or .parquet file.", show_default="stdout"),
+    ] = None,
+    strategy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="ntk, random, margin, galaxy, itl, vtl or ctl.", show_default="ntk"),
+    ] = None,
+    goal: Goal = None,
+    targets: Targets = None,
+    task: Task = None,
+    seed: Seed = None,
+    config: Config = None,
+) -> None:
+    """Write the rows of a file that are most worth labelling next."""
+    from labelsieve.ops.logs import configure_logging
+    from labelsieve.service.settings import load_settings
+    from labelsieve.service.writing import refuse_to_overwrite, write_rows
+    from labelsieve.streams.files import read_rows
+
+    tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
+    settings = load_settings(config, {"log": {"level": "warning"}}, seed=seed, task=task, **tables)
+    configure_logging(settings.log.level, settings.log.format)
+    refuse_to_overwrite(output, pool, *labels or [], *filter(None, [settings.targets.file]))
+    # Files that cannot be read are refused before torch is loaded.
+    answers = [row for path in labels or [] for rows in read_rows(path, label) for row in rows]
+    column = _label_column(pool, label)
+
+    from labelsieve.service.selection import select_rows
+
+    selection = select_rows(lambda: read_rows(pool, column), answers, count, settings)
+    if not selection.rows:
+        raise UserError(f"every row of {pool} has a label, or equals a row that has one")
+    write_rows(output, (_to_fill_in(row, column or label) for row in selection.rows))
+    typer.echo(
+        f"Chose {len(selection.rows):,} of {selection.pool_size:,} rows, from {selection.labels:,} labels.", err=True
+    )
+
+
+def _label_column(pool: Path, label: str) -> str | None:
+    """The pool's own column of labels, if it has one. It must not become a feature."""
+    from labelsieve.streams.columns import find_column
+    from labelsieve.streams.files import read_rows
+
+    return find_column({name for row in next(read_rows(pool), []) for name in row}, label)
+
+
+def _to_fill_in(row: "Event", column: str) -> "Event":
+    known = row.pop("label", None)
+    return row | {column: known}

@@ -1,0 +1,156 @@
+"""Chooses the next rows to label from a fixed pool, with the daemon's own model and query rules.
+
+The pool is read twice and never held whole: once for a sample and the labelled rows, and once to score it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from labelsieve.learners.interface import Columns
+from labelsieve.service.label_reading import label_reader
+from labelsieve.service.prediction import Fitted
+from labelsieve.service.reservoir import Reservoir
+from labelsieve.service.sample import CAPACITY
+from labelsieve.service.settings import Settings
+from labelsieve.service.shortlist import Shortlist
+from labelsieve.service.targets import MOST_TARGETS, matches, read_targets
+from labelsieve.service.tasks import task_of
+from labelsieve.service.writing import csv_cell
+from labelsieve.streams.columns import LABEL
+from labelsieve.streams.decoding import Decoder, Event
+from labelsieve.streams.encoding import infer_encoding
+from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.messages import Value
+
+MOST_PICKS = 2000
+_LEAST_SHORTLIST = 1000
+
+Chunks = Callable[[], Iterable[Sequence[Event]]]
+"""Reads a pool from its start, a chunk of rows at a time."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: list[Event]
+    """Best first. Each has an id, which is its number in the pool (from 0) if it had none."""
+    model: Fitted | None
+    """What the labels so far teach; None without any."""
+    pool_size: int
+    labels: int
+
+
+class _Answer(NamedTuple):
+    row: int
+    label: Value
+    event: Event
+    """What the row holds beside its label."""
+
+
+def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: int, settings: Settings) -> Selection:
+    """The `count` rows of `pool` most worth a label; fewer only if it has no more distinct rows without one.
+
+    Each of `labels` has a "label", and either the id of a row of the pool or that event's own fields.
+    Raises UserError for a label or a row that cannot be used.
+    """
+    if not 1 <= count <= MOST_PICKS:
+        raise UserError(f"choose from 1 to {MOST_PICKS:,} rows at a time, not {count:,}")
+    if settings.model.strategy.startswith("paper-"):
+        raise UserError(f"the strategy {settings.model.strategy} decides one event at a time, and cannot rank a pool")
+    decoder = Decoder(settings.events)
+    chunks = (
+        pool if callable(pool) else lambda: (pool[start : start + CAPACITY] for start in range(0, len(pool), CAPACITY))
+    )
+    answers = _read_answers(labels, decoder, settings)
+    survey = _Survey(_identified(chunks, decoder), answers, settings)
+
+    # A pool has no time order, and labels that are sorted by class would look like drift.
+    random = np.random.default_rng(settings.seed)
+    examples = [survey.examples[index] for index in random.permutation(len(survey.examples))]
+    events = [example.event for example in examples]
+    encoding = infer_encoding(survey.sample, events[:CAPACITY], settings.events)
+    task, known = task_of(settings), encoding.encode(events)
+    if aim := getattr(task.sampler, "aim", None):
+        aim(encoding.encode(survey.targets))
+    task.sampler.restart(
+        Columns(encoding.column_kinds, encoding.column_fields, encoding.centres, encoding.scales),
+        encoding.encode(survey.sample),
+        task.labelled(np.arange(len(examples)), known, [example.label for example in examples]),
+    )
+    model = task.fitted(encoding)
+
+    shortlist = Shortlist(max(_LEAST_SHORTLIST, 3 * count), model, known, random)
+    for chunk in _identified(chunks, decoder):
+        rows = [pair for pair in chunk if pair[0] not in survey.ids]
+        shortlist.add(encoding.encode([row for _, row in rows]), list(map(msgspec.json.encode, rows)))
+    x, texts = shortlist.best()
+    picks = task.sampler.rank(x, x[:0], count).rows.tolist() if len(x) else []
+    # The rule passes over near-copies. They come last, so that a small pool still gives what was asked for.
+    picks = list(dict.fromkeys([*picks, *range(len(x))]))[:count]
+    chosen = (msgspec.json.decode(texts[pick]) for pick in picks)
+    id_field = settings.events.id_field
+    named = [row if decoder.identifier(row) else {id_field: None} | row | {id_field: name} for name, row in chosen]
+    return Selection(named, model, survey.size, len(examples))
+
+
+class _Survey:
+    """What the first reading of the pool finds."""
+
+    def __init__(
+        self, chunks: Iterable[list[tuple[str, Event]]], answers: dict[str | int, _Answer], settings: Settings
+    ) -> None:
+        sample, on_target = Reservoir[Event](CAPACITY, settings.seed), Reservoir[Event](MOST_TARGETS, settings.seed)
+        found: dict[str | int, Event] = {}
+        self.ids: set[str] = set()
+        for chunk in chunks:
+            for identifier, row in chunk:
+                sample.add(row)
+                if settings.targets.where and matches(settings.targets, row):
+                    on_target.add(row)
+                # An id such as -a comes back from a CSV file with the apostrophe that kept it from being a formula.
+                if (key := identifier if identifier in answers else csv_cell(identifier)) in answers:
+                    found.setdefault(key, row)
+                    self.ids.add(identifier)
+        if not sample.seen:
+            raise UserError("the pool has no rows")
+        self.size, self.sample = sample.seen, sample.items()
+        self.targets = read_targets(settings.targets) + on_target.items()
+        if settings.targets.given and not self.targets:
+            raise UserError("no row of the pool matches targets.where")
+        fields = {name for row in self.sample for name in row} - {LABEL, settings.events.id_field}
+        for key, answer in answers.items():
+            if key not in found and fields.isdisjoint(answer.event):
+                cause = f"the pool has no row with the id {key!r}" if isinstance(key, str) else "it has no id"
+                raise UserError(f"label {answer.row:,} cannot be used: {cause}, and it has none of the pool's fields")
+        self.examples = [answer._replace(event=found.get(key, answer.event)) for key, answer in answers.items()]
+
+
+def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -> dict[str | int, _Answer]:
+    """By id, or by number where there is none. A later row corrects an earlier one, and a blank label says nothing."""
+    read, answers = label_reader(settings), dict[str | int, _Answer]()
+    for number, row in enumerate(rows, 1):
+        if (label := row.get(LABEL)) is None or (isinstance(label, str) and not label.strip()):
+            continue
+        event = row["event"] if isinstance(row.get("event"), dict) else row
+        try:
+            identifier = decoder.identifier(row) or decoder.identifier(event)
+            answers[identifier or number] = _Answer(number, read(label), event)
+        except BadMessageError as error:
+            raise UserError(f"label {number:,} cannot be used: {error.detail}") from None
+    return answers
+
+
+def _identified(chunks: Chunks, decoder: Decoder) -> Iterator[list[tuple[str, Event]]]:
+    number = 0
+    for rows in chunks():
+        chunk = []
+        for row in rows:
+            try:
+                chunk.append((decoder.identifier(row) or str(number), row))
+            except BadMessageError as error:
+                raise UserError(f"row {number + 1:,} of the pool cannot be used: {error.detail}") from None
+            number += 1
+        yield chunk
