@@ -79,10 +79,11 @@ def endless_identifiers(arguments: argparse.Namespace) -> str:
         for count in (arguments.events // 10, arguments.events):
             path = Path(folder, "events.jsonl")
             _write_events_with_uuids(path, stream, count)
-            seconds, megabytes = _watch_replay(path, arguments.budget)
-            quarters = [max(megabytes[: len(megabytes) * quarter // 4 + 1]) for quarter in (1, 2, 3, 4)]
-            rows.append([f"{count:,}", f"{seconds:.1f}", ", ".join(f"{size:.0f}" for size in quarters)])
-    return markdown(["Events", "CPU seconds", "Peak MB by the end of each quarter of the run"], rows)
+            for budget in arguments.budgets:
+                seconds, megabytes = _watch_replay(path, budget)
+                quarters = [max(megabytes[: len(megabytes) * quarter // 4 + 1]) for quarter in (1, 2, 3, 4)]
+                rows.append([budget, f"{count:,}", f"{seconds:.1f}", ", ".join(f"{size:.0f}" for size in quarters)])
+    return markdown(["Budget", "Events", "CPU seconds", "Peak MB by the end of each quarter"], sorted(rows))
 
 
 def _write_events_with_uuids(path: Path, stream: Stream, count: int) -> None:
@@ -150,7 +151,7 @@ def main() -> None:
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="for junk")
     add("--events", type=int, default=2_000_000, help="for identifiers; a tenth as many are run too")
-    add("--budget", default="0.1%", help="for identifiers")
+    add("--budgets", nargs="+", default=["0.01%", "0.1%"], help="for identifiers")
     arguments = parser.parse_args()
     for part in arguments.parts:
         print(PARTS[part](arguments), end="\n\n", flush=True)

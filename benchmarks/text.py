@@ -98,7 +98,8 @@ def embeddings(stream: Stream, cache: Path) -> NDArray[np.float64]:
 
 def run_model(model: str, stream: Stream, conditions: Conditions, results: Path) -> Outcome:
     if model in OURS:
-        return run_labelsieve(stream, conditions, settings=OURS[model])
+        # In one process, each text is embedded once for all seeds.
+        return run_labelsieve(stream, conditions, settings=OURS[model], in_process=True)
     if model == VECTORS:
         vectors = embeddings(stream, results / "embeddings").astype("<f4")
         return run_labelsieve(replace(stream, rows=[[base64.b64encode(row).decode()] for row in vectors]), conditions)
@@ -127,8 +128,7 @@ def main() -> None:
     print(error_table(runs, arguments.streams, families), end="\n\n")
     # labelsieve predicts nothing before its first label, where a peer guesses a class.
     later = averaged(runs, lambda run: 100 * sum(run.mistakes[1:]) / (run.events - BATCH))
-    print(table("Error after the first batch, %", later, arguments.streams, ".2f"), end="\n\n")
-    print(table("CPU seconds", averaged(runs, lambda run: run.cpu_seconds), arguments.streams, ".1f"))
+    print(table("Error after the first batch, %", later, arguments.streams, ".2f"))
 
 
 if __name__ == "__main__":

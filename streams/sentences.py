@@ -4,6 +4,7 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,8 @@ class SentenceModel:
     """Remembers recent texts, because the learner meets again what the scorer has just embedded."""
 
     def __init__(self, name: str) -> None:
+        if name.startswith((".", "/", "~")) and not Path(name).is_dir():
+            raise UserError(f"cannot load events.text_model {name!r}: there is no such folder")
         try:
             import transformers
             from sentence_transformers import SentenceTransformer
@@ -28,7 +31,7 @@ class SentenceModel:
         try:
             self._model = SentenceTransformer(name, trust_remote_code=False, model_kwargs={"use_safetensors": True})
         except Exception as error:  # the hub, the file system and each model type raise their own
-            raise UserError(f"cannot load events.text_model {name!r}: {str(error).splitlines()[0]}") from None
+            raise UserError(f"cannot load events.text_model {name!r}: {' '.join(str(error).split())}") from None
         self.width = self._run(["a"]).shape[1]
         self._recent: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
         self._lock = threading.Lock()

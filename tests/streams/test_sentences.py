@@ -40,6 +40,7 @@ def test_a_stored_encoding_cannot_choose_the_model_to_load(encoding):
         Encoding.from_json(encoding.to_json(), EventOptions())
 
 
-def test_a_wrong_model_is_reported_before_any_text_arrives(tmp_path):
+@pytest.mark.parametrize("folder", ["missing", "."])
+def test_a_wrong_model_is_reported_before_any_text_arrives(tmp_path, folder):
     with pytest.raises(UserError, match="text_model"):
-        infer_encoding([], [], EventOptions(text_model=str(tmp_path / "missing")))
+        infer_encoding([], [], EventOptions(text_model=str(tmp_path / folder)))
