@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 from labelsieve.service.rate import Rate
 from labelsieve.service.settings import Settings, load_settings
