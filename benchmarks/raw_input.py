@@ -55,7 +55,7 @@ def junk_columns(arguments: argparse.Namespace) -> str:
     versions = {"clean": streams}
     versions |= {f"junk, {name}": [with_junk(stream, clock) for stream in streams] for name, clock in CLOCKS.items()}
     errors = {
-        name: [100 * run_labelsieve(stream, Conditions()).error for stream in version]
+        name: [100 * run_labelsieve(stream, Conditions(), in_process=True).error for stream in version]
         for name, version in versions.items()
     }
     return markdown(

@@ -102,7 +102,8 @@ def run_model(model: str, stream: Stream, conditions: Conditions, results: Path)
         return run_labelsieve(stream, conditions, settings=OURS[model], in_process=True)
     if model == VECTORS:
         vectors = embeddings(stream, results / "embeddings").astype("<f4")
-        return run_labelsieve(replace(stream, rows=[[base64.b64encode(row).decode()] for row in vectors]), conditions)
+        packed = replace(stream, rows=[[base64.b64encode(row).decode()] for row in vectors])
+        return run_labelsieve(packed, conditions, in_process=True)
     if model in ON_EMBEDDINGS:
         return run_peer(ON_EMBEDDINGS[model], stream, embeddings(stream, results / "embeddings"), conditions)
     return run_peer(BAGS_OF_WORDS[model], stream, np.array([text for (text,) in stream.rows], object), conditions)

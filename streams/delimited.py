@@ -69,10 +69,8 @@ def _open(database: duckdb.DuckDBPyConnection, source: str) -> tuple[_Dialect, l
     whole_lines = _Dialect(source, delimiter=chr(2), width=0, quote="", strict=False)
     text = "\n".join(line for (line,) in _top(database, whole_lines) if line)
     lines = _QUOTED.sub("", text).split("\n")
-    # The delimiter that most lines hold equally often. DuckDB's sniffer takes one ragged row for a single column.
-    counts = {delimiter: [line.count(delimiter) for line in lines] for delimiter in _DELIMITERS}
-    delimiter = max(_DELIMITERS, key=lambda mark: max(Counter(filter(None, counts[mark])).values(), default=0))
-    dialect = _Dialect(source, delimiter, max(counts[delimiter]) + 1)
+    delimiter = _delimiter(lines)
+    dialect = _Dialect(source, delimiter, max(line.count(delimiter) for line in lines) + 1)
     try:
         return dialect, _top(database, dialect)
     except duckdb.InvalidInputException as error:
@@ -81,6 +79,17 @@ def _open(database: duckdb.DuckDBPyConnection, source: str) -> tuple[_Dialect, l
         elif delimiter == "\t":
             dialect = replace(dialect, quote="")  # Plain TSV has no quoting, so a cell may begin with a quote.
         return dialect, _top(database, dialect)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that most lines hold equally often. DuckDB's sniffer takes a file with a ragged row for one column."""
+
+    def agreeing_lines(mark: str) -> int:
+        agreeing = max(Counter(line.count(mark) for line in lines if mark in line).values(), default=0)
+        # In a file of one column, some cells hold a semicolon by chance.
+        return agreeing if mark in lines[0] or 3 * agreeing > len(lines) else 0
+
+    return max(_DELIMITERS, key=agreeing_lines)
 
 
 def _top(database: duckdb.DuckDBPyConnection, dialect: _Dialect) -> list[Row]:

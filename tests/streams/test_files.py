@@ -78,6 +78,11 @@ def test_late_surprises_do_not_stop_the_read(read):
     assert [(row["a"], row["b"]) for row in rows[-3:]] == [(1, "x"), ("n/a", "p,q"), (2.5, "3")]
 
 
+def test_a_file_of_one_column_keeps_its_semicolons(read):
+    rows = read('text\nhello\n"so, so"\nsee you ;)\nbye\n', label=None)
+    assert [row["text"] for row in rows] == ["hello", "so, so", "see you ;)", "bye"]
+
+
 def test_cells_may_hold_json(read):
     assert read('v,event\n"[1, 2.5]","{""a"": 1}"\n', label=None) == [{"v": [1, 2.5], "event": {"a": 1}}]
 
