@@ -8,30 +8,34 @@ from numpy.typing import NDArray
 
 from labelsieve.learners.calibration import log_probabilities
 from labelsieve.learners.interface import Arrays, Floats, Ints
-from labelsieve.learners.query import top_two_margin
+from labelsieve.learners.query import SURE_MARGIN, top_two_margin
 
 _REMEMBERED = 200
 _MOST_EVIDENCE = 2.2
 """From one label, in nats: even a sure model allows that one answer in ten is wrong."""
-_SUSPECTED_SWAP, _PROVEN_SWAP = 2.0, 10.5
+_SUSPECTED_SWAP, _PROVEN_SWAP, _PROVEN_EACH_WAY = 2.0, 10.5, 4.0
 _SURPRISE_SLACK, _SURPRISE_THRESHOLD = 0.25, 8.0
 _QUIZ_SLACK, _QUIZ_THRESHOLD = 0.15, 5.0
 _CHECK_EVERY = 8
 """Labels between spot checks, for each class."""
-SURE_MARGIN = 0.3
+_SWAPS_FROM, _CHECKS_FROM = 50, 100
 
 
 class Swap(NamedTuple):
     """The two classes have exchanged their meanings from the label with serial `since`."""
 
     first: int
+    """Less has been seen of events that the model takes for this class, so they are the ones to check."""
     second: int
     since: int
     evidence: float
+    weaker_evidence: float
+    """The part of the evidence that says that `first` has become `second`."""
 
     @property
     def proven(self) -> bool:
-        return self.evidence >= _PROVEN_SWAP
+        """Mistakes in one direction prove nothing: a class may just have turned up in a new region."""
+        return self.evidence >= _PROVEN_SWAP and self.weaker_evidence >= _PROVEN_EACH_WAY
 
 
 class DriftWatch:
@@ -48,6 +52,7 @@ class DriftWatch:
         self.scores: Floats = np.zeros((0, class_count))
         self.classes: Ints = np.zeros(0, np.int64)
         self._quiz_mistakes: Floats = np.zeros(0)
+        self._quizzed = False
         self._unchecked = 0
         """Labels since the last look at an event that the model was sure of."""
 
@@ -60,21 +65,26 @@ class DriftWatch:
         self.scores = np.concatenate([self.scores, scores])[kept]
         self.classes = np.concatenate([self.classes, classes])[kept]
         checked = (top_two_margin(torch.tensor(scores)) >= SURE_MARGIN).any()
-        self._unchecked = 0 if checked else self._unchecked + len(serials)
+        self._unchecked = 0 if checked or self._quizzed else self._unchecked + len(serials)
+        self._quizzed = False
 
     def add_quizzes(self, mistakes: NDArray[np.bool_]) -> bool:
         """Whether quizzes now fail more often than they did."""
-        self._unchecked = 0
+        self._quizzed = True
         self._quiz_mistakes = np.concatenate([self._quiz_mistakes, mistakes])[-_REMEMBERED:]
         return bool(mistakes.any()) and _rise(self._quiz_mistakes, _QUIZ_SLACK, _QUIZ_THRESHOLD) is not None
 
-    @property
-    def check_due(self) -> bool:
-        """Labels on a boundary cannot show which class lies on which side, so a sure event is checked at times.
+    def class_to_check(self, learned: int, sharpness: float) -> int:
+        """The class of which a sure prediction should be tested next, or -1.
 
-        With more classes this is needed less: after a swap, labels on a boundary with a third class are surprising.
+        Labels on a boundary cannot show which class lies on which side. With more classes checks are needed less:
+        after a swap, labels on a boundary with a third class are surprising.
         """
-        return self._unchecked >= _CHECK_EVERY * max(self.scores.shape[1], 2)
+        class_count = self.scores.shape[1]
+        if learned >= _SWAPS_FROM and (swap := self.likeliest_swap(sharpness)):
+            return swap.first
+        due = learned >= _CHECKS_FROM and class_count > 1 and self._unchecked >= _CHECK_EVERY * class_count
+        return learned % class_count if due else -1
 
     def likeliest_swap(self, sharpness: float) -> Swap | None:
         """The exchange of two classes that best explains the latest labels, if there is ground to suspect one."""
@@ -86,15 +96,20 @@ class DriftWatch:
         gains = (sharpness * (self.scores - own[:, None])).clip(-_MOST_EVIDENCE, _MOST_EVIDENCE)
         telling = gains[rows, predicted] > _MOST_EVIDENCE / 2
         best = None
-        for first, second in np.unique(np.sort(np.c_[predicted, self.classes][telling], axis=1), axis=0).tolist():
-            gain = np.where(self.classes == first, gains[:, second], 0) + np.where(
-                self.classes == second, gains[:, first], 0
-            )
-            from_each = gain[::-1].cumsum()[::-1]
-            start = int(from_each.argmax())
-            if from_each[start] > (best.evidence if best else _SUSPECTED_SWAP):
-                best = Swap(first, second, int(self.serials[start]), float(from_each[start]))
+        for pair in np.unique(np.sort(np.c_[predicted, self.classes][telling], axis=1), axis=0):
+            # Column k is for class pair[k] having become the other.
+            each_way = np.where(self.classes[:, None] == pair[::-1], gains[:, pair], 0.0)
+            from_each = each_way[::-1].cumsum(axis=0)[::-1]
+            start = int(from_each.sum(axis=1).argmax())
+            if (evidence := float(from_each[start].sum())) > (best.evidence if best else _SUSPECTED_SWAP):
+                first, second = pair[from_each[start].argsort()].tolist()
+                best = Swap(first, second, int(self.serials[start]), evidence, float(from_each[start].min()))
         return best
+
+    def sure_predictions(self) -> tuple[Floats, Ints]:
+        """The scores that were far from a boundary, and their labels."""
+        sure = top_two_margin(torch.tensor(self.scores)).numpy() >= SURE_MARGIN
+        return self.scores[sure], self.classes[sure]
 
     def surprised_since(self, sharpness: float) -> int | None:
         """The serial from which labels have been less likely than the model itself expected, if there is one.
@@ -116,12 +131,13 @@ class DriftWatch:
             "classes": self.classes,
             "quiz_mistakes": self._quiz_mistakes,
             "unchecked": np.array([self._unchecked]),
+            "quizzed": np.array([self._quizzed]),
         }
 
     def restore(self, arrays: Arrays) -> None:
         self.serials, self.classes = (arrays[name].astype(np.int64) for name in ("serials", "classes"))
         self.scores, self._quiz_mistakes = (arrays[name].astype(np.float64) for name in ("scores", "quiz_mistakes"))
-        self._unchecked = arrays["unchecked"].item()
+        self._unchecked, self._quizzed = arrays["unchecked"].item(), arrays["quizzed"].item()
 
 
 def _rise(values: Floats, slack: float, threshold: float) -> int | None:

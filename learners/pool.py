@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.calibration import fit_sharpness, log_probabilities
-from labelsieve.learners.drift import DriftWatch, Swap
+from labelsieve.learners.calibration import fit_sharpness, log_probabilities, selection_correction
+from labelsieve.learners.drift import DriftWatch
 from labelsieve.learners.growth_member import GrowingMember
 from labelsieve.learners.interface import Arrays, SamplerStatus
 from labelsieve.learners.kernel import ReluNtk, on_sphere
@@ -48,9 +48,8 @@ class Pool:
         self._memory = material.memory
         self._members: dict[str, Member] = {}
         self._scoreboard = Scoreboard({name: entry.schedule for name, entry in entries.items()})
-        self.watch = DriftWatch()
+        self._watch = DriftWatch()
         self.blend: Blend | None = None
-        self.suspected_swap: Swap | None = None
         self._sharpness = SHARPNESS
         self._refit_at = self._drifts = self._drift_serial = 0
 
@@ -70,7 +69,7 @@ class Pool:
             start += size
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
-        if self.blend and self._adapts and self.watch.add_quizzes(mistakes) and CHALLENGER not in self._members:
+        if self.blend and self._adapts and self._watch.add_quizzes(mistakes) and CHALLENGER not in self._members:
             self._challenge(self._memory.now - 1, "quizzes")
             self._refit()
             self._publish()
@@ -103,13 +102,13 @@ class Pool:
         }
         for name, member in self._members.items():
             arrays |= under(f"members/{name}", member.arrays())
-        return arrays | under("scoreboard", self._scoreboard.arrays()) | under("watch", self.watch.arrays())
+        return arrays | under("scoreboard", self._scoreboard.arrays()) | under("watch", self._watch.arrays())
 
     def restore(self, arrays: Arrays) -> None:
         self._refit_at, self._drifts, self._drift_serial = arrays["counts"].tolist()
         self._sharpness = arrays["sharpness"].item()
         self._scoreboard.restore(within("scoreboard", arrays))
-        self.watch.restore(within("watch", arrays))
+        self._watch.restore(within("watch", arrays))
         for name in self._scoreboard.weights():
             self._members[name] = self._entries[name].make()
             self._members[name].restore(within(f"members/{name}", arrays), self.material)
@@ -145,7 +144,7 @@ class Pool:
         scores = {name: member.expert()(labels.x) for name, member in self._members.items()}
         classes = labels.classes.numpy()
         blended = self.blend.mix(scores).double()
-        self.watch.add(labels.serials.numpy(), blended.numpy(), classes)
+        self._watch.add(labels.serials.numpy(), blended.numpy(), classes)
         leaning = blended.lerp(torch.stack(list(scores.values())).double(), _LEAN)
         logs = log_probabilities(leaning.numpy(), math.sqrt(SHARPNESS * self._sharpness))
         losses = np.minimum(-logs[:, np.arange(labels.size), classes], _MOST_LOSS) / _LEAN
@@ -158,7 +157,7 @@ class Pool:
                 self._scoreboard.withdraw(name)
 
     def _follow_drift(self) -> None:
-        swap = self.watch.likeliest_swap(self._sharpness)
+        swap = self._watch.likeliest_swap(self._sharpness)
         if swap and swap.proven:
             self._memory.swap(swap.first, swap.second, before=swap.since)
             self._confirm_drift("two classes swapped", since=swap.since, classes=(swap.first, swap.second))
@@ -170,7 +169,7 @@ class Pool:
                 self._confirm_drift("older labels forgotten", since=self._drift_serial, kept=self._memory.core.size)
             elif self._memory.now - self._drift_serial > _LONGEST_CHALLENGE:
                 self._end_challenge()
-        elif (since := self.watch.surprised_since(self._sharpness)) is not None:
+        elif (since := self._watch.surprised_since(self._sharpness)) is not None:
             self._challenge(since, "surprise")
 
     def _challenge(self, since: int, sign: str) -> None:
@@ -193,7 +192,7 @@ class Pool:
     def _start_over(self) -> None:
         """Every member gets an equal chance on the changed stream."""
         self._refit_at = 0
-        self.watch.clear()
+        self._watch.clear()
         self._scoreboard.level()
         self._admit([name for name in self._scoreboard.eliminated() if name != CHALLENGER])
 
@@ -215,15 +214,13 @@ class Pool:
 
     def _calibrate(self) -> None:
         """Labels were near the boundary when they were chosen. Left out now, they cover a wider range of scores."""
-        scores, classes = [], []
-        if self.watch.scores.shape[1] == self._memory.class_count:
-            scores, classes = [self.watch.scores], [self.watch.classes]
+        judged = [self._watch.sure_predictions()] if self._watch.scores.shape[1] == self._memory.class_count else []
         count = min(self._memory.core.size, _MOST_LEFT_OUT)
         if (left_out := self._left_out(count)) is not None:
-            scores.append(left_out.double().numpy())
-            classes.append(self._memory.core.classes[-count:].numpy())
-        if scores:
-            self._sharpness = fit_sharpness(np.concatenate(scores), np.concatenate(classes))
+            judged.append((left_out.double().numpy(), self._memory.core.classes[-count:].numpy()))
+        if judged:
+            scores, classes = map(np.concatenate, zip(*judged, strict=True))
+            self._sharpness = fit_sharpness(scores, classes) * selection_correction(self._memory.core.size)
 
     def _left_out(self, count: int) -> Tensor | None:
         """The blend's scores for the latest labels of the core, from the served members that can leave one out."""
@@ -261,5 +258,6 @@ class Pool:
 
     def _publish(self) -> None:
         weights = self._served_weights()
-        self.blend = Blend({name: self._members[name].expert() for name in weights}, weights, self._sharpness)
-        self.suspected_swap = self.watch.likeliest_swap(self._sharpness) if self._adapts else None
+        experts = {name: self._members[name].expert() for name in weights}
+        checked_class = self._watch.class_to_check(self._memory.learned, self._sharpness) if self._adapts else -1
+        self.blend = Blend(experts, weights, self._sharpness, checked_class)

@@ -10,11 +10,11 @@ from torch import Tensor
 from labelsieve.learners.interface import Columns, Matrix, Ranking
 from labelsieve.learners.posterior import Posterior
 
+SURE_MARGIN = 0.4
 _MARGIN_FLOOR = 0.03
 """Added to every margin: among events that are all nearly on the boundary, the widest is the best."""
 _INFLUENCE_POWER, _MOST_INFLUENCE = 0.4, 2.0
 _UNSURE_MARGIN = 0.2
-_WIDTH_POWER = 1.0
 _TEXT_COPY_DISTANCE = 0.2
 
 
@@ -26,6 +26,15 @@ def top_two_margin(scores: Tensor) -> Tensor:
         return (scores[:, 0] - scores[:, 1]).abs_()
     best, index = scores.max(dim=1, keepdim=True)
     return best[:, 0] - scores.scatter(1, index, -torch.inf).amax(dim=1)
+
+
+def spot_check(scores: Tensor, checked_class: int) -> int | None:
+    """A row that the model surely, but not freakishly, puts in this class. A class of -1 has none."""
+    if checked_class < 0 or not len(scores):
+        return None
+    margins = top_two_margin(scores)
+    eligible = (scores.argmax(dim=1) == checked_class) & (margins >= SURE_MARGIN)
+    return int(torch.where(eligible, (margins - 1).abs(), torch.inf).argmin()) if eligible.any() else None
 
 
 def weighed_margin(margins: Tensor, influences: Tensor | float) -> Tensor:
@@ -80,7 +89,7 @@ def rank_by_ratio(
     explained = np.zeros((min(limit, len(variances)), len(variances)))
     rows, ratios = [], []
     for pick in range(len(explained)):
-        ratio = numerators / np.sqrt(variances.clip(min=1e-9)) ** _WIDTH_POWER
+        ratio = numerators / np.sqrt(variances.clip(min=1e-9))
         row = int(ratio.argmin())
         if not np.isfinite(ratio[row]):
             break

@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.drift import SURE_MARGIN
 from labelsieve.learners.interface import (
     Arrays,
     Columns,
@@ -26,13 +25,21 @@ from labelsieve.learners.naming import under, within
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.pool import Pool
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.query import Copies, influence, rank_at_random, rank_by_ratio, top_two_margin, weighed_margin
+from labelsieve.learners.query import (
+    SURE_MARGIN,
+    Copies,
+    influence,
+    rank_at_random,
+    rank_by_ratio,
+    spot_check,
+    top_two_margin,
+    weighed_margin,
+)
 from labelsieve.learners.roster import roster
 
 _INFLUENCE_SAMPLE, _INFLUENCE_UNTIL = 256, 600
 """Influence is measured on this many unlabelled events, while there are at most so many labels."""
-_SUSPICION_FROM, _CHECKS_FROM = 50, 100
-_CHECKS_AT_ONCE = 3
+_PENDING_PER_CHECK = 12
 
 
 class NtkSampler:
@@ -72,7 +79,7 @@ class NtkSampler:
         posterior, embed = self._pool.uncertainty()
         posterior, points = posterior.expecting(embed(waiting)) if len(waiting) else posterior, embed(x)
         weighed = weighed_margin(margins, self._influences(Uncertainty(posterior, embed), points))
-        if (check := self._spot_check(scores, margins, waiting)) is not None:
+        if (check := self._spot_check(scores, waiting)) is not None:
             weighed[check] = 0.0
         rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self._copies.between(x, x))
         return Ranking(np.flatnonzero(novel.numpy())[rows], ratios)
@@ -128,14 +135,11 @@ class NtkSampler:
         sample = unlabelled[torch.tensor(rows[:_INFLUENCE_SAMPLE])]
         return influence(posterior, points, embed(sample))
 
-    def _spot_check(self, scores: Tensor, margins: Tensor, pending: Tensor) -> int | None:
+    def _spot_check(self, scores: Tensor, pending: Tensor) -> int | None:
         """The candidate to ask about because the model is sure of it, when that sureness needs testing."""
-        swap, learned = self._pool.suspected_swap, self._memory.learned
-        if swap and learned >= _SUSPICION_FROM:
-            margins = margins * torch.isin(scores.argmax(dim=1), torch.tensor([swap.first, swap.second]))
-        elif learned < _CHECKS_FROM or not self._pool.watch.check_due:
-            return None
-        open_checks = int((top_two_margin(self._scores(pending)) >= SURE_MARGIN).sum()) if len(pending) else 0
-        # Where answers are slow, checks go on at about their usual share of the requests.
-        allowed = (_CHECKS_AT_ONCE if swap else 1) + len(pending) // 16
-        return int(margins.argmax()) if margins.max() >= SURE_MARGIN and open_checks < allowed else None
+        row = spot_check(scores, self._pool.blend.checked_class) if self._pool.blend else None
+        if row is None or not len(pending):
+            return row
+        # Where answers are slow, checks go on at little more than their usual share of the requests.
+        open_checks = int((top_two_margin(self._scores(pending)) >= SURE_MARGIN).sum())
+        return row if open_checks <= len(pending) // _PENDING_PER_CHECK else None

@@ -30,7 +30,8 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
     try:
         weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
         experts = {name: _load_expert(name, within(f"experts/{name}", arrays), options) for name in weights}
-        blend = Blend(experts, weights, float(arrays["sharpness"].item()), bool(arrays["screens"].item()))
+        sharpness, checked_class = float(arrays["sharpness"].item()), int(arrays["checked_class"].item())
+        blend = Blend(experts, weights, sharpness, checked_class, bool(arrays["screens"].item()))
     except KeyError as error:
         raise ValueError(f"the model or the settings lack {error}") from error
     if not weights or not all(0 < number < math.inf for number in (blend.sharpness, *weights.values())):

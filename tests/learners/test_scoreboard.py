@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from structlog.testing import capture_logs
+
+from labelsieve.learners.calibration import fit_sharpness, log_probabilities
+from labelsieve.learners.scoreboard import TEST, Schedule, Scoreboard
+
+
+def board(**schedules):
+    scoreboard = Scoreboard(schedules)
+    for name in scoreboard.due(0):
+        scoreboard.enter(name)
+    return scoreboard
+
+
+def race(handicap, seed, labels=300):
+    scoreboard, random = board(good=Schedule(), other=Schedule()), np.random.default_rng(seed)
+    for learned in range(10, labels + 1, 10):
+        losses = random.exponential(size=10)
+        scoreboard.record({"good": losses, "other": losses + random.normal(handicap, 0.5, size=10)})
+        if beaten := scoreboard.eliminate(learned, spared=""):
+            return scoreboard, beaten, learned
+    return scoreboard, [], labels
+
+
+def test_a_worse_member_is_eliminated_logged_and_due_again_with_half_more_labels():
+    with capture_logs() as logs:
+        scoreboard, beaten, learned = race(handicap=0.4, seed=0)
+    assert beaten == ["other"]
+    assert (logs[-1]["member"], logs[-1]["test"]) == ("other", TEST)
+    assert scoreboard.eliminations() == {("other", TEST): 1}
+    assert list(scoreboard.weights()) == ["good"]
+    assert scoreboard.due(learned * 3 // 2 - 1) == []
+    assert scoreboard.due(learned * 3 // 2) == ["other"]
+
+
+def test_an_equal_member_is_seldom_eliminated():
+    assert sum(bool(race(handicap=0.0, seed=seed)[1]) for seed in range(100)) <= 10
+
+
+def test_the_spared_member_stays_however_far_behind():
+    scoreboard = board(good=Schedule(), bad=Schedule())
+    scoreboard.record({"good": np.zeros(100), "bad": np.ones(100)})
+    assert scoreboard.eliminate(100, spared="bad") == []
+
+
+def test_a_latecomer_starts_behind_and_can_take_the_lead():
+    scoreboard = board(early=Schedule(), late=Schedule(joins_at=50))
+    scoreboard.record({"early": np.ones(50)})
+    scoreboard.enter(*scoreboard.due(50))
+    assert scoreboard.weights()["late"] < 0.2
+    scoreboard.record({"early": np.ones(30), "late": np.full(30, 0.5)})
+    assert next(iter(scoreboard.weights())) == "late"
+
+
+@pytest.mark.parametrize(("classes", "sharpness"), [(2, 2.0), (2, 7.0), (10, 10.0)])
+def test_calibration_recovers_the_sharpness_that_made_the_labels(classes, sharpness):
+    random = np.random.default_rng(0)
+    scores = random.normal(scale=0.3, size=(3000, classes))
+    labels = (log_probabilities(scores, sharpness) + random.gumbel(size=scores.shape)).argmax(axis=1)
+    assert fit_sharpness(scores, labels) == pytest.approx(sharpness, rel=0.15)
