@@ -4,23 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labelsieve.service.api import LabelRequest, Sieve
-    from labelsieve.service.model import Model
-    from labelsieve.service.river_classifier import ActiveClassifier
-    from labelsieve.streams.errors import UserError
-    from labelsieve.streams.messages import Prediction
-
-__all__ = ["ActiveClassifier", "LabelRequest", "Model", "Prediction", "Sieve", "UserError"]
+    from labelsieve.learners.fine_tuning import ActiveFineTuner as ActiveFineTuner
+    from labelsieve.learners.fine_tuning import pick_by_embedding as pick_by_embedding
+    from labelsieve.learners.galaxy import Galaxy as Galaxy
+    from labelsieve.learners.growth import GrowingNetwork as GrowingNetwork
+    from labelsieve.learners.safe_optimisation import GaussianProcess as GaussianProcess
+    from labelsieve.learners.safe_optimisation import SafeOptimiser as SafeOptimiser
+    from labelsieve.service.api import LabelRequest as LabelRequest
+    from labelsieve.service.api import Sieve as Sieve
+    from labelsieve.service.model import Model as Model
+    from labelsieve.service.river_classifier import ActiveClassifier as ActiveClassifier
+    from labelsieve.service.selection import select_rows as select_rows
+    from labelsieve.service.settings import Settings as Settings
+    from labelsieve.streams.errors import UserError as UserError
+    from labelsieve.streams.messages import Prediction as Prediction
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
     "ActiveClassifier": "service.river_classifier",
+    "ActiveFineTuner": "learners.fine_tuning",
+    "Galaxy": "learners.galaxy",
+    "GaussianProcess": "learners.safe_optimisation",
+    "GrowingNetwork": "learners.growth",
     "LabelRequest": "service.api",
     "Model": "service.model",
     "Prediction": "streams.messages",
+    "SafeOptimiser": "learners.safe_optimisation",
+    "Settings": "service.settings",
     "Sieve": "service.api",
     "UserError": "streams.errors",
+    "pick_by_embedding": "learners.fine_tuning",
+    "select_rows": "service.selection",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -38,6 +38,15 @@ class Run:
     stretches: Sequence[Stretch]
     classes: Mapping[str, ClassCounts]
     learner: LearnerStatus
+    class_changes: int = 0
+    """How often a row's class differs from that of the row before."""
+
+    @property
+    def sorted_by_class(self) -> bool:
+        """Whether the class changes far less often than in any stream that merely drifts."""
+        rows = [each.rows for each in self.classes.values()]
+        if_shuffled = sum(rows) - sum(count**2 for count in rows) / max(sum(rows), 1)
+        return 0 < self.class_changes < 0.05 * if_shuffled
 
 
 class Side(NamedTuple):
@@ -78,6 +87,14 @@ class Saving(NamedTuple):
 
 
 def verdict(trial: Trial, percent: bool) -> Verdict:
+    judged = _compare(trial, percent)
+    if not trial.selected.runs[0].sorted_by_class:
+        return judged
+    warning = "The rows are almost sorted by class. Unless your stream is too, shuffle them and run again."
+    return judged._replace(detail=f"{judged.detail} {warning}")
+
+
+def _compare(trial: Trial, percent: bool) -> Verdict:
     """With three seeds a side, chance alone puts all runs of one side ahead one time in 20."""
     ours, theirs = trial.selected, trial.random
     figures = f"{number(ours.error, percent)} against {number(theirs.error, percent)} at a budget of {trial.budget}"

@@ -91,6 +91,8 @@ class _Recorder:
         self._stretches: list[Stretch] = []
         self._losses: list[tuple[float, int]] = []
         self._names: dict[str, str] = {}
+        self._last_class: str | None = None
+        self._class_changes = 0
         self._pairs: Counter[tuple[str, str | None]] = Counter()
         """Rows by their true and their predicted class."""
 
@@ -109,7 +111,7 @@ class _Recorder:
             self._names[key]: ClassCounts(count, predicted[key], self._pairs[key, key], bought[key], recall.get(key))
             for key, count in rows.most_common()
         }
-        return Run(summary.labels, summary.error, self._stretches, classes, summary.learner)
+        return Run(summary.labels, summary.error, self._stretches, classes, summary.learner, self._class_changes)
 
     def _on_batch(self, rows: Sequence[Event], scored: ScoredBatch) -> None:
         replay = self._replay
@@ -119,6 +121,8 @@ class _Recorder:
             if (key := self._key(label := replay.truth.label(row))) is not None:
                 self._names.setdefault(key, str(label))
                 self._pairs[key, self._key(said)] += 1
+                self._class_changes += self._last_class not in (None, key)
+                self._last_class = key
         self._batches += 1
         if self._batches in self._ends:
             error = fmean(*zip(*self._losses, strict=True)) if self._losses else None

@@ -133,8 +133,10 @@ class LabelStudio:
                 ) from None
             cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
             raise UnavailableError(f"Cannot reach Label Studio at {self.url}: {cause}.") from None
-        if date := response.headers.get("Date"):
-            self.clock = parsedate_to_datetime(date)
+        try:
+            self.clock = parsedate_to_datetime(response.headers.get("Date", ""))
+        except ValueError:
+            self.clock = datetime.now(UTC)
         return response
 
     def _decoded(self, response: urllib3.BaseHTTPResponse, call: str, reply: type[Body]) -> Body:

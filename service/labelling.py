@@ -58,7 +58,8 @@ class _Desk:
         if reply in _UNDO:
             self._undo()
         elif request is None:
-            return
+            if reply:
+                raise _refusal("no request is shown; press Enter to look for one")
         elif reply in _SKIP:
             self._requests.refresh()
             # A null would retract the label of whoever has answered meanwhile.

@@ -52,6 +52,9 @@ services:
   feeder:
     <<: *labelsieve
     command: [demo, --feed]
+    depends_on:
+      labelsieve:
+        condition: service_healthy
     healthcheck:
       disable: true
 

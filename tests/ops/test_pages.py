@@ -99,6 +99,7 @@ def test_the_report_shows_what_a_replay_measures(page, tmp_path):
     said = write_report(out, file, "label", Settings(**SETTINGS), 50, 0, budgets=["20%"])
     page.goto(out.as_uri())
     assert (page.fetched, page.complaints) == ({out.as_uri()}, [])
+    assert "sorted" not in said
     assert said.startswith(page.locator(".verdict h2").inner_text())
     plain = Replay(Settings(**SETTINGS)).run(read_rows(file, "label"))
     assert f"Seeds: {plain.error:.1%}," in page.locator(".tiles .card").nth(1).inner_text()
@@ -117,6 +118,11 @@ def test_a_regression_report_speaks_of_squared_errors(tmp_path):
     write_report(tmp_path / "out.html", file, "label", Settings(task="regression", budget="5%"), 50, 0, ["5%"])
     text = (tmp_path / "out.html").read_text()
     assert ("Squared error with selection" in text, "Precision" in text) == (True, False)
+
+
+def test_a_file_sorted_by_class_is_pointed_out(tmp_path):
+    file = write_lines(tmp_path / "rows.jsonl", sorted(two_blobs(150), key=lambda each: each["label"]))
+    assert "sorted by class" in write_report(tmp_path / "out.html", file, "label", Settings(**SETTINGS), 50, 0, ["10%"])
 
 
 def test_a_report_refuses_to_overwrite_its_input_or_to_use_a_rate(tmp_path):

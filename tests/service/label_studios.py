@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -18,8 +19,6 @@ import urllib3
 from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
 
-ACCESS_SECONDS = 2
-"""Access tokens expire this soon, instead of after five minutes."""
 USER, PASSWORD = "tester@example.com", secrets.token_hex(8)
 _OFFLINE = {"COLLECT_ANALYTICS": "false", "LATEST_VERSION_CHECK": "false", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
 
@@ -27,7 +26,9 @@ _OFFLINE = {"COLLECT_ANALYTICS": "false", "LATEST_VERSION_CHECK": "false", "SENT
 class Studio:
     """What a person does in Label Studio, done through its API."""
 
-    def __init__(self, url):
+    def __init__(self, url, access_seconds):
+        """Access tokens expire after `access_seconds`, instead of five minutes."""
+        self.access_seconds = access_seconds
         self.url, self.legacy_token = url, secrets.token_hex(20)
         self.token = None
 
@@ -46,28 +47,29 @@ class Studio:
 
 @contextmanager
 def real_studio(executable, folder):
+    studio = Studio(None, access_seconds=10)
     (folder / "quick_expiry.py").write_text(
         "from datetime import timedelta\nfrom core.settings.base import *\nfrom core.settings.label_studio import *\n"
-        f"SIMPLE_JWT = {{'ACCESS_TOKEN_LIFETIME': timedelta(seconds={ACCESS_SECONDS})}}\n"
+        f"SIMPLE_JWT = {{'ACCESS_TOKEN_LIFETIME': timedelta(seconds={studio.access_seconds})}}\n"
     )
     (port,) = free_ports(1)
-    studio = Studio(f"http://{HOST}:{port}")
     settings = {"USERNAME": USER, "PASSWORD": PASSWORD, "USER_TOKEN": studio.legacy_token, **_OFFLINE}
     environment = {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
     environment |= {"PATH": os.environ["PATH"], "HOME": str(folder), "PYTHONPATH": str(folder)}
-    environment["DJANGO_SETTINGS_MODULE"] = "quick_expiry"
+    environment |= {"DJANGO_SETTINGS_MODULE": "quick_expiry", "PYTHONUNBUFFERED": "1"}
     options = ["--no-browser", "--enable-legacy-api-token", "--internal-host", HOST, "--port", str(port)]
     command = [Path(executable).absolute(), "start", *options, "--data-dir", folder]
     log = folder / "server.log"
     with log.open("wb") as output, subprocess.Popen(command, env=environment, stdout=output, stderr=output) as server:
 
-        def token():
+        def address():
+            """Starting takes long enough for another program to take the port, so wait until it names its own."""
             assert server.poll() is None, log.read_text()[-3000:]
-            with suppress(urllib3.exceptions.HTTPError):
-                return studio.call("POST", "/api/token/", {})["token"]
+            return re.search(r"Starting development server at (http://[\d.:]+)", log.read_text())
 
         try:
-            studio.token = eventually(token, seconds=900)
+            studio.url = eventually(address, seconds=900)[1]
+            studio.token = studio.call("POST", "/api/token/", {})["token"]
             yield studio
         finally:
             server.kill()
@@ -92,7 +94,7 @@ def imitated_studio():
             pass
 
     with ThreadingHTTPServer((HOST, 0), Handler) as server:
-        studio = Studio(f"http://{HOST}:{server.server_port}")
+        studio = Studio(f"http://{HOST}:{server.server_port}", access_seconds=2)
         studio.token = "a.personal.token"
         imitation = _Imitation(studio)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -111,7 +113,7 @@ class _Imitation:
     def answer(self, route, query, body, authorization):
         if route == ["POST", "token", "refresh"]:
             access = secrets.token_hex()
-            self._expiry[f"Bearer {access}"] = monotonic() + ACCESS_SECONDS
+            self._expiry[f"Bearer {access}"] = monotonic() + self._studio.access_seconds
             return (200, {"access": access}) if body["refresh"] == self._studio.token else (401, None)
         if self._expiry.get(authorization, 0) < monotonic():
             return 401, None

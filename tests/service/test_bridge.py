@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from itertools import count
@@ -20,7 +21,7 @@ from labelsieve.streams.errors import UserError
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import Topic, TransportError
 from tests.logs import bodies
-from tests.service.label_studios import ACCESS_SECONDS, imitated_studio, real_studio
+from tests.service.label_studios import imitated_studio, real_studio
 from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
 from tools.replica import LABELSIEVE, environment
@@ -204,6 +205,30 @@ def test_an_import_that_lands_after_its_timeout_is_not_repeated(site, monkeypatc
     assert site.task_ids() == ["a"]
 
 
+def test_the_bridge_waits_out_an_outage_of_either_side(site, monkeypatch):
+    failures, stop, tasks = [UnavailableError("down"), TransportError("down")], threading.Event(), LabelStudio.tasks
+
+    def failing(*arguments):
+        if failures:
+            raise failures.pop()
+        return tasks(*arguments)
+
+    site.request("a")
+    site.run_once()
+    site.choose("a", "ham")
+    monkeypatch.setattr(LabelStudio, "tasks", failing)
+    arguments = site.settings, site.log, site.client, site.project
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(bridge.run_bridge, *arguments, 0.05, stop)
+        try:
+            eventually(lambda: site.labels() or running.done())
+            with pytest.raises(UserError, match="Another bridge is already running"):
+                bridge.run_bridge(*arguments, None, stop)
+        finally:
+            stop.set()
+    assert (running.result(), failures, site.labels()) == (None, [], [("a", "ham")])
+
+
 def test_every_page_is_read_and_the_tasks_of_others_are_left_alone(site, monkeypatch):
     monkeypatch.setattr(label_studio, "_PAGE", 2)
     site.client.import_tasks(site.project, [{"text": "x", "request_id": "theirs", "stream": "another"}])
@@ -225,7 +250,7 @@ def test_a_poll_asks_only_for_what_has_changed(site):
 
 def test_an_expired_access_token_is_renewed(site):
     site.request("a")
-    time.sleep(ACCESS_SECONDS + 1)
+    time.sleep(site.studio.access_seconds + 0.5)
     site.run_once()
     assert site.task_ids() == ["a"]
 
