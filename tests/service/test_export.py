@@ -1,6 +1,7 @@
 import csv
 import json
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import pytest
 
@@ -88,12 +89,12 @@ def test_exported_examples_teach_another_daemon(trained, tmp_path):
     with open_transport(settings) as log:
         write_rows(tmp_path / "examples.jsonl", export.examples(settings, log, flat=False))
         assert write_rows(tmp_path / "examples.parquet", export.examples(settings, log, flat=True)) == len(answers)
-    assert {row["label"] for row in next(read_rows(tmp_path / "examples.parquet"))} == set(NAMES.values())
+    assert {row["label"] for row in chain(*read_rows(tmp_path / "examples.parquet"))} == set(NAMES.values())
     other = Settings(data_dir=tmp_path, model={"strategy": "frozen"})
     with open_transport(other) as log:
         with pytest.raises(UserError, match="no model yet"):
             published_model(other, log)
-        run_daemon(other, log, labels=next(read_rows(tmp_path / "examples.jsonl")))
+        run_daemon(other, log, labels=chain(*read_rows(tmp_path / "examples.jsonl")))
         taught = list(export.examples(other, log, flat=False))
         predictions = published_model(other, log).predict(each["event"] for each in taught)
     assert [(each["id"], each["label"]) for each in taught] == [(each["id"], each["label"]) for each in answers]
