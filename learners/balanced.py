@@ -14,7 +14,7 @@ _OWN_SIDE = 0.3
 
 
 def distances_from(margins: Numbers, low: Floats | float = 0.0, high: Floats | float = 0.0) -> Numbers:
-    """How far each class's margin lies outside a band. On the class's own side it counts less: its labels are scarce."""
+    """How far margins lie outside a band. A class's own side counts less, since its labels may be scarce."""
     distances: Numbers = np.maximum(low - margins, _OWN_SIDE * (margins - high)).clip(min=0)
     return distances
 

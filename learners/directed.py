@@ -51,7 +51,8 @@ class DirectedSampler(NtkSampler):
         super().__init__(options, seed)
         strategy = options.strategy
         self._seeks_rare = strategy == "galaxy" or (strategy in ("ntk", "frozen") and options.goal == "balanced")
-        self.windowed = strategy == "galaxy"
+        self.windowed = self._seeks_rare
+        """Each rare label makes its neighbours worth asking, and they may have come before it."""
         self._targets = torch.zeros(0, 0)
         self._balanced: tuple[object, _Balance] | None = None
 
@@ -166,7 +167,7 @@ class DirectedSampler(NtkSampler):
         posterior, _ = self._pool.uncertainty()
         count = min(len(posterior), _MOST_PLACED)
         classes = posterior.targets.argmax(dim=1)
-        known = classes.unique()
+        known = torch.unique(classes)
         placed = torch.cat([scores, posterior.left_out(count), self._memory.targets(known)])
         return Galaxy(placed.numpy(), np.concatenate([states, classes[len(classes) - count :], known]))
 

@@ -67,7 +67,7 @@ def _turns(scores: Numbers, bands: Floats, random: np.random.Generator) -> Matri
     outside = distances_from(class_margins(scores[shuffled]), *bands.T)
     places = outside.argsort(axis=0, kind="stable").argsort(axis=0).min(axis=1)
     turns = np.minimum(places.argsort(kind="stable").argsort(), (_BLIND_ONE_IN - 1) * np.arange(len(scores)) + 1)
-    return (turns[shuffled.argsort()] / max(len(scores), 1)).astype(np.float32)
+    return np.asarray(turns[shuffled.argsort()] / max(len(scores), 1), dtype=np.float32)
 
 
 def _checked(arrays: Arrays, name: str, axes: int) -> Floats | None:

@@ -91,7 +91,7 @@ class ActiveFineTuner:
         rows = self._random.permutation(np.flatnonzero(~self._asked))[: max(self._most_candidates, count)]
         if not len(rows):
             return rows
-        observed = self._embedded(self._pool[self._asked]) if self._asked.any() else None
+        observed = self._embedded(self._pool[np.flatnonzero(self._asked)]) if self._asked.any() else None
         candidates, targets = self._embedded(self._pool[rows]), self._embedded(self._targets)
         picked: Ints = rows[pick_by_embedding(candidates, targets, count, self._rule, self._noise, observed).rows]
         self._asked[picked] = True
@@ -117,7 +117,8 @@ class ActiveFineTuner:
 
     def _embedded(self, inputs: Tensor) -> Tensor:
         with _evaluating(self._module), torch.no_grad():
-            parts = [self._embed(batch.to(self._device)).flatten(1).cpu() for batch in inputs.split(self._batch_size)]
+            batches = torch.split(inputs, self._batch_size)
+            parts = [self._embed(batch.to(self._device)).flatten(1).cpu() for batch in batches]
         return nn.functional.normalize(torch.cat(parts).double(), dim=1)
 
     def _train_classifier(self, inputs: Tensor, classes: Tensor, steps: int = 50, rate: float = 1e-3) -> None:

@@ -100,7 +100,7 @@ class SafeOptimiser:
 
     def safe_set(self) -> NDArray[np.bool_]:
         """The points that may be sampled. A declared one leaves only if measurements prove it unsafe."""
-        safe: NDArray[np.bool_] = (self.bounds.low[1:] >= 0).all(axis=0)
+        safe: NDArray[np.bool_] = self.bounds.low[1:].min(axis=0) >= 0
         safe[: self._declared] = (self.bounds.high[1:, : self._declared] >= 0).all(axis=0)
         if not safe.any():
             raise RuntimeError("no point is safe: the measurements contradict the points that were declared safe")
@@ -114,7 +114,7 @@ class SafeOptimiser:
 
     def ask(self) -> Floats:
         """(d,) The safe point to measure next. It stays the same until `tell`."""
-        candidates = self._points[self.safe_set()]
+        candidates = self._points[np.flatnonzero(self.safe_set())]
         targets = self._likely_optima()
         gains = torch.stack([gains_for_targets(each, candidates, targets, "itl") for each in self._posteriors])
         return candidates[gains.sum(dim=0).argmax()].numpy().copy()

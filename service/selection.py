@@ -111,8 +111,8 @@ class _Survey:
                 if settings.targets.where and matches(settings.targets, row):
                     on_target.add(row)
                 # An id such as -a comes back from a CSV file with the apostrophe that kept it from being a formula.
-                if (key := identifier if identifier in answers else csv_cell(identifier)) in answers:
-                    found.setdefault(key, row)
+                if (spelled := identifier if identifier in answers else csv_cell(identifier)) in answers:
+                    found.setdefault(spelled, row)
                     self.ids.add(identifier)
         if not sample.seen:
             raise UserError("the pool has no rows")
