@@ -84,7 +84,7 @@ class MetricFamily(NamedTuple):
 
 
 def _evidence(points: Tensor, ridge: float, targets: Tensor) -> tuple[float, Tensor, Tensor]:
-    """Minus the log marginal likelihood, with each target's amplitude at its best; its gradients by points and ridge."""
+    """Minus the log marginal likelihood at each target's best amplitude, and its gradients by points and ridge."""
     posterior, (count, outputs) = Posterior.fit(Multiquadric(), ridge, points, targets), targets.shape
     amplitudes = (posterior.coefficients * targets).mean(dim=0) + 1e-12
     value = count / 2 * amplitudes.log().sum() + outputs * posterior.factor.diagonal().log().sum()

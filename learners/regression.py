@@ -1,5 +1,6 @@
 """The regression learner: a pool of models, asked by Cohn's rule."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Matrix, Ranking, SamplerStatus
 from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.query import rank_at_random
 from labelsieve.learners.regression_estimator import BlendedEstimator
 from labelsieve.learners.regression_interface import Estimator, Measured
@@ -79,8 +81,13 @@ class Regressor:
         """The rule keeps no record of its requests: they come back as `pending`."""
 
     def widths(self, x: Matrix) -> Floats:
+        posterior, embed = self.leader()
+        return posterior.variance(embed(x)).sqrt().numpy()
+
+    def leader(self) -> tuple[Posterior, Callable[[Matrix], Tensor]]:
+        """The posterior that gives the widths, and the map from encoded events to its points."""
         posterior, embed = self._pool.uncertainty()
-        return posterior.variance(embed(torch.tensor(x))).sqrt().numpy()
+        return posterior, lambda x: embed(torch.tensor(x))
 
     def predictor(self) -> Estimator | None:
         estimator = self._pool.estimator()

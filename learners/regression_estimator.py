@@ -16,10 +16,10 @@ from labelsieve.learners.steps import Chain, MetricSum, chain_arrays, load_chain
 BASE = "scaled"
 """The member that is always served, because its kernel also says which labels are near an event."""
 _BLOCK = 128
-_SHARPNESS = 8
+_LOCALITY = 8
+"""The power of the similarity by which nearby labels' errors are weighted."""
 _OVERALL_SHARE = 0.3
-_DISAGREEMENT = 1.0
-_FAR = 0.3
+_DISTANCE_WEIGHT = 0.3
 
 
 class Calibration(NamedTuple):
@@ -109,10 +109,10 @@ class BlendedEstimator:
         weights, nearest = torch.tensor(self.weights, dtype=torch.float32), similarities.amax(dim=1)
         mean = by_member @ weights
         # The errors at nearby labels, the members' disagreement and the distance from all labels each add doubt.
-        closeness = similarities.div_(nearest[:, None]).pow_(_SHARPNESS)
+        closeness = similarities.div_(nearest[:, None]).pow_(_LOCALITY)
         overall = self.squared_errors.mean(dim=0)
         local = closeness @ self.squared_errors / closeness.sum(dim=1, keepdim=True)
         variance = local.lerp_(overall, _OVERALL_SHARE)
-        variance += _DISAGREEMENT * (by_member - mean[:, :, None]).square() @ weights
-        variance += _FAR * (1 - nearest[:, None]).square()
+        variance += (by_member - mean[:, :, None]).square() @ weights
+        variance += _DISTANCE_WEIGHT * (1 - nearest[:, None]).square()
         return Forecast(by_member, mean, variance.clamp_(min=1e-12).sqrt_(), nearest)

@@ -1,7 +1,5 @@
 """The models of the regression pool. They all learn the same standardised targets."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -17,14 +15,13 @@ from labelsieve.learners.metric_kernel import MetricFamily, Multiquadric
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.steps import Chain, MetricSum, Project, Ramps, Rescale, Squash, chain_arrays, load_chain, run
-from labelsieve.learners.views import standard_view, typical_length
+from labelsieve.learners.regression_views import View, rotated_view, sized_view, stepped_view
+from labelsieve.learners.steps import Chain, MetricSum, chain_arrays, load_chain, run
 
 _MOST_FOR_METRIC = 400
 _METRIC_STEPS = 12
 _LEAST_FOR_METRIC = 6
-_MOST_ROTATED = 32
-_RAMPS, _MOST_RAMPED = 8, 64
+_MOST_RAMPED = 64
 
 
 class Lesson(NamedTuple):
@@ -53,69 +50,6 @@ class RegressionMember(Protocol):
     def arrays(self) -> Arrays: ...
 
     def restore(self, arrays: Arrays, lesson: Lesson) -> None: ...
-
-
-View = Callable[[Columns, Tensor], tuple[Chain, MetricFamily]]
-
-
-def sized_view(columns: Columns, sample: Tensor) -> Chain:
-    """Skewed positive numbers, such as counts and prices, are taken about as their logarithms; others are softened."""
-    number, zero = torch.tensor(columns.kind == "number"), torch.tensor(-columns.centre / columns.scale).float()
-    if len(sample) < 2:
-        return standard_view(columns, sample)
-    centred, size = sample - sample.mean(dim=0), sample - zero
-    skewed = number & (size.amin(dim=0) > -1e-4) & (centred.pow(3).mean(dim=0) > centred.square().mean(dim=0) ** 1.5)
-    usual = size.where(size > 1e-4, torch.nan).nanmedian(dim=0).values.nan_to_num(1.0)
-    squash = Squash(
-        zero.where(skewed, 0.0),
-        (KNEE * usual).where(skewed, 6.0),
-        number.float(),
-        torch.where(skewed, LIN, ~number * 1.0),
-    )
-    gain = torch.where(number, 1 / squash(sample).std(dim=0).clamp(min=0.02), 1.0)
-    squash = squash._replace(bounded_gain=squash.bounded_gain * gain, linear_gain=squash.linear_gain * gain)
-    return (squash, *standard_view(columns, squash(sample)))
-
-
-KNEE, LIN = 1.0, 0.02
-
-
-def scaled_view(columns: Columns, sample: Tensor) -> tuple[Chain, MetricFamily]:
-    return sized_view(columns, sample), MetricFamily(_groups(columns), rotates=False)
-
-
-def rotated_view(columns: Columns, sample: Tensor) -> tuple[Chain, MetricFamily]:
-    """Any linear map can be learned. Many columns are first reduced to their leading principal components."""
-    view, groups = sized_view(columns, sample), _groups(columns)
-    if len(groups) > _MOST_ROTATED:
-        seen = run(view, sample)
-        components = torch.linalg.eigh(seen.T @ seen).eigenvectors[:, -_MOST_ROTATED:]
-        view, groups = (*view, Project(components.contiguous())), torch.zeros(_MOST_ROTATED, dtype=torch.int64)
-    return view, MetricFamily(groups, rotates=True)
-
-
-def stepped_view(columns: Columns, sample: Tensor) -> tuple[Chain, MetricFamily]:
-    """Each number becomes ramps between its quantiles, so that a threshold is as easy to learn as for a tree."""
-    view, number = standard_view(columns, sample), torch.tensor(columns.kind == "number")
-    seen = run(view, sample)
-    edges = torch.tensor(np.quantile(seen[:, number].numpy(), np.linspace(0, 1, _RAMPS + 1), axis=0)).float()
-    rise = (edges[1:] - edges[:-1]).flatten()
-    height = typical_length(seen[:, number]) * (6 / _RAMPS / int(number.sum())) ** 0.5
-    indices, whole = torch.arange(len(number)), torch.ones(int((~number).sum()))
-    ramps = Ramps(
-        torch.cat([indices[number].repeat(_RAMPS), indices[~number]]).float(),
-        torch.cat([edges[:-1].flatten(), -4 * whole]),
-        torch.cat([edges[1:].flatten(), 4 * whole]),
-        torch.cat([torch.where(rise > 1e-6, height / rise, 0.0), whole]),
-    )
-    centring = Rescale(torch.ones(len(ramps.low)), -ramps(seen).mean(dim=0))
-    return (*view, ramps, centring), MetricFamily(_groups(columns)[ramps.column.long()], rotates=False)
-
-
-def _groups(columns: Columns) -> Tensor:
-    """A text or a vector has one scale, and every other column its own."""
-    keys = np.where(np.isin(columns.kind, ("text", "vector")), -1 - columns.field, np.arange(len(columns.field)))
-    return torch.tensor(np.unique(keys, return_inverse=True)[1])
 
 
 class MetricMember:

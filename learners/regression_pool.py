@@ -20,9 +20,9 @@ from labelsieve.learners.regression_members import (
     MetricMember,
     RegressionMember,
     further_members,
-    scaled_view,
 )
 from labelsieve.learners.regression_record import Record
+from labelsieve.learners.regression_views import scaled_view
 from labelsieve.learners.wild_labels import FURTHEST, tamed
 
 _REFIT_GROWTH, _LONGEST_REFIT_GAP = 0.15, 400
@@ -31,7 +31,7 @@ _KEPT_SHARE = 0.8
 _LEAST_SAMPLE = 50
 _LEAST_FOR_ERRORS = 4
 _WATCHED, _MISSES_FOR_DRIFT = 10, 7
-"""Without drift, so many of ten labels fall outside a 90% interval about once in 100,000 labels."""
+"""By chance, so many of ten independent labels miss a 90% interval about once in 100,000."""
 
 log = structlog.get_logger()
 
@@ -59,7 +59,7 @@ class RegressionPool:
         room = self._capacity - int(_KEPT_SHARE * self._capacity)
         while start < len(labels.serials):
             size = min(max(int(_BULK_GROWTH * self.learned), _LEAST_CHUNK), room)
-            self._learn_chunk(Measured(*(part[start : start + size] for part in labels)))
+            self._learn_chunk(Measured(*(part[start : start + size].copy() for part in labels)))
             start += size
 
     def note_misses(self, misses: NDArray[np.bool_], serials: NDArray[np.int64] | None = None) -> None:

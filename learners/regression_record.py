@@ -14,7 +14,7 @@ _REMEMBERED = 600
 _HALF_LIFE = 150
 _EVENNESS = 3.0
 """How strongly the weights are drawn towards being equal."""
-_LEAST_WEIGHT = 0.05
+_LEAST_WEIGHT, _MOST_ERROR = 0.05, 3.0
 _PRIOR_ERRORS = np.abs(student.ppf((np.arange(10) + 0.5) / 20, df=4))
 """They stand in for errors while there are few."""
 
@@ -32,7 +32,8 @@ class Record(NamedTuple):
         return cls(np.zeros((0, targets, members)), np.zeros((0, targets)))
 
     def added(self, by_member: Floats, blended: Floats) -> "Record":
-        by_member = by_member / np.maximum(np.abs(blended) / 3, 1)[..., None]
+        # No single label may decide the weights.
+        by_member = by_member / np.maximum(np.abs(blended) / _MOST_ERROR, 1)[..., None]
         parts = zip(self, (by_member, blended.clip(-1e6, 1e6)), strict=True)
         return Record(*(np.concatenate(pair)[-_REMEMBERED:] for pair in parts))
 

@@ -7,7 +7,7 @@ from labelsieve.learners.posterior import Posterior
 
 FURTHEST = 5.0
 """In standard deviations of the prediction."""
-_LEAST_LABELS, _LABELS_PER_SUSPECT, _MOST_SUSPECTS = 6, 100, 10
+_LEAST_LABELS, _LABELS_PER_SUSPECT = 6, 100
 
 
 def tamed(posterior: Posterior, targets: Tensor) -> Tensor:
@@ -21,7 +21,7 @@ def tamed(posterior: Posterior, targets: Tensor) -> Tensor:
         return targets
     centre = targets.median(dim=0).values
     precision, trusted, suspects = torch.cholesky_inverse(posterior.factor), targets - centre, []
-    for _ in range(min(1 + count // _LABELS_PER_SUSPECT, _MOST_SUSPECTS)):
+    for _ in range(1 + count // _LABELS_PER_SUSPECT):
         surprises = _squared_surprises(precision, trusted)
         row = int((surprises / surprises.mean(dim=0)).nan_to_num_().amax(dim=1).argmax())
         if row in suspects:
