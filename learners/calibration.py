@@ -16,10 +16,13 @@ def log_probabilities(scores: Floats, sharpness: float | Floats) -> Floats:
     return normalised
 
 
-def fit_sharpness(scores: Floats, classes: Ints) -> float:
-    """The posterior mean of the factor that turns scores into logits. No score may have seen its own label."""
+def fit_sharpness(scores: Floats, classes: Ints, doubt: float = 1.0) -> float:
+    """The posterior mean of the factor that turns scores into logits. No score may have seen its own label.
+
+    `doubt` divides the prior's median.
+    """
     # With more classes, the best one has to outweigh more rivals.
-    tried = (2.0 + 2.6 * np.log(scores.shape[1])) * np.exp(_GRID)
+    tried = (2.0 + 2.6 * np.log(scores.shape[1])) / doubt * np.exp(_GRID)
     likelihood = log_probabilities(scores, tried[:, None, None])[:, np.arange(len(classes)), classes].sum(axis=1)
     return float(np.exp(log_probabilities(likelihood - 0.5 * (_GRID / _PRIOR_SPREAD) ** 2, 1.0)) @ tried)
 

@@ -81,7 +81,7 @@ class Sampler(Protocol):
         """Drop all that was learned and fit to these labels. Called first, and after a correction or a new encoding."""
 
     def observe(self, unlabelled: Matrix) -> None:
-        """Replace the uniform sample of events."""
+        """Replace the uniform sample of events, which is in order of arrival."""
 
     def learn(self, labelled: Labelled, quiz: NDArray[np.bool_]) -> None:
         """Judge the members on these labels, then learn them. `quiz` marks those that the rule did not choose."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import torch
@@ -11,10 +12,13 @@ from labelsieve.learners.interface import Arrays, Columns
 from labelsieve.learners.memory import Labels, Memory
 from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.steps import Chain, chain_arrays, run
-from labelsieve.learners.views import reduction
+from labelsieve.learners.views import reduction, softened_view
 
 BaseView = Callable[[Columns, Tensor], Chain]
 _LEAST_SAMPLE = 50
+_PERIODS = 5
+_STEADY_SHARE = 0.045
+"""Of the variance, this much may lie between the periods of a stream that does not move."""
 
 
 class Material:
@@ -37,6 +41,17 @@ class Material:
             view = self.view(base) if reduced else base(self.columns, self.sample)
             self._views[base, reduced] = view + reduction(run(view, self.sample)) if reduced else view
         return self._views[base, reduced]
+
+    @cached_property
+    def movement(self) -> float:
+        """From 0 to 1: how clearly the sample, which is in order of arrival, changes from period to period."""
+        if len(self.unlabelled) < _PERIODS * _LEAST_SAMPLE:
+            return 0.0
+        rows = run(self.view(softened_view), self.unlabelled)
+        between = float(
+            torch.stack([part.mean(dim=0) for part in rows.tensor_split(_PERIODS)]).square().sum(dim=1).mean()
+        )
+        return min(max((between - _STEADY_SHARE) / _STEADY_SHARE, 0.0), 1.0)
 
     @property
     def _scarce(self) -> bool:

@@ -33,6 +33,8 @@ _SERVING_COST, _COST_PER_COLUMN = 3200, 15
 _MOST_LEFT_OUT = 400
 _CHALLENGE_LEAD, _LONGEST_CHALLENGE = 10.0, 300
 _MOST_LOSS = 6.0
+_MOVEMENT_CREDIT = 0.03
+"""Nats a label. Where the inputs move, their meaning probably does too, and labels alone are slow to show it."""
 _NOISE_LEAD = -0.2
 _LEAN = 0.5
 """A member is judged by the blend moved this far towards it. Labels are chosen where the blend is undecided, so on its
@@ -148,6 +150,7 @@ class Pool:
         leaning = blended.lerp(torch.stack(list(scores.values())).double(), _LEAN)
         logs = log_probabilities(leaning.numpy(), math.sqrt(SHARPNESS * self._sharpness))
         losses = np.minimum(-logs[:, np.arange(labels.size), classes], _MOST_LOSS) / _LEAN
+        losses[[self._entries[name].short_memory for name in scores]] -= _MOVEMENT_CREDIT * self.material.movement
         self._scoreboard.record(dict(zip(scores, losses, strict=True)))
         # One member must be left that gives widths and outlasts a challenge.
         spared = next(name for name in self._scoreboard.weights() if name != CHALLENGER and "river-" not in name)
@@ -214,13 +217,17 @@ class Pool:
 
     def _calibrate(self) -> None:
         """Labels were near the boundary when they were chosen. Left out now, they cover a wider range of scores."""
+        core, weights = self._memory.core, self._served_weights()
+        # A short memory leads where the stream changes, and there the past says little about how sure to be.
+        haste = sum(weight for name, weight in weights.items() if self._entries[name].short_memory)
+        haste *= self.material.movement
         judged = [self._watch.sure_predictions()] if self._watch.scores.shape[1] == self._memory.class_count else []
-        count = min(self._memory.core.size, _MOST_LEFT_OUT)
-        if (left_out := self._left_out(count)) is not None:
-            judged.append((left_out.double().numpy(), self._memory.core.classes[-count:].numpy()))
+        count = min(core.size, _MOST_LEFT_OUT)
+        if haste < 0.5 and (left_out := self._left_out(count)) is not None:
+            judged.append((left_out.double().numpy() / selection_correction(core.size), core.classes[-count:].numpy()))
         if judged:
             scores, classes = map(np.concatenate, zip(*judged, strict=True))
-            self._sharpness = fit_sharpness(scores, classes) * selection_correction(self._memory.core.size)
+            self._sharpness = fit_sharpness(scores, classes, doubt=1 + haste)
 
     def _left_out(self, count: int) -> Tensor | None:
         """The blend's scores for the latest labels of the core, from the served members that can leave one out."""

@@ -22,10 +22,11 @@ CHALLENGER = "since-drift"
 class Entry(NamedTuple):
     make: Callable[[], Member]
     schedule: Schedule = Schedule()
+    short_memory: bool = False
 
 
 def _kernel(design: KernelDesign, **schedule: Any) -> Entry:
-    return Entry(partial(KernelMember, design), Schedule(**schedule))
+    return Entry(partial(KernelMember, design), Schedule(**schedule), short_memory=design.window is not None)
 
 
 _BUILT_IN: Mapping[str, Entry] = {

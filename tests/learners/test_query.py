@@ -37,7 +37,7 @@ def test_ranking_equals_conditioning_on_each_pick_in_turn(posterior):
 
 
 def test_a_point_among_many_has_more_influence_than_an_outlier(posterior):
-    crowd = np.random.default_rng(0).normal(scale=0.3, size=(100, 4)) + [0, 2, 0, 0]
+    crowd = np.random.default_rng(0).normal([0, 2, 0, 0], 0.3, size=(100, 4))
     typical, outlier = influence(posterior, points_of([[0.0, 2, 0, 0], [0, -6, 6, 0]]), points_of(crowd))
     assert typical > 1 > outlier
 
