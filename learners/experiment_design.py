@@ -79,7 +79,7 @@ class ExperimentDesigner:
         for _ in range(count):
             picks.append(best_input(posterior, embed, self._reference, self._seed))
             posterior = posterior.expecting(embed(picks[-1][None]))
-        return (self._low + np.array(picks) * (self._high - self._low)).clip(self._low, self._high)
+        return np.asarray(self._low + np.array(picks) * (self._high - self._low)).clip(self._low, self._high)
 
     def observe(self, inputs: ArrayLike, results: ArrayLike) -> None:
         """`inputs` is (n, inputs) or one row, from anywhere. `results` has a number, or a row of them, for each."""

@@ -57,7 +57,7 @@ class MetricFamily(NamedTuple):
 
     def metric(self, parameters: Tensor) -> tuple[Metric, Tensor]:
         """With its ridge."""
-        overall, by_group, mixing, time, ridge = parameters.split(self.sizes)
+        overall, by_group, mixing, time, ridge = parameters.split_with_sizes(self.sizes)
         width = len(self.groups) * self.rotates
         metric = Metric(
             _USUAL_SCALE * torch.exp(_OVERALL_PRIOR * overall + _GROUP_PRIOR * by_group[self.groups]),

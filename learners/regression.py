@@ -15,18 +15,11 @@ from labelsieve.learners.query import rank_at_random
 from labelsieve.learners.regression_estimator import BlendedEstimator
 from labelsieve.learners.regression_interface import Estimator, Measured
 from labelsieve.learners.regression_pool import RegressionPool
-from labelsieve.learners.transductive import Rule, pick_for_targets
+from labelsieve.learners.transductive import pick_for_targets
 
 _REFERENCE_POINTS = 256
-_VARIANCE_POWER = 0.8
-_RULES: dict[str, Rule | None] = {
-    "ntk": "vtl",
-    "frozen": "vtl",
-    "vtl": "vtl",
-    "itl": "itl",
-    "ctl": "ctl",
-    "random": None,
-}
+_VARIANCE_POWER, _LEAST_VARIANCE_SHARE = 0.8, 0.7
+_STRATEGIES = ("ntk", "frozen", "vtl", "random")
 
 
 class Regressor:
@@ -39,10 +32,10 @@ class Regressor:
     steered = True
 
     def __init__(self, options: ModelOptions, seed: int) -> None:
-        if options.strategy not in _RULES:
-            raise ValueError(f"the strategy {options.strategy} needs classes; regression takes {', '.join(_RULES)}")
+        if options.strategy not in _STRATEGIES:
+            raise ValueError(f"regression takes the strategies {', '.join(_STRATEGIES)}, not {options.strategy}")
         self._options = options
-        self._rule = _RULES[options.strategy]
+        self._at_random = options.strategy == "random"
         self._seed = seed % 2**63
         self._targets = torch.zeros(0, 0)
 
@@ -52,8 +45,7 @@ class Regressor:
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Measured) -> None:
         self._pool = RegressionPool(self._options, columns, torch.tensor(unlabelled), self._seed)
-        order = labelled.serials.argsort()
-        self._pool.learn(Measured(*(part[order] for part in labelled)))
+        self._pool.learn(labelled.take(labelled.serials.argsort()))
 
     def observe(self, unlabelled: Matrix) -> None:
         self._pool.unlabelled = torch.tensor(unlabelled)
@@ -66,7 +58,7 @@ class Regressor:
         self._pool.note_misses(mistakes)
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
-        if self._rule is None or not limit or not len(candidates):
+        if self._at_random or not limit or not len(candidates):
             return rank_at_random(candidates, limit, [self._seed, self._pool.learned])
         x = torch.tensor(candidates)
         posterior, embed = self._pool.uncertainty()
@@ -74,7 +66,7 @@ class Regressor:
             posterior = posterior.expecting(embed(torch.tensor(pending)))
         points = embed(x)
         worth = self._worth(x, posterior.variance(points))
-        rows, gains = pick_for_targets(posterior, points, embed(self._reference(x)), self._rule, limit, worth)
+        rows, gains = pick_for_targets(posterior, points, embed(self._reference(x)), "vtl", limit, worth)
         return Ranking(rows, 1 / gains.clip(min=1e-30))
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
@@ -91,7 +83,7 @@ class Regressor:
 
     def predictor(self) -> Estimator | None:
         estimator = self._pool.estimator()
-        return replace(estimator, screens=self._rule is not None and not len(self._targets)) if estimator else None
+        return replace(estimator, screens=not self._at_random and not len(self._targets)) if estimator else None
 
     def held(self) -> Ints:
         return self._pool.labels.serials
@@ -111,7 +103,8 @@ class Regressor:
         if not (estimator := self._pool.estimator()):
             return None
         errors = estimator.forecast(x).rough_deviation.square().mean(dim=1)
-        return errors / (variances + 1e-6) ** _VARIANCE_POWER
+        # Without noise, variances near labels fall far below any error seen, and picks would crowd there.
+        return errors / variances.clamp(min=_LEAST_VARIANCE_SHARE * float(variances.mean()) + 1e-9) ** _VARIANCE_POWER
 
     def _reference(self, candidates: Tensor) -> Tensor:
         """The points whose variance counts. They are drawn anew after each label, so that no few are favoured."""
@@ -121,7 +114,7 @@ class Regressor:
 
 
 def make_regressor(options: ModelOptions, seed: int) -> Regressor:
-    """Raises ValueError for a strategy that needs classes."""
+    """Raises ValueError for a strategy that is for classification."""
     return Regressor(options, seed)
 
 

@@ -64,7 +64,7 @@ class BlendedEstimator:
         return Estimates(mean, mean - reach * rough, mean + reach * rough, spread * rough, bound)
 
     def forecast(self, x: Tensor) -> Forecast:
-        return Forecast(*map(torch.cat, zip(*map(self._forecast_block, x.split(_BLOCK)), strict=True)))
+        return Forecast(*map(torch.cat, zip(*map(self._forecast_block, torch.split(x, _BLOCK)), strict=True)))
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix
 
 COVERAGE = 0.9
@@ -13,6 +15,14 @@ class Measured(NamedTuple):
     x: Matrix
     targets: Floats
     """(n, m) in the labeller's units. With no rows, any m will do."""
+
+    def take(self, rows: Ints | slice) -> "Measured":
+        """A copy of these rows."""
+        return Measured(self.serials[rows].copy(), self.x[rows].copy(), self.targets[rows].copy())
+
+    def then(self, later: "Measured") -> "Measured":
+        serials, x = np.concatenate([self.serials, later.serials]), np.concatenate([self.x, later.x])
+        return Measured(serials, x, np.concatenate([self.targets, later.targets]))
 
 
 class Estimates(NamedTuple):

@@ -55,6 +55,8 @@ class RegressionMember(Protocol):
 class MetricMember:
     """A ridge posterior over `Multiquadric`, whose metric and ridge maximise the evidence."""
 
+    posterior: Posterior
+
     def __init__(self, view: View, steps: int = _METRIC_STEPS) -> None:
         self._make_view = view
         self._steps = steps

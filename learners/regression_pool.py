@@ -59,7 +59,7 @@ class RegressionPool:
         room = self._capacity - int(_KEPT_SHARE * self._capacity)
         while start < len(labels.serials):
             size = min(max(int(_BULK_GROWTH * self.learned), _LEAST_CHUNK), room)
-            self._learn_chunk(Measured(*(part[start : start + size].copy() for part in labels)))
+            self._learn_chunk(labels.take(slice(start, start + size)))
             start += size
 
     def note_misses(self, misses: NDArray[np.bool_], serials: NDArray[np.int64] | None = None) -> None:
@@ -68,7 +68,7 @@ class RegressionPool:
         if self._misses.sum() < _MISSES_FOR_DRIFT or self.learned < self._drift_learned + _LEAST_CHUNK:
             return
         recent = np.concatenate([self.labels.serials, serials if serials is not None else []])
-        since = int(recent[-min(_WATCHED - self._misses.argmax(), len(recent))])
+        since = int(recent[-min(_WATCHED - int(self._misses.argmax()), len(recent))])
         log.info("drift detected", sign="intervals", labels=self.learned, since=since)
         self._drift_serials = np.append(self._drift_serials[self._drift_serials > self.labels.serials.min()], since)
         self._misses, self._drifts = self._misses[:0], self._drifts + 1
@@ -128,11 +128,11 @@ class RegressionPool:
     def _learn_chunk(self, labels: Measured) -> None:
         if self._blend:
             self._judge(self._blend, labels)
-            labels = Measured(*map(np.concatenate, zip(self.labels, labels, strict=True)))
+            labels = self.labels.then(labels)
         self.learned += len(labels.serials) - len(self.labels.serials)
         self.labels = labels
         if len(labels.serials) > self._capacity:
-            self.labels = Measured(*(part[-int(_KEPT_SHARE * self._capacity) :].copy() for part in labels))
+            self.labels = labels.take(slice(-int(_KEPT_SHARE * self._capacity), None))
             self._refit_at = 0
         if self.learned >= self._refit_at:
             self._refit()

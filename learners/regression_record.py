@@ -46,7 +46,7 @@ class Record(NamedTuple):
         # Only the last row is not homogeneous, so the solution has the direction of the best convex weights.
         weights: Floats = nnls(system, np.arange(len(system)) == len(system) - 1)[0]
         weights[weights < _LEAST_WEIGHT * weights.sum()] = 0.0
-        return weights / weights.sum()
+        return np.asarray(weights / weights.sum())
 
     def reach(self) -> Floats:
         """(targets,) How many rough deviations the interval spans on each side: a conformal quantile."""
@@ -54,7 +54,7 @@ class Record(NamedTuple):
 
     def spread(self) -> Floats:
         """(targets,) The root mean squared error, in rough deviations."""
-        return np.sqrt(np.square(self._errors().clip(-2 * FURTHEST, 2 * FURTHEST)).mean(axis=0))
+        return np.asarray(np.sqrt(np.square(self._errors().clip(-2 * FURTHEST, 2 * FURTHEST)).mean(axis=0)))
 
     def _errors(self) -> Floats:
         # A young model improves quickly, so its oldest errors would widen the intervals.

@@ -117,7 +117,7 @@ class ResidualNetwork:
         return TangentKernel(tuple(size for weight in self.weights for size in weight.shape[::-1]))
 
     def with_flat_weights(self, flat: Tensor) -> Self:
-        parts = flat.split([weight.numel() for weight in self.weights])
+        parts = flat.split_with_sizes([weight.numel() for weight in self.weights])
         return replace(self, weights=tuple(part.view_as(old) for part, old in zip(parts, self.weights, strict=True)))
 
 
