@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Stream, load_stream
+from benchmarks.protocol import BATCH
 from benchmarks.tables import markdown
 from benchmarks.watched import Watched, events_of, watch_replay
 from labelsieve.streams.decoding import Event
@@ -30,20 +31,20 @@ def swap_recovery(stream: Stream, quiz_share: float) -> tuple[float, float]:
     """Labels for first learning and for recovery, each to within TOLERANCE of the error before the swap."""
     events = events_of(stream)
     test, events = events[:HELD_OUT], events[HELD_OUT:][: BEFORE_CHANGE + AFTER_CHANGE]
-    change = round(len(events) * BEFORE_CHANGE / (BEFORE_CHANGE + AFTER_CHANGE) / 50) * 50
+    change = round(len(events) * BEFORE_CHANGE / (BEFORE_CHANGE + AFTER_CHANGE) / BATCH) * BATCH
     (first, _), (second, _) = Counter(stream.labels).most_common(2)
 
     def swapped(rows: Sequence[Event]) -> list[Event]:
         return [row | {"label": {first: second, second: first}.get(row["label"], row["label"])} for row in rows]
 
     test_after = swapped(test)
-    checks = watch_replay(
+    checks, _ = watch_replay(
         events[:change] + swapped(events[change:]),
         lambda seen: test if seen <= change else test_after,
         seed=stream.seed,
         quiz_share=quiz_share,
     )
-    before, after = checks[: change // 50], checks[change // 50 :]
+    before, after = checks[: change // BATCH], checks[change // BATCH :]
     level = fmean(check.error for check in before[-10:]) + TOLERANCE
     return labels_until(before, level), labels_until(after, level) - before[-1].labels
 
@@ -58,8 +59,8 @@ def flood_cost(stream: Stream) -> int:
         original | {name: draw.gauss(original[name], JITTER * spread) for name, spread in spreads.items()}
         for _ in range(COPIES)
     ]
-    checks = watch_replay(ordinary + copies, lambda _: (), seed=stream.seed)
-    return checks[-1].labels - checks[len(ordinary) // 50 - 1].labels
+    _, requested = watch_replay(ordinary + copies, lambda _: (), seed=stream.seed)
+    return sum(row >= len(ordinary) for row in requested)
 
 
 def main() -> None:
@@ -68,14 +69,14 @@ def main() -> None:
     parser.add_argument("--streams", nargs="+", default=["adult", "magic", "pendigits", "nursery", "mushroom"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--quiz-share", type=float, default=0.0)
-    parser.add_argument("--no-flood", action="store_true")
+    parser.add_argument("--flood-seeds", type=int, default=1, help="how many of the seeds also run the flood")
     arguments = parser.parse_args()
     rows = []
     with threadpool_limits(1):
         for name in arguments.streams:
             streams = [load_stream(arguments.data, name, seed) for seed in arguments.seeds]
             learning, recovery = zip(*(swap_recovery(stream, arguments.quiz_share) for stream in streams), strict=True)
-            floods = [] if arguments.no_flood else [flood_cost(stream) for stream in streams]
+            floods = [flood_cost(stream) for stream in streams[: arguments.flood_seeds]]
             rows.append([name, *(", ".join(map(str, column)) for column in (learning, recovery, floods))])
     print(markdown(["Labels, by seed", "First learning", "Recovery from a swap", f"{COPIES:,} near-copies"], rows))
 

@@ -39,8 +39,8 @@ def events_of(stream: Stream) -> list[Event]:
 
 def watch_replay(
     events: Sequence[Event], held_out: Callable[[int], Sequence[Event]], batch: int = BATCH, **settings: Any
-) -> list[Watched]:
-    """`held_out` gives the events to test on after so many events of the stream."""
+) -> tuple[list[Watched], list[int]]:
+    """`held_out` gives the events to test on after so many events. The requested rows are returned too."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     replay = Replay(load_settings(None, **({"budget": "3%", "quiz_share": 0} | settings)), batch)
     checks = []
@@ -53,4 +53,4 @@ def watch_replay(
         checks.append(Watched(len(replay.requested), float(error), time.process_time()))
 
     replay.run(([dict(event)] for event in events), check)
-    return checks
+    return checks, list(replay.requested)

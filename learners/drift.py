@@ -71,7 +71,7 @@ class DriftWatch:
     def add_quizzes(self, mistakes: NDArray[np.bool_]) -> bool:
         """Whether quizzes now fail more often than they did."""
         self._quizzed = True
-        self._quiz_mistakes = np.concatenate([self._quiz_mistakes, mistakes])[-_REMEMBERED:]
+        self._quiz_mistakes = np.concatenate([self._quiz_mistakes, mistakes.astype(np.float64)])[-_REMEMBERED:]
         return bool(mistakes.any()) and _rise(self._quiz_mistakes, _QUIZ_SLACK, _QUIZ_THRESHOLD) is not None
 
     def class_to_check(self, learned: int, sharpness: float) -> int:

@@ -82,7 +82,7 @@ class KernelMember:
     def _learn_view(self, material: Material, labels: Labels) -> Chain:
         design, view = self._design, material.view(self._design.base)
         latest = labels.take(slice(-_MOST_FOR_METRIC, None))
-        present, classes = latest.classes.unique(return_inverse=True)
+        present, classes = torch.unique(latest.classes, return_inverse=True)
         if latest.size < _LEAST_FOR_METRIC or len(present) < 2:
             return view
         targets = torch.nn.functional.one_hot(classes) - 1 / len(present)

@@ -22,11 +22,14 @@ class TangentKernel:
     """Columns of each layer's input and signal, in turn."""
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        products = [p @ q.T for p, q in zip(a.split(self.sizes, dim=1), b.split(self.sizes, dim=1), strict=True)]
+        products = [p @ q.T for p, q in zip(self._parts(a), self._parts(b), strict=True)]
         return _sum_over_layers(products)
 
     def diagonal(self, a: Tensor) -> Tensor:
-        return _sum_over_layers([part.square().sum(dim=1) for part in a.split(self.sizes, dim=1)])
+        return _sum_over_layers([part.square().sum(dim=1) for part in self._parts(a)])
+
+    def _parts(self, rows: Tensor) -> Sequence[Tensor]:
+        return torch.split(rows, list(self.sizes), dim=1)
 
 
 def _sum_over_layers(products: Sequence[Tensor]) -> Tensor:

@@ -59,7 +59,7 @@ def gradient_metric(x: Tensor, targets: Tensor, ridge: float) -> Tensor:
 
 def within_class_metric(x: Tensor, classes: Tensor) -> Tensor:
     """(d, d) Shrinks the directions in which events of one class differ."""
-    members = torch.nn.functional.one_hot(classes.unique(return_inverse=True)[1]).float()
+    members = torch.nn.functional.one_hot(torch.unique(classes, return_inverse=True)[1]).float()
     residuals = x - members @ (members.T @ x / members.sum(dim=0)[:, None])
     freedom = max(len(x) - members.shape[1], 1)
     return _power(residuals.T @ residuals, floor=0.3 + x.shape[1] / freedom, exponent=-0.5)

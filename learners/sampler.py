@@ -95,7 +95,8 @@ class NtkSampler:
         if self._memory.class_count < 2:
             return np.ones(len(x))
         margins = top_two_margin(self._scores(torch.tensor(x))).numpy()
-        return np.clip(2 * self.widths(x) - margins, 0.0, 1.0)
+        bounds: Floats = np.clip(2 * self.widths(x) - margins, 0.0, 1.0)
+        return bounds
 
     def predictor(self) -> Predictor | None:
         blend = self._pool.blend
@@ -116,7 +117,7 @@ class NtkSampler:
         return under("memory", self._memory.arrays()) | under("pool", self._pool.arrays())
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        self.restart(columns, unlabelled, Labelled(*(part[:0] for part in labelled)))
+        self.restart(columns, unlabelled, Labelled(labelled.serials[:0], labelled.x[:0], labelled.classes[:0]))
         self._memory.restore(within("memory", arrays), Labels.of(labelled))
         self._pool.restore(within("pool", arrays))
 

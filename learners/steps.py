@@ -213,4 +213,4 @@ def load_chain(arrays: Arrays) -> Chain:
 
 
 def _in_blocks(x: Tensor, stored: int) -> tuple[Tensor, ...]:
-    return x.split(max(_CACHED_VALUES // max(stored, 1), 16))
+    return torch.split(x, max(_CACHED_VALUES // max(stored, 1), 16))
