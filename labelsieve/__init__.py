@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from labelsieve.learners.experiment_design import ExperimentDesigner as ExperimentDesigner
     from labelsieve.learners.fine_tuning import ActiveFineTuner as ActiveFineTuner
     from labelsieve.learners.fine_tuning import pick_by_embedding as pick_by_embedding
     from labelsieve.learners.galaxy import Galaxy as Galaxy
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ActiveClassifier": "service.river_classifier",
     "ActiveFineTuner": "learners.fine_tuning",
+    "ExperimentDesigner": "learners.experiment_design",
     "Galaxy": "learners.galaxy",
     "GaussianProcess": "learners.safe_optimisation",
     "GrowingNetwork": "learners.growth",

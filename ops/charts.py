@@ -50,7 +50,7 @@ class _Axis:
     def __init__(self, values: Sequence[float], start: float, end: float) -> None:
         least, most = min([0, *values]), max([0, *values])
         rough = (most - least or 1) / 5
-        power = 10 ** math.floor(math.log10(rough))
+        power = 10.0 ** math.floor(math.log10(rough))
         self._step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
         self._first = math.floor(least / self._step)
         self._last = max(math.ceil(most / self._step - 1e-9), self._first + 1)

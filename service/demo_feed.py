@@ -58,4 +58,5 @@ def _refuse_a_real_stream(settings: Settings, transport: Transport) -> None:
 def _applications() -> Iterator[Event]:
     for rule in cycle(_RULES):
         for fields, group in Agrawal(rule, balance_classes=True, perturbation=0.02).take(_EVENTS_PER_RULE):
-            yield {"id": f"{_PREFIX}{uuid.uuid4().hex[:16]}", **fields, "label": "approve" if group else "decline"}
+            event = {str(name): value for name, value in fields.items()}
+            yield {"id": f"{_PREFIX}{uuid.uuid4().hex[:16]}", **event, "label": "approve" if group else "decline"}

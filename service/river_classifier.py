@@ -91,6 +91,26 @@ class _Model(base.Classifier):
     def __init__(self, settings: Settings) -> None:
         self.__setstate__((settings, SavedState(msgspec.msgpack.encode(_Books()), None, {}), [], []))
 
+    def __setstate__(self, state: tuple[Settings, SavedState, list[ClfTarget], list[bytes]]) -> None:
+        quiet_unless_configured()
+        self._settings, self._saved, self._targets, pending = state
+        self.pending = deque(pending, maxlen=_MOST_PENDING)
+        self._books = books = msgspec.msgpack.decode(self._saved.books, type=_Books)
+        self._store = Store(self._saved.entries)
+        self._ledger = Ledger(self._settings.requests, books.ledger, self._store, lambda entry, earlier: None)
+        self._sample = Sample(books.sample, self._store)
+        self._trainer = Trainer(self._settings, books.trainer, self._ledger, self._sample, self._saved.model)
+        self._fitted: Classifier | None = None
+        self._unlearned = 0
+
+    # River copies and pickles estimators. Their state is then the same bytes that the daemon stores.
+    def __getstate__(self) -> tuple[Settings, SavedState, list[ClfTarget], list[bytes]]:
+        entries = {key: value for key, value in (self._saved.entries | self._store.changes()).items() if value}
+        self._saved = SavedState(
+            msgspec.msgpack.encode(self._books), self._trainer.save() or self._saved.model, dict(entries)
+        )
+        return self._settings, self._saved, self._targets, list(self.pending)
+
     @property
     def _multiclass(self) -> bool:
         return True
@@ -142,26 +162,6 @@ class _Model(base.Classifier):
 
     def _random(self) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, self._books.events, self._books.ledger.revision])
-
-    # River copies and pickles estimators. Their state is then the same bytes that the daemon stores.
-    def __getstate__(self) -> tuple[Settings, SavedState, list[ClfTarget], list[bytes]]:
-        entries = {key: value for key, value in (self._saved.entries | self._store.changes()).items() if value}
-        self._saved = SavedState(
-            msgspec.msgpack.encode(self._books), self._trainer.save() or self._saved.model, dict(entries)
-        )
-        return self._settings, self._saved, self._targets, list(self.pending)
-
-    def __setstate__(self, state: tuple[Settings, SavedState, list[ClfTarget], list[bytes]]) -> None:
-        quiet_unless_configured()
-        self._settings, self._saved, self._targets, pending = state
-        self.pending = deque(pending, maxlen=_MOST_PENDING)
-        self._books = books = msgspec.msgpack.decode(self._saved.books, type=_Books)
-        self._store = Store(self._saved.entries)
-        self._ledger = Ledger(self._settings.requests, books.ledger, self._store, lambda entry, earlier: None)
-        self._sample = Sample(books.sample, self._store)
-        self._trainer = Trainer(self._settings, books.trainer, self._ledger, self._sample, self._saved.model)
-        self._fitted: Classifier | None = None
-        self._unlearned = 0
 
 
 def _as_json(x: dict[Any, Any]) -> bytes:
