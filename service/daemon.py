@@ -105,7 +105,8 @@ class Daemon:
             try:
                 work()
             except TransportError as error:
-                log.warning("interrupted; work resumes from the last commit", role=role, cause=str(error))
+                if not self._stop.is_set():
+                    log.warning("interrupted; work resumes from the last commit", role=role, cause=str(error))
             self._ready[role] = False
             self._stop.wait(_RETRY_SECONDS)
 

@@ -35,7 +35,7 @@ def _by_partition(producer: Any, messages: Sequence[Message]) -> dict[kafka.Topi
     by_topic: dict[str, list[Message]] = defaultdict(list)
     for message in messages:
         by_topic[message.topic].append(message)
-    queues = {}
+    queues: dict[kafka.TopicPartition, list[Message]] = {}
     for topic, group in by_topic.items():
         count = len(producer.partitions_for(topic))
         parts = [group] if count == 1 else _split(group, count)
