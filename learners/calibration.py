@@ -34,3 +34,8 @@ def selection_correction(labels: int) -> float:
     hard, and other events with the same scores are right more often.
     """
     return float(np.clip((labels / 200) ** 0.15, 0.8, 1.12))
+
+
+def optimism(fitted_scales: float, label_bits: float) -> float:
+    """How far the sharpness is overstated because column scales were fitted to the very labels that are left out."""
+    return min(0.96 + 1.5 * fitted_scales / max(label_bits, 1.0), 1.3)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.calibration import fit_sharpness, log_probabilities, selection_correction
+from labelsieve.learners.calibration import fit_sharpness, log_probabilities, optimism, selection_correction
 from labelsieve.learners.drift import DriftWatch
 from labelsieve.learners.growth_member import GrowingMember
 from labelsieve.learners.interface import Arrays, SamplerStatus
@@ -267,4 +267,7 @@ class Pool:
         weights = self._served_weights()
         experts = {name: self._members[name].expert() for name in weights}
         checked_class = self._watch.class_to_check(self._memory.learned, self._sharpness) if self._adapts else -1
-        self.blend = Blend(experts, weights, self._sharpness, checked_class)
+        fitted_share = sum(weight for name, weight in weights.items() if self._entries[name].learns_scales)
+        bits = self._memory.core.size * math.log2(max(self._memory.class_count, 2))
+        sharpness = self._sharpness / optimism(fitted_share**2 * len(self.material.columns.kind), bits)
+        self.blend = Blend(experts, weights, sharpness, checked_class)

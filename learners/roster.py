@@ -23,10 +23,11 @@ class Entry(NamedTuple):
     make: Callable[[], Member]
     schedule: Schedule = Schedule()
     short_memory: bool = False
+    learns_scales: bool = False
 
 
 def _kernel(design: KernelDesign, **schedule: Any) -> Entry:
-    return Entry(partial(KernelMember, design), Schedule(**schedule), short_memory=design.window is not None)
+    return Entry(partial(KernelMember, design), Schedule(**schedule), design.window is not None, design.learns_scales)
 
 
 _BUILT_IN: Mapping[str, Entry] = {
