@@ -85,7 +85,7 @@ def _neighbours(count: int) -> Any:
     return neighbors.KNNRegressor(count, neighbors.LazySearch(window_size=5000), "weighted_mean")
 
 
-# Settings that differ from river's defaults did better than those.
+# The trees split sooner than by river's defaults, which expect far more labels.
 RIVER: dict[str, Callable[[int], Any]] = {
     "amf": lambda seed: forest.AMFRegressor(50, seed=seed),
     "arf": lambda seed: forest.ARFRegressor(grace_period=20, delta=0.1, max_features=0.6, seed=seed),

@@ -49,8 +49,8 @@ class Record(NamedTuple):
         return np.asarray(weights / weights.sum())
 
     def reach(self) -> Floats:
-        """(targets,) How many rough deviations the interval spans on each side: a conformal quantile."""
-        return np.quantile(np.abs(self._errors()), COVERAGE, axis=0, method="weibull")
+        """(targets,) How many rough deviations the interval spans on each side: a quantile of past errors."""
+        return np.quantile(np.abs(self._errors()), COVERAGE, axis=0)
 
     def spread(self) -> Floats:
         """(targets,) The root mean squared error, in rough deviations."""
