@@ -21,7 +21,7 @@ from labelsieve.service.writing import write_rows
 
 DIGITS = ("3", "6", "9")
 TARGETS, HELD_OUT, POOL_ROWS = 100, 1000, 2000
-MARKS = (20, 40, 80, 160)
+MARKS = (40, 80, 160)
 AIMED = ("ntk", *RULES)
 BASELINES = ("margin", "random")
 
@@ -100,8 +100,10 @@ def main() -> None:
         ]
         if all(curves):
             accuracies, where = means(curves, "accuracy"), f"stream, {percent:g}%" if percent else "pool"
-            table.append([where, strategy, *[*accuracies, ""][: len(MARKS)], means(curves, "on target")[2]])
-    print(markdown(["Setting", "Strategy", *(f"{mark} labels" for mark in MARKS), "On target, %"], table))
+            table.append([where, strategy, *[*accuracies, ""][: len(MARKS)], means(curves, "on target")[1]])
+    print(
+        markdown(["Setting", "Strategy", *(f"{mark} labels" for mark in MARKS), f"On target at {MARKS[1]}, %"], table)
+    )
 
 
 if __name__ == "__main__":

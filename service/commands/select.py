@@ -56,7 +56,7 @@ def select(
     selection = select_rows(lambda: read_rows(pool, column), answers, count, settings)
     if not selection.rows:
         raise UserError(f"every row of {pool} has a label, or equals a row that has one")
-    write_rows(output, (_to_fill_in(row, column or label) for row in selection.rows))
+    write_rows(output, (_to_fill_in(row, column, label) for row in selection.rows))
     typer.echo(
         f"Chose {len(selection.rows):,} of {selection.pool_size:,} rows, from {selection.labels:,} labels.", err=True
     )
@@ -70,6 +70,7 @@ def _label_column(pool: Path, label: str) -> str | None:
     return find_column({name for row in next(read_rows(pool), []) for name in row}, label)
 
 
-def _to_fill_in(row: "Event", column: str) -> "Event":
-    known = row.pop("label", None)
-    return row | {column: known}
+def _to_fill_in(row: "Event", column: str | None, label: str) -> "Event":
+    """The row with a column for its label: the pool's own under its own name, or else an empty one."""
+    known = row.pop("label") if column else None
+    return row | {column or label: row.get(label, known)}

@@ -73,6 +73,11 @@ def test_the_pool_s_own_labels_are_never_a_feature(select):
     assert without == with_column
 
 
+def test_another_column_named_label_is_not_passed_off_as_the_answer(select):
+    (row,) = select([row | {"label": "guess"} for row in POOL], None, "--n", "1", "--label", "verdict")
+    assert (row["label"], row["verdict"]) == ("guess", None)
+
+
 @pytest.mark.parametrize(
     "shape",
     [lambda row, label: row | {"label": label}, lambda row, label: {"id": str(row), "event": row, "label": label}],
