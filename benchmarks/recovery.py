@@ -37,9 +37,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--labels", type=int, default=100_000)
     parser.add_argument("--open-requests", type=int, default=20_000)
+    parser.add_argument("--small-model", action="store_true", help="one kernel of 200 labels: far quicker to fill")
     options = parser.parse_args()
+    model = {"model__strategy": "frozen", "model__capacity": 200} if options.small_model else {}
     # Only what it takes to reach this state differs from the defaults.
-    with Deployment(budget="50%", requests__max_open=options.open_requests) as deployment:
+    with Deployment(budget="50%", requests__max_open=options.open_requests, **model) as deployment:
         daemon = fill(deployment, options.labels, options.open_requests)
         for case, end in ("restart after kill -9", Replica.kill), ("restart after SIGTERM", Replica.stop):
             end(daemon)

@@ -27,7 +27,7 @@ def score_backlog(deployment: Deployment, role: str, count: int) -> None:
     daemon = deployment.start(role)
     deployment.until(lambda: daemon.ready() and _scored(daemon))
     before, cpu_before, started = _scored(daemon), cpu_seconds(daemon), time.monotonic()
-    deployment.until(lambda: _scored(daemon) == count)
+    deployment.until(lambda: _scored(daemon) == count, pause=0.5)
     seconds = time.monotonic() - started
     if role == "all":
         deployment.wait_until_caught_up()

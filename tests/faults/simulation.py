@@ -74,6 +74,9 @@ class Simulation:
         numbers = range(self.fed, self.fed + self.random.choice([1, 10, 40]))
         self.log.append([Message(self.settings.topic("events"), *traffic.event(n, self.random)) for n in numbers])
         self.fed = numbers.stop
+        if self.random.random() < 0.3:
+            early = json.dumps({"id": f"e{numbers.start}", "label": "low"}).encode()
+            self.log.append([Message(self.settings.topic("labels"), None, early)])
 
     def _answer(self):
         for record in self.log.stored(self.settings.topic("requests"))[self.answered :]:

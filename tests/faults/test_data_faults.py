@@ -142,7 +142,8 @@ def test_restores_while_the_state_is_being_compacted(rig):
         rig.wait_for_progress()
     assert rig.audit() == []
     state = contents(rig.log, rig.topic("state"))
-    assert len(state) < state[-1].offset / 2
+    oldest_head = next(record for record in state if record.key == b"head/0/0")
+    assert oldest_head.offset > state[-1].offset / 2, "the topic was not compacted"
 
 
 @pytest.mark.parametrize("short", ["events", "labels"])

@@ -144,6 +144,18 @@ def test_a_running_daemon_outlasts_a_long_outage_and_says_so(rig):
 
 
 @pytest.mark.long
+def test_transactional_ids_expire_while_the_daemon_is_idle(name, tmp_path):
+    expiry = {"transactional.id.expiration.ms": 3000, "transaction.remove.expired.transaction.cleanup.interval.ms": 500}
+    with Broker(tmp_path, *free_ports(2), expiry) as broker, Rig(name, tmp_path, broker.address) as rig:
+        rig.environment |= {"requests__expire_seconds": 1000, "requests__unmatched_seconds": 1000}
+        rig.warm_up(1)
+        rig.stop_load()
+        rig.until(lambda: not any(rig.admin.list_transactions().values()))
+        rig.send_events(1000)
+        assert rig.audit() == []
+
+
+@pytest.mark.long
 def test_each_of_three_brokers_dies_in_turn_so_that_coordinators_move(name, tmp_path):
     ports = free_ports(6)
     replicated = {

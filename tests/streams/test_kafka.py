@@ -92,7 +92,9 @@ def test_an_oversize_message_fails_its_whole_commit(log, name, opened):
     assert (contents(log, name), log.committed(name)) == ([], {})
 
 
-def test_a_commit_places_and_orders_messages_as_plain_sends_do(log, name, opened):
+@pytest.mark.parametrize("compression", ["none", "zstd"])
+def test_a_commit_places_and_orders_messages_as_plain_sends_do(connect, name, opened, compression):
+    log = connect(compression=compression)
     log.create_topics([Topic(f"{name}.{how}", partitions=3) for how in ("bulk", "plain")])
     sizes = [None if number % 501 == 0 else 3000 if number % 400 == 0 else 200 for number in range(6000)]
     pairs = [(b"key-%d" % (number % 97), size and b"%*d" % (size, number)) for number, size in enumerate(sizes)]
