@@ -47,8 +47,8 @@ class Condition:
 
 CONDITIONS = {
     "default": Condition(TABULAR),
-    "late": Condition(TABULAR, rows=6000, delay=1000),
-    "drift": Condition((*DRIFTING, "magic", "pendigits"), rows=6000, drifts=True),
+    "late": Condition(TABULAR, rows=4000, delay=1000),
+    "drift": Condition((*DRIFTING, "magic", "pendigits"), rows=4000, drifts=True),
     "20-quizzes": Condition(TABULAR, rows=3000),
     # The first batch has no model, and at 50 events that alone is 0.7% of this stream.
     "under-1%": Condition(("mushroom",), batch=20),

@@ -63,8 +63,8 @@ def total_loss(quizzes: Quizzes) -> Interval:
     """
     weights, losses, probabilities, outcomes = quizzes[:4]
     answered = outcomes != UNANSWERED
-    reach = max(float(np.ptp(losses, axis=1).max(initial=0)), 1e-9)
-    floor = _LEAST_PROBABILITY / max(losses.shape[1] - 1, 1)
+    reach = float(np.ptp(losses, axis=1).max(initial=1e-9))
+    floor = _LEAST_PROBABILITY / max(int(losses.shape[1]) - 1, 1)
     tilted = softmax(np.log(probabilities + floor) + _TILTS[:, None, None] * (losses / reach), axis=2)
     means, squares = (tilted * losses).sum(axis=2), (tilted * losses**2).sum(axis=2)
 
@@ -82,7 +82,7 @@ def _score_interval(quizzes: Quizzes, observed: Floats, means: Floats, squares: 
 
     `means` and `squares` are each loss's moments as the model's beliefs are tilted from the lowest loss to the highest.
     """
-    weights, count = quizzes.weights, max(np.count_nonzero(quizzes.weights), 1)
+    weights, count = quizzes.weights, max(int(np.count_nonzero(quizzes.weights)), 1)
     total, totals = weights @ observed, means @ weights
     variances = (squares @ (weights**2 * quizzes.inflation) - totals**2 / count).clip(min=0)
     # A surprise with a large weight shows more variance than any tilt explains.
