@@ -31,6 +31,8 @@ class Sample:
         self._books = books
         self._kept = store.table("sample", Sampled)
         self._incoming = store.table("incoming", Sampled)
+        # The books may be lost while the rows are not.
+        books.arrivals = max([books.arrivals, *(row.arrival for row in self._kept.rows() + self._incoming.rows())])
 
     @staticmethod
     def share(events: int, requests_per_event: float) -> float:

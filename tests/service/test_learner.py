@@ -133,6 +133,6 @@ def test_lost_books_do_not_renew_the_advance():
     world.save()
     before = len(world.requests)
     world.scorer, world.learner = Scorer(world.settings), Learner(world.settings, world.saved._replace(books=b""))
-    world.run(two_blobs(100, 1, prefix="after"))
-    assert 0 < len(world.requests) - before <= 10
+    world.run(two_blobs(300, 1, prefix="after"))
+    assert 0 < len(world.requests) - before <= 30
     assert np.isfinite(world.probabilities(two_blobs(5))).all()
