@@ -30,9 +30,21 @@ def test_numbers_are_predicted_with_intervals_across_a_restart(several):
     mean, low, high = (np.array([each[key] for each in served]) for key in ("prediction", "low", "high"))
     assert 0.8 < ((low <= truth) & (truth <= high))[-1000:].mean() < 0.97
     figures = world.figures()
-    assert figures.served.low < ((mean - truth) ** 2).mean() < figures.served.high < 0.3
-    assert figures.served_absolute.low < np.abs(mean - truth).mean() < figures.served_absolute.high
+    assert figures.served.estimate == pytest.approx(((mean - truth) ** 2).mean(), rel=0.5)
+    assert figures.served_absolute.estimate == pytest.approx(np.abs(mean - truth).mean(), rel=0.25)
     assert world.topics["examples"][0]["label"] == world.truth[world.topics["examples"][0]["id"]]
+
+
+def test_the_intervals_of_squared_and_absolute_error_hold_the_truth():
+    shares = []
+    for seed in range(12):
+        settings = Settings(task="regression", budget="10%", quiz_share=0.4, seed=seed, model={"strategy": "frozen"})
+        summary = Replay(settings, batch=100).run([curve(2000, seed)])
+        figures, absolute = summary.learner.figures, summary.other_errors["absolute_error"]
+        shares.append([np.divide(figures.served, summary.error), np.divide(figures.served_absolute, absolute)])
+    estimates, lows, highs = np.transpose(shares)
+    assert (((lows < 1) & (highs > 1)).sum(axis=1) >= 10).all()
+    np.testing.assert_allclose(estimates.mean(axis=1), 1, atol=0.25)
 
 
 @pytest.mark.parametrize("label", ["high", True, [1, 2]])
