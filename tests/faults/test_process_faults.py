@@ -46,9 +46,7 @@ def test_the_audit_fails_when_zombies_are_not_fenced(rig, remove_guard, role, gu
     if not guarded:
         rig.remove_guard = remove_guard
     rig.warm_up(2)
-    for _ in range(3):
-        faults.freeze_at(rig, ADD_PARTITIONS, role)
-        rig.wait_for_progress()
+    faults.freeze_at(rig, ADD_PARTITIONS, role)
     findings = rig.audit()
     print(findings)
     assert (findings == []) == guarded

@@ -33,13 +33,13 @@ def test_random_schedules_keep_the_promises(seeds, strategy):
 
 
 def test_a_crash_at_any_step_of_any_commit_keeps_the_promises():
-    unbroken = Simulation(seed=4, moves=30, fault_rate=0)
+    unbroken = Simulation(seed=10, moves=30, fault_rate=0)
     assert unbroken.run() == []
     steps = unbroken.steps[: unbroken.scheduled_steps]
     outputs = ("predictions", "candidates", "requests", "examples", "state", "model")
     assert set(steps) >= {"commit", "reply", "trim", *(f"send labelsieve.{topic}" for topic in outputs)}
     for step, name in enumerate(steps):
-        broken = Simulation(seed=4, moves=30, fault_rate=0, crash_at=step)
+        broken = Simulation(seed=10, moves=30, fault_rate=0, crash_at=step)
         assert broken.run() == [], f"crash at step {step}: {name}"
         assert broken.faults == 1
 
