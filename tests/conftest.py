@@ -15,6 +15,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # As the command line does: threads only slow these small matrices. It must come before torch and numpy load.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
     config.addinivalue_line("markers", "long: a fault scenario that runs only with --all-faults")
 
 
