@@ -29,6 +29,9 @@ class _ConnectionFailures(logging.Handler):
     last: BaseException | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        # The broker hangs up right after refusing a login, so a retry may show only the lost connection.
+        if isinstance(self.last, _REFUSED_LOGIN):
+            return
         if record.name == "kafka.net.manager" and isinstance(record.args, tuple):
             for argument in record.args:
                 if isinstance(argument, BaseException) and not isinstance(argument, errors.KafkaTimeoutError):
