@@ -3,6 +3,7 @@ from datetime import date
 
 import numpy as np
 import pytest
+import structlog
 from river import checks, datasets, evaluate, metrics
 
 import labelsieve
@@ -23,6 +24,7 @@ def run(sieve, events):
 
 
 def test_the_loop_learns_within_its_budget_and_prints_nothing(capsys, monkeypatch):
+    structlog.reset_defaults()  # As in a new program; other tests leave it configured.
     monkeypatch.setenv("LABELSIEVE_BUDGET", "100%")
     sieve, events = Sieve(budget="5%", **FROZEN), two_blobs(1000)
     predictions, requests = run(sieve, events)
