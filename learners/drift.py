@@ -108,7 +108,7 @@ class DriftWatch:
 
     def sure_predictions(self) -> tuple[Floats, Ints]:
         """The scores that were far from a boundary, and their labels."""
-        sure = top_two_margin(torch.tensor(self.scores)).numpy() >= SURE_MARGIN
+        sure = top_two_margin(torch.tensor(self.scores)).numpy(force=True) >= SURE_MARGIN
         return self.scores[sure], self.classes[sure]
 
     def surprised_since(self, sharpness: float) -> int | None:

@@ -102,7 +102,10 @@ class GrowingNetwork:
             "counts": np.array([len(self.network.weights), self.next_round, self.refusals, self.rests_until]),
         }
         for layer, (weight, connected) in enumerate(zip(self.network.weights, self.network.connections, strict=True)):
-            arrays |= {f"weights/{layer}": weight.numpy(), f"connections/{layer}": connected.numpy()}
+            arrays |= {
+                f"weights/{layer}": weight.numpy(force=True),
+                f"connections/{layer}": connected.numpy(force=True),
+            }
         return arrays
 
     @classmethod

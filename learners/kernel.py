@@ -78,12 +78,12 @@ def chords(a: Tensor, b: Tensor) -> Tensor:
 
 def quick_ntk(chord: Tensor) -> Tensor:
     """`ReluNtk()` as a polynomial in float32 chords: several times faster, and within 0.001."""
-    return _polynomial(_ntk_coefficients(), chord)
+    return _polynomial(_ntk_coefficients(chord.device), chord)
 
 
 def quick_ntk_slope(chord: Tensor) -> Tensor:
     """The derivative of `quick_ntk` by the cosine. It is 0 at the kink, where there is none."""
-    coefficients = _ntk_coefficients()
+    coefficients = _ntk_coefficients(chord.device)
     by_chord = _polynomial(tuple(power * each for power, each in enumerate(coefficients) if power), chord)
     return by_chord.div_(chord.clamp(min=0.02).mul_(-2)).mul_(chord > 0.005)
 
@@ -96,10 +96,10 @@ def _polynomial(coefficients: tuple[Tensor, ...], x: Tensor) -> Tensor:
 
 
 @cache
-def _ntk_coefficients() -> tuple[Tensor, ...]:
-    chord = torch.linspace(0, math.sqrt(2), 400, dtype=torch.float64)[:, None]
+def _ntk_coefficients(device: torch.device) -> tuple[Tensor, ...]:
+    chord = torch.linspace(0, math.sqrt(2), 400, dtype=torch.float64, device=device)[:, None]
     # Rows made by `on_sphere` are seldom far apart, so the fit is closest at short chords.
     weight = torch.exp(-2 * chord**2)
-    powers = chord ** torch.arange(1, _POLYNOMIAL_DEGREE + 1)
+    powers = chord ** torch.arange(1, _POLYNOMIAL_DEGREE + 1, device=device)
     fitted = torch.linalg.lstsq(weight * powers, weight * (relu_ntk(1 - chord**2, 2) - 1), driver="gels").solution
-    return (torch.ones(()), *fitted.float().flatten())
+    return (torch.ones((), device=device), *fitted.float().flatten())

@@ -67,7 +67,7 @@ class KernelMember:
         return None if self._since else self._posterior.left_out(count).float()
 
     def arrays(self) -> Arrays:
-        scales: Arrays = {} if self._log_scales is None else {"log_scales": self._log_scales.numpy()}
+        scales: Arrays = {} if self._log_scales is None else {"log_scales": self._log_scales.numpy(force=True)}
         return {"since": np.array([self._since])} | scales | under("view", chain_arrays(self._view))
 
     def restore(self, arrays: Arrays, material: Material) -> None:

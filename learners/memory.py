@@ -95,7 +95,7 @@ class Memory:
     def arrays(self) -> Arrays:
         return {
             "counts": np.array([self.core.size, self.class_count, self.learned, self.now]),
-            "classes": torch.cat([self.core.classes, self.reserve.classes]).numpy(),
+            "classes": torch.cat([self.core.classes, self.reserve.classes]).numpy(force=True),
         }
 
     def restore(self, arrays: Arrays, labels: Labels) -> None:

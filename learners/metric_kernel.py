@@ -74,7 +74,7 @@ class MetricFamily(NamedTuple):
             points = metric(x, times)
         value, by_points, by_ridge = _evidence(points.detach(), ridge.item(), targets)
         (gradient,) = torch.autograd.grad([points, ridge], leaf, [by_points, by_ridge])
-        return value + float(parameters @ parameters) / 2, gradient.numpy() + parameters
+        return value + float(parameters @ parameters) / 2, gradient.numpy(force=True) + parameters
 
     def improved(self, parameters: Floats, x: Tensor, times: Tensor, targets: Tensor, steps: int) -> Floats:
         bounds = [(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)] * len(parameters)

@@ -9,6 +9,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from labelsieve.learners.draws import normal
+
 
 @dataclass(frozen=True)
 class TangentKernel:
@@ -53,8 +55,7 @@ class Network:
         shapes = [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
         variances = [2 / outputs for outputs, _ in shapes[:-1]] + [1 / sizes[-2]]
         weights = (
-            torch.randn(shape, generator=generator) * math.sqrt(variance)
-            for shape, variance in zip(shapes, variances, strict=True)
+            normal(generator, *shape) * math.sqrt(variance) for shape, variance in zip(shapes, variances, strict=True)
         )
         return cls(tuple(weights), output_scale)
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.draws import normal
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernel import Kernel, on_sphere
 from labelsieve.learners.kernel_member import KernelDesign, KernelMember
@@ -96,7 +97,7 @@ class TrainedMember:
         for _ in range(steps):
             batch = memory.draw(_BATCH, random)
             x = run(self._view, batch.x)
-            x.add_(torch.randn(x.shape, generator=generator), alpha=_INPUT_NOISE / math.sqrt(x.shape[1]))
+            x.add_(normal(generator, *x.shape), alpha=_INPUT_NOISE / math.sqrt(x.shape[1]))
             inputs = network.layer_inputs(on_sphere(x))
             errors = network.output(inputs).softmax(dim=1) - torch.nn.functional.one_hot(batch.classes, len(weights[2]))
             signals = network.signals(inputs, errors)

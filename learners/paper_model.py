@@ -83,7 +83,11 @@ class PaperModel:
     def _estimate(self, posterior: Posterior, points: Tensor) -> Floats:
         """(2, actions, events) Means and widths."""
         means = posterior.mean(points) if self.network is None else self.network(points).double()
-        return torch.stack([means[:, 0], posterior.variance(self.features(points)).sqrt()]).reshape(2, 2, -1).numpy()
+        return (
+            torch.stack([means[:, 0], posterior.variance(self.features(points)).sqrt()])
+            .reshape(2, 2, -1)
+            .numpy(force=True)
+        )
 
     def arrays(self) -> Arrays:
         """Cholesky factors are left out: they are far larger than the points that they follow from."""
@@ -93,11 +97,11 @@ class PaperModel:
             "gammas": self.gammas,
             "chances": self.chances,
             "counts": np.array([len(posterior) for posterior in self.posteriors]),
-            "features": torch.cat([posterior.points for posterior in self.posteriors]).float().numpy(),
-            "rewards": torch.cat([posterior.targets for posterior in self.posteriors]).float().numpy(),
+            "features": torch.cat([posterior.points for posterior in self.posteriors]).float().numpy(force=True),
+            "rewards": torch.cat([posterior.targets for posterior in self.posteriors]).float().numpy(force=True),
         }
         if self.network is not None:
-            arrays["hidden"], arrays["output"] = (weight.numpy() for weight in self.network.weights)
+            arrays["hidden"], arrays["output"] = (weight.numpy(force=True) for weight in self.network.weights)
         return arrays
 
     @classmethod

@@ -142,7 +142,7 @@ class PaperSampler:
         self._held, self._eliminations = books["held"].astype(np.int64), books["eliminations"].astype(np.int64)
         self._rounds, self._rounds_with_model = books["counters"].tolist()
         by_learner = self._held[:, LEARNER].argsort(kind="stable")
-        points = self._model.points(labelled.x, self._held[:, ACTION]).numpy()[by_learner]
+        points = self._model.points(labelled.x, self._held[:, ACTION]).numpy(force=True)[by_learner]
         self._model = PaperModel.from_arrays(model | {"features": np.hstack([points, model["features"]])})
         self._evidence = Evidence(**{name: sums.astype(np.float64) for name, sums in part("evidence.").items()})
         self._open = OpenRequests.from_arrays(part("open."))
@@ -202,7 +202,7 @@ class PaperSampler:
         rewards = torch.tensor(actions == classes)[:, None]
         posterior = model.posteriors[learner].extended(model.features(model.points(x, actions)), rewards)
         # The factor's diagonal holds each label's width given those before it, as if they had come one at a time.
-        widths = (posterior.factor.diagonal()[-len(x) :].square() - RIDGE).clamp(min=0).sqrt().numpy()
+        widths = (posterior.factor.diagonal()[-len(x) :].square() - RIDGE).clamp(min=0).sqrt().numpy(force=True)
         self._evidence.note_learned(learner, threshold(widths, model.gammas[learner], model.slack))
         self._set_posterior(learner, posterior)
         if self._initial is not None:

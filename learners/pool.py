@@ -144,11 +144,11 @@ class Pool:
         if not self.blend or not labels.size:
             return
         scores = {name: member.expert()(labels.x) for name, member in self._members.items()}
-        classes = labels.classes.numpy()
+        classes = labels.classes.numpy(force=True)
         blended = self.blend.mix(scores).double()
-        self._watch.add(labels.serials.numpy(), blended.numpy(), classes)
+        self._watch.add(labels.serials.numpy(force=True), blended.numpy(force=True), classes)
         leaning = blended.lerp(torch.stack(list(scores.values())).double(), _LEAN)
-        logs = log_probabilities(leaning.numpy(), math.sqrt(SHARPNESS * self._sharpness))
+        logs = log_probabilities(leaning.numpy(force=True), math.sqrt(SHARPNESS * self._sharpness))
         losses = np.minimum(-logs[:, np.arange(labels.size), classes], _MOST_LOSS) / _LEAN
         losses[[self._entries[name].short_memory for name in scores]] -= _MOVEMENT_CREDIT * self.material.movement
         self._scoreboard.record(dict(zip(scores, losses, strict=True)))
@@ -224,7 +224,12 @@ class Pool:
         judged = [self._watch.sure_predictions()] if self._watch.scores.shape[1] == self._memory.class_count else []
         count = min(core.size, _MOST_LEFT_OUT)
         if haste < 0.5 and (left_out := self._left_out(count)) is not None:
-            judged.append((left_out.double().numpy() / selection_correction(core.size), core.classes[-count:].numpy()))
+            judged.append(
+                (
+                    left_out.double().numpy(force=True) / selection_correction(core.size),
+                    core.classes[-count:].numpy(force=True),
+                )
+            )
         if judged:
             scores, classes = map(np.concatenate, zip(*judged, strict=True))
             self._sharpness = fit_sharpness(scores, classes, doubt=1 + haste)

@@ -44,7 +44,7 @@ class Blend:
         bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores))
         if (row := spot_check(scores, self.checked_class)) is not None:
             bound[row] = 0.0
-        return Scores(scores.mul_(self.sharpness).softmax(dim=1).numpy(), bound.numpy())
+        return Scores(scores.mul_(self.sharpness).softmax(dim=1).numpy(force=True), bound.numpy(force=True))
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {name: np.array([getattr(self, name)]) for name in ("sharpness", "checked_class", "screens")}

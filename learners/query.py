@@ -84,7 +84,8 @@ def rank_by_ratio(
 
     `copies` is (n, n) booleans: a pick rules out its copies.
     """
-    covariance, numerators = posterior.covariance(points, points).numpy(), margins.double().numpy().copy()
+    covariance = posterior.covariance(points, points).numpy(force=True)
+    numerators = margins.double().numpy(force=True).copy()
     variances = covariance.diagonal().copy()
     explained = np.zeros((min(limit, len(variances)), len(variances)))
     rows, ratios = [], []
@@ -97,7 +98,7 @@ def rank_by_ratio(
         ratios.append(ratio[row])
         numerators[row] = np.inf
         if copies is not None:
-            numerators[copies[row].numpy()] = np.inf
+            numerators[copies[row].numpy(force=True)] = np.inf
         remaining = covariance[row] - explained[:pick, row] @ explained[:pick]
         explained[pick] = remaining / np.sqrt(max(variances[row], 0.0) + posterior.ridge)
         variances -= explained[pick] ** 2

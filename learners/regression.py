@@ -74,7 +74,7 @@ class Regressor:
 
     def widths(self, x: Matrix) -> Floats:
         posterior, embed = self.leader()
-        return posterior.variance(embed(x)).sqrt().numpy()
+        return posterior.variance(embed(x)).sqrt().numpy(force=True)
 
     def leader(self) -> tuple[Posterior, Callable[[Matrix], Tensor]]:
         """The posterior that gives the widths, and the map from encoded events to its points."""

@@ -59,8 +59,8 @@ class BlendedEstimator:
     def score(self, x: Matrix) -> Estimates:
         centre, unit, reach, spread = self.calibration
         forecast = self.forecast(torch.tensor(x))
-        mean, rough = centre + unit * forecast.mean.numpy(), unit * forecast.rough_deviation.numpy()
-        bound = forecast.nearest.numpy() * np.float32(self.screens)
+        mean, rough = centre + unit * forecast.mean.numpy(force=True), unit * forecast.rough_deviation.numpy(force=True)
+        bound = forecast.nearest.numpy(force=True) * np.float32(self.screens)
         return Estimates(mean, mean - reach * rough, mean + reach * rough, spread * rough, bound)
 
     def forecast(self, x: Tensor) -> Forecast:
@@ -69,7 +69,7 @@ class BlendedEstimator:
     def arrays(self) -> Arrays:
         arrays: Arrays = {
             "weights": self.weights,
-            "squared_errors": self.squared_errors.numpy(),
+            "squared_errors": self.squared_errors.numpy(force=True),
             "calibration": np.array(self.calibration),
             "screens": np.array([self.screens]),
         }

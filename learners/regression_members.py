@@ -97,7 +97,7 @@ class MetricMember:
         return Uncertainty(self.posterior, partial(self._embed, times=self._now))
 
     def arrays(self) -> Arrays:
-        family: Arrays = {"groups": self._family.groups.numpy(), "rotates": np.array([self._family.rotates])}
+        family: Arrays = {"groups": self._family.groups.numpy(force=True), "rotates": np.array([self._family.rotates])}
         return family | {"parameters": self._parameters} | under("view", chain_arrays(self._view))
 
     def restore(self, arrays: Arrays, lesson: Lesson) -> None:

@@ -104,9 +104,9 @@ class RegressionPool:
             "drift_serials": self._drift_serials,
             "clock": self._clock,
             "units": np.array([self._centre, self._unit]),
-            "targets": self._targets.numpy(),
-            "times": self._times.numpy(),
-            "errors": self._errors.numpy(),
+            "targets": self._targets.numpy(force=True),
+            "times": self._times.numpy(force=True),
+            "errors": self._errors.numpy(force=True),
         }
         for name, member in self._members.items():
             arrays |= under(f"members/{name}", member.arrays())
@@ -145,9 +145,9 @@ class RegressionPool:
         """Record the errors on new labels. Until the next refit, a wild one counts as just within reach."""
         by_member, mean, rough, _ = (part.double() for part in blend.forecast(torch.tensor(labels.x)))
         targets = torch.tensor((labels.targets - self._centre) / self._unit).clamp(-1e30, 1e30)
-        scaled_errors = ((targets - mean) / rough).numpy()
+        scaled_errors = ((targets - mean) / rough).numpy(force=True)
         self._record = self._record.added(
-            ((targets[:, :, None] - by_member) / rough[:, :, None]).numpy(), scaled_errors
+            ((targets[:, :, None] - by_member) / rough[:, :, None]).numpy(force=True), scaled_errors
         )
         self.note_misses((np.abs(scaled_errors) > blend.calibration.reach).mean(axis=1) > 0.5, labels.serials)
         reach = FURTHEST * rough * torch.tensor(blend.calibration.spread)
@@ -163,7 +163,7 @@ class RegressionPool:
         self._clock = np.array([serials.max(), np.ptp(serials) + 1], dtype=np.float64)
         self._times, self._targets = self._times_of(serials), torch.tensor(raw)
         self._base.prepare(self._columns, sample, self._lesson())
-        targets = tamed(self._base.posterior, self._targets).numpy()
+        targets = tamed(self._base.posterior, self._targets).numpy(force=True)
         self._centre, self._unit = _centre_and_unit(targets)
         self._targets = torch.tensor((targets - self._centre) / self._unit)
         for member in self._members.values():
@@ -192,7 +192,7 @@ class RegressionPool:
 
     def _lesson(self) -> Lesson:
         serials, x, _ = self.labels
-        return Lesson(torch.tensor(serials), torch.from_numpy(x), self._targets, self._times, self.learned)
+        return Lesson(torch.tensor(serials), torch.as_tensor(x), self._targets, self._times, self.learned)
 
     def _publish(self) -> None:
         chains, record = {name: member.chain() for name, member in self._members.items()}, self._record

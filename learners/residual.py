@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from labelsieve.learners.draws import normal, uniform
 from labelsieve.learners.network import TangentKernel
 
 _INPUT_GAIN = 3.0
@@ -56,9 +57,9 @@ class ResidualNetwork:
         fed = max(1, round(density * width))
         weights, connections = [], []
         for size, spread in ((inputs, density**-0.5 / _INPUT_GAIN), (width, 0.5 * fed**-0.5)):
-            connected = torch.rand(width, size + 1, generator=generator).argsort(dim=0) < fed
+            connected = uniform(generator, width, size + 1).argsort(dim=0) < fed
             connected[:, -1] = True
-            weight = torch.randn(width, size + 1, generator=generator)
+            weight = normal(generator, width, size + 1)
             weights.append(weight * torch.tensor([spread] * size + [0.5]) * connected)
             connections.append(connected)
         weights.append(torch.zeros(outputs, width + 1))

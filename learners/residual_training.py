@@ -42,10 +42,12 @@ class TrainingLoss:
 
         def objective(values: Floats) -> tuple[float, Floats]:
             value, gradient = self.with_gradient(network_at(values))
-            return value, gradient[free].numpy().astype(np.float64)
+            return value, gradient[free].numpy(force=True).astype(np.float64)
 
         limits = {"maxfun": steps, "maxiter": steps}
-        return network_at(minimize(objective, start[free].numpy(), jac=True, method="L-BFGS-B", options=limits).x)
+        return network_at(
+            minimize(objective, start[free].numpy(force=True), jac=True, method="L-BFGS-B", options=limits).x
+        )
 
     def _value(self, errors: Tensor, weights: Tensor) -> float:
         return (float(errors.square().sum()) + self.decay * float(weights @ weights)) / 2

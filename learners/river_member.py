@@ -76,7 +76,11 @@ class RiverExpert:
         return (logits - logits.mean(dim=1, keepdim=True)) / SHARPNESS
 
     def arrays(self) -> Arrays:
-        return {"x": self.x.numpy(), "classes": self.classes.numpy(), "class_count": np.array([self.class_count])}
+        return {
+            "x": self.x.numpy(force=True),
+            "classes": self.classes.numpy(force=True),
+            "class_count": np.array([self.class_count]),
+        }
 
 
 class RiverMember:

@@ -82,19 +82,19 @@ class NtkSampler:
         if (check := self._spot_check(scores, waiting)) is not None:
             weighed[check] = 0.0
         rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self._copies.between(x, x))
-        return Ranking(np.flatnonzero(novel.numpy())[rows], ratios)
+        return Ranking(np.flatnonzero(novel.numpy(force=True))[rows], ratios)
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         """The rule keeps no record of its requests: they come back as `pending`."""
 
     def widths(self, x: Matrix) -> Floats:
         posterior, embed = self.leader()
-        return posterior.variance(embed(x)).sqrt().numpy()
+        return posterior.variance(embed(x)).sqrt().numpy(force=True)
 
     def excess_risk_bound(self, x: Matrix) -> Floats:
         if self._memory.class_count < 2:
             return np.ones(len(x))
-        margins = top_two_margin(self._scores(torch.tensor(x))).numpy()
+        margins = top_two_margin(self._scores(torch.tensor(x))).numpy(force=True)
         bounds: Floats = np.clip(2 * self.widths(x) - margins, 0.0, 1.0)
         return bounds
 
@@ -108,7 +108,7 @@ class NtkSampler:
         return posterior, lambda x: embed(torch.tensor(x))
 
     def held(self) -> Ints:
-        return self._memory.serials().numpy()
+        return self._memory.serials().numpy(force=True)
 
     def status(self) -> SamplerStatus:
         return self._pool.status()

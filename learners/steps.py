@@ -192,7 +192,7 @@ def nearest(x: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
 
 def chain_arrays(chain: Chain) -> Arrays:
     return {
-        f"{position}/{type(step).__name__}/{name}": tensor.numpy()
+        f"{position}/{type(step).__name__}/{name}": tensor.numpy(force=True)
         for position, step in enumerate(chain)
         for name, tensor in step._asdict().items()
     }

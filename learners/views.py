@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.draws import normal
 from labelsieve.learners.interface import Columns
 from labelsieve.learners.steps import Chain, Diffuse, Project, Rescale, Squash, Stretch, nearest, run
 
@@ -75,7 +76,7 @@ def graph_step(sample: Tensor) -> Chain:
     scale = edges.sum(dim=1).clamp(min=1e-9).rsqrt()
     walk = edges.mul_(scale).mul_(scale[:, None])
     # Diffusing a few random signals preserves diffusion distances without an eigendecomposition.
-    coordinates = torch.randn(len(anchors), _GRAPH_COORDINATES, generator=torch.Generator().manual_seed(0))
+    coordinates = normal(torch.Generator().manual_seed(0), len(anchors), _GRAPH_COORDINATES)
     for _ in range(_DIFFUSION_STEPS):
         coordinates = torch.addmm(coordinates, walk, coordinates, beta=0.5, alpha=0.5)
     coordinates = torch.nn.functional.normalize(coordinates, dim=1)
@@ -91,7 +92,7 @@ def typical_length(rows: Tensor) -> float:
 
 def _leading_subspace(sample: Tensor, dimensions: int) -> Tensor:
     """An orthonormal basis, found by a few rounds of power iteration."""
-    basis = torch.randn(sample.shape[1], dimensions, generator=torch.Generator().manual_seed(0))
+    basis = normal(torch.Generator().manual_seed(0), sample.shape[1], dimensions)
     for _ in range(3):
         basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
     return basis.contiguous()

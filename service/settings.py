@@ -88,6 +88,8 @@ class Settings(Table):
     predictions: bool = True
     """Whether to write the predictions topic."""
     seed: int = Field(default=0, ge=0, lt=2**32)
+    device: str = Field(default="cpu", min_length=1)
+    """Where torch computes: `cpu`, `cuda` or `cuda:1`. Nothing that is stored depends on it."""
     data_dir: Path = Path("labelsieve-data")
     """Where the embedded log lives."""
 

@@ -10,6 +10,7 @@ from labelsieve.learners.regression import make_regressor
 from labelsieve.learners.regression_interface import Measured
 from labelsieve.learners.strategies import make_sampler
 from labelsieve.service.class_figures import ClassFigures
+from labelsieve.service.device import on_device, open_device
 from labelsieve.service.prediction import Classifier, Regressor
 from labelsieve.service.regression_figures import RegressionFigures
 from labelsieve.service.settings import Settings
@@ -20,7 +21,8 @@ from labelsieve.streams.messages import Value
 
 class Classification:
     def __init__(self, settings: Settings) -> None:
-        self.sampler = make_sampler(settings.model, settings.seed, settings.targets.given)
+        self.sampler = on_device(settings.device, make_sampler, settings.model, settings.seed, settings.targets.given)
+        self._device = settings.device
         self.classes: list[str] = []
 
     def labelled(self, serials: Ints, x: Matrix, labels: Iterable[Value | None]) -> Any:
@@ -31,7 +33,7 @@ class Classification:
         return Labelled(serials, x, classes)
 
     def fitted(self, encoding: Encoding) -> Classifier | None:
-        predictor = self.sampler.predictor()
+        predictor = on_device(self._device, self.sampler.predictor)
         return Classifier(encoding, predictor, tuple(self.classes)) if predictor else None
 
     def figures(self) -> ClassFigures:
@@ -40,7 +42,8 @@ class Classification:
 
 class Regression:
     def __init__(self, settings: Settings) -> None:
-        self.sampler = make_regressor(settings.model, settings.seed)
+        self.sampler = on_device(settings.device, make_regressor, settings.model, settings.seed)
+        self._device = settings.device
         self.classes: list[str] = []
 
     def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any:
@@ -48,7 +51,7 @@ class Regression:
         return Measured(serials, x, np.array(labels, dtype=np.float64).reshape(len(labels), -1 if labels else 1))
 
     def fitted(self, encoding: Encoding) -> Regressor | None:
-        estimator = self.sampler.predictor()
+        estimator = on_device(self._device, self.sampler.predictor)
         return Regressor(encoding, estimator) if estimator else None
 
     def figures(self) -> RegressionFigures:
@@ -56,6 +59,7 @@ class Regression:
 
 
 def task_of(settings: Settings) -> Classification | Regression:
+    open_device(settings)
     try:
         return Regression(settings) if settings.task == "regression" else Classification(settings)
     except ValueError as error:

@@ -29,12 +29,18 @@ class SentenceModel:
             raise UserError("events.text_model needs the extra: pip install 'labelsieve[text]'") from None
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         try:
-            self._model = SentenceTransformer(name, trust_remote_code=False, model_kwargs={"use_safetensors": True})
+            self._model = SentenceTransformer(
+                name, device="cpu", trust_remote_code=False, model_kwargs={"use_safetensors": True}
+            )
         except Exception as error:  # the hub, the file system and each model type raise their own
             raise UserError(f"cannot load events.text_model {name!r}: {' '.join(str(error).split())}") from None
         self.width = self._run(["a"]).shape[1]
         self._recent: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
         self._lock = threading.Lock()
+
+    def move_to(self, device: str) -> None:
+        with self._lock:
+            self._model.to(device)
 
     def embed(self, texts: Sequence[str]) -> Floats:
         """A row for each text; NaN for an empty one."""
