@@ -22,7 +22,7 @@ from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Prediction, Rejected
 from labelsieve.streams.records import Record
 
-_NOT_SAVED = {"kafka", "http", "log", "data_dir"}
+_NOT_SAVED = {"kafka", "http", "log", "data_dir", "device"}
 
 
 class LabelRequest(NamedTuple):
@@ -50,11 +50,11 @@ class Sieve:
         self._open(Settings(**settings), clock, None)
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, clock: Callable[[], float] = time.time) -> Self:
+    def load(cls, path: str | PathLike[str], *, clock: Callable[[], float] = time.time, device: str = "cpu") -> Self:
         """Go on from where `save` was called, with the same settings, balance and open requests."""
         saved = read_sealed(Path(path), "state", _Saved)
         sieve = cls.__new__(cls)
-        sieve._open(Settings.model_validate_json(saved.settings), clock, saved)
+        sieve._open(Settings.model_validate_json(saved.settings).model_copy(update={"device": device}), clock, saved)
         return sieve
 
     def _open(self, settings: Settings, clock: Callable[[], float], saved: _Saved | None) -> None:

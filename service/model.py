@@ -10,6 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from labelsieve.ops.library_logs import quiet_unless_configured
+from labelsieve.service.device import open_device
 from labelsieve.service.prediction import Classifier, Predictions
 from labelsieve.service.sealed_files import read_sealed, write_sealed
 from labelsieve.service.served import ServedModel
@@ -39,12 +40,13 @@ class Model:
         self._decoder = Decoder(settings.events)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
+    def load(cls, path: str | PathLike[str], *, device: str = "cpu") -> Self:
         """Read a file from `labelsieve export --model` or from `save`."""
         quiet_unless_configured()
         saved = read_sealed(Path(path), "model", _Saved)
         try:
-            settings = Settings.model_validate_json(saved.settings)
+            settings = Settings.model_validate_json(saved.settings).model_copy(update={"device": device})
+            open_device(settings)
             return cls(ServedModel.from_bytes(saved.model, settings), settings)
         except ValueError as error:
             raise UserError(f"cannot use {path}: {error}") from None

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.ops.status import ScorerStatus
+from labelsieve.service.device import open_device
 from labelsieve.service.pace import Pace
 from labelsieve.service.prediction import Classifier, Predictions
 from labelsieve.service.reports import Draw, Lot, Report, Scored, encode_report
@@ -40,6 +41,7 @@ class Scorer:
     """What it does with a batch depends only on the batch and the model, so a restart changes no decision."""
 
     def __init__(self, settings: Settings) -> None:
+        open_device(settings)
         self._settings = settings
         self._decoder = Decoder(settings.events)
         self._regression = settings.task == "regression"

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.regression import load_regressor
 from labelsieve.learners.strategies import load_predictor
+from labelsieve.service.device import on_device
 from labelsieve.service.pace import Pace
 from labelsieve.service.prediction import Classifier, Fitted, Regressor
 from labelsieve.service.saved import FORMAT_VERSION
@@ -63,9 +64,9 @@ def _checked(parts: _Parts, settings: Settings) -> Fitted:
     encoding, arrays = Encoding.from_json(parts.encoding, settings.events), unpack_arrays(parts.arrays)
     fitted: Fitted
     if parts.classes is None:
-        fitted = Regressor(encoding, load_regressor(arrays, settings.model))
+        fitted = Regressor(encoding, on_device(settings.device, load_regressor, arrays, settings.model))
     else:
-        fitted = Classifier(encoding, load_predictor(arrays, settings.model), parts.classes)
+        fitted = Classifier(encoding, on_device(settings.device, load_predictor, arrays, settings.model), parts.classes)
     outputs = fitted.predict([{}]).outputs
     if not np.isfinite(outputs).all() or (parts.classes is not None and outputs.shape[1] != len(parts.classes)):
         raise ValueError("it does not give a finite output for each class or target")

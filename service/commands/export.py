@@ -32,7 +32,7 @@ def export(
     from labelsieve.service.topics import open_transport
     from labelsieve.service.writing import JSON_LINES, write_rows
 
-    settings = load_settings(config)
+    settings = load_settings(config, device="cpu")
     configure_logging("warning")
     if not settings.kafka.bootstrap_servers and not settings.data_dir.exists():
         raise UserError(f"there is no log in {settings.data_dir}; use the daemon's settings and working directory")
@@ -55,6 +55,7 @@ def predict(
     output: Annotated[
         Path | None, typer.Option(metavar="OUT", help=".jsonl, .csv or .parquet.", show_default="JSON Lines, printed")
     ] = None,
+    device: Annotated[str, typer.Option(envvar="LABELSIEVE_DEVICE", help="cpu, cuda or cuda:1.")] = "cpu",
 ) -> None:
     """Predict every row of a file with an exported model. It needs no daemon and no settings."""
     import msgspec
@@ -66,7 +67,7 @@ def predict(
 
     configure_logging("warning")
     refuse_to_overwrite(output, model, file)
-    loaded = Model.load(model)
+    loaded = Model.load(model, device=device)
 
     def predictions() -> Iterator[dict[str, Any]]:
         count = 0
