@@ -1,6 +1,5 @@
 """The status page and the report, in a real browser."""
 
-import json
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,6 +15,7 @@ from labelsieve.ops.status import Status
 from labelsieve.service.comparison import write_report
 from labelsieve.service.replay import Replay
 from labelsieve.service.settings import Settings
+from labelsieve.service.writing import write_rows
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files import read_rows
 from tests.ops.browser import browser_page
@@ -90,7 +90,7 @@ def test_a_chart_puts_its_points_where_its_axes_say():
 
 
 def write_lines(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_rows(path, rows)
     return path
 
 

@@ -113,15 +113,20 @@ def test_every_query_of_the_dashboard_and_every_selector_of_the_alerts_finds_dat
     assert empty == set()
     for expression in [*rare, *(rule["expr"] for rule in ALERTS)]:
         watched.query(expression)
-    assert {each["metric"]["class"] for each in watched.query("labelsieve_class_labels")} == set(NAMES.values())
 
-    def rules():
+    # On a busy machine a scrape can time out, and until the next one the daemon counts as down and has no series.
+    def classes():
+        return {each["metric"]["class"] for each in watched.query("labelsieve_class_labels")}
+
+    def alerts_are_right():
+        watched.traffic()
         (group,) = watched.ask("rules")["groups"]
-        return {rule["name"]: (rule["health"], rule["state"]) for rule in group["rules"]}
+        states = {rule["name"]: rule["state"] for rule in group["rules"]}
+        seen = [states[f"Labelsieve{name}"] for name in ("Rejections", "NoLearner", "Down")]
+        return seen == ["pending", "inactive", "inactive"] and {rule["health"] for rule in group["rules"]} == {"ok"}
 
-    eventually(lambda: rules()["LabelsieveRejections"] == ("ok", "pending"))
-    assert {health for health, _ in rules().values()} == {"ok"}
-    assert rules()["LabelsieveNoLearner"] == rules()["LabelsieveDown"] == ("ok", "inactive")
+    eventually(lambda: classes() == set(NAMES.values()))
+    eventually(alerts_are_right)
     assert (
         promtool("check", "metrics", text=urllib3.request("GET", f"http://{HOST}:{watched.port}/metrics").data.decode())
         == ""

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
-from time import monotonic
+from time import sleep
 from urllib.parse import parse_qsl, urlsplit
 
 import urllib3
@@ -20,15 +20,15 @@ from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
 
 USER, PASSWORD = "tester@example.com", secrets.token_hex(8)
+_ACCESS_SECONDS = 10
 _OFFLINE = {"COLLECT_ANALYTICS": "false", "LATEST_VERSION_CHECK": "false", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
 
 
 class Studio:
     """What a person does in Label Studio, done through its API."""
 
-    def __init__(self, url, access_seconds):
-        """Access tokens expire after `access_seconds`, instead of five minutes."""
-        self.access_seconds = access_seconds
+    def __init__(self, url, expire_access_tokens):
+        self.expire_access_tokens = expire_access_tokens
         self.url, self.legacy_token = url, secrets.token_hex(20)
         self.token = None
 
@@ -47,10 +47,10 @@ class Studio:
 
 @contextmanager
 def real_studio(executable, folder):
-    studio = Studio(None, access_seconds=10)
+    studio = Studio(None, lambda: sleep(_ACCESS_SECONDS + 0.5))
     (folder / "quick_expiry.py").write_text(
         "from datetime import timedelta\nfrom core.settings.base import *\nfrom core.settings.label_studio import *\n"
-        f"SIMPLE_JWT = {{'ACCESS_TOKEN_LIFETIME': timedelta(seconds={studio.access_seconds})}}\n"
+        f"SIMPLE_JWT = {{'ACCESS_TOKEN_LIFETIME': timedelta(seconds={_ACCESS_SECONDS})}}\n"
     )
     (port,) = free_ports(1)
     settings = {"USERNAME": USER, "PASSWORD": PASSWORD, "USER_TOKEN": studio.legacy_token, **_OFFLINE}
@@ -77,16 +77,20 @@ def real_studio(executable, folder):
 
 @contextmanager
 def imitated_studio():
+    one_at_a_time, access_tokens = threading.Lock(), set()
+
     class Handler(BaseHTTPRequestHandler):
         def handle_one(self):
             content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             address = urlsplit(self.path)
             route = [self.command, *address.path.strip("/").split("/")[1:]]
             arguments = dict(parse_qsl(address.query)), json.loads(content or "null"), self.headers["Authorization"]
-            status, reply = imitation.answer(route, *arguments)
+            with one_at_a_time:
+                status, reply = imitation.answer(route, *arguments)
+                body = b"" if reply is None else json.dumps(reply).encode()
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(b"" if reply is None else json.dumps(reply).encode())
+            self.wfile.write(body)
 
         do_GET = do_POST = do_PATCH = do_DELETE = handle_one
 
@@ -94,9 +98,9 @@ def imitated_studio():
             pass
 
     with ThreadingHTTPServer((HOST, 0), Handler) as server:
-        studio = Studio(f"http://{HOST}:{server.server_port}", access_seconds=2)
+        studio = Studio(f"http://{HOST}:{server.server_port}", access_tokens.clear)
         studio.token = "a.personal.token"
-        imitation = _Imitation(studio)
+        imitation = _Imitation(studio, access_tokens)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield studio
@@ -105,17 +109,17 @@ def imitated_studio():
 
 
 class _Imitation:
-    def __init__(self, studio):
+    def __init__(self, studio, access_tokens):
         self._studio, self._ids = studio, count(1)
         self._projects, self._tasks = {}, {}
-        self._expiry = {f"Token {studio.legacy_token}": float("inf")}
+        self._access_tokens = access_tokens
 
     def answer(self, route, query, body, authorization):
         if route == ["POST", "token", "refresh"]:
             access = secrets.token_hex()
-            self._expiry[f"Bearer {access}"] = monotonic() + self._studio.access_seconds
+            self._access_tokens.add(f"Bearer {access}")
             return (200, {"access": access}) if body["refresh"] == self._studio.token else (401, None)
-        if self._expiry.get(authorization, 0) < monotonic():
+        if authorization not in self._access_tokens and authorization != f"Token {self._studio.legacy_token}":
             return 401, None
         try:
             return 200, self._act(route, query, body)

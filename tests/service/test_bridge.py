@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
@@ -250,7 +249,7 @@ def test_a_poll_asks_only_for_what_has_changed(site):
 
 def test_an_expired_access_token_is_renewed(site):
     site.request("a")
-    time.sleep(site.studio.access_seconds + 0.5)
+    site.studio.expire_access_tokens()
     site.run_once()
     assert site.task_ids() == ["a"]
 

@@ -12,6 +12,7 @@ from labelsieve.streams.embedded import EmbeddedLog
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.transport import Topic
 from tests.logs import contents
+from tests.programs import labelsieve
 from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
 from tools.replica import LABELSIEVE, Replica, environment, total
@@ -29,13 +30,12 @@ def settings(request, embedded, name):
     return embedded | {"name": name, "kafka__bootstrap_servers": request.getfixturevalue("bootstrap_servers")}
 
 
-def labelsieve(settings, *arguments, stdin=b""):
-    done = subprocess.run([*LABELSIEVE, *arguments], env=environment(settings), input=stdin, capture_output=True)
-    return done.returncode, done.stdout.decode(), done.stderr.decode()
+def assert_one_line(done, cause):
+    assert (done.returncode, done.stderr.count("\n"), cause in done.stderr) == (1, 1, True), done.stderr
 
 
 def tail(settings, topic):
-    return [json.loads(line) for line in labelsieve(settings, "tail", topic)[1].splitlines()]
+    return [json.loads(line) for line in labelsieve(settings, "tail", topic).stdout.splitlines()]
 
 
 def test_events_in_requests_out_labels_in_and_a_clean_stop(settings, tmp_path):
@@ -43,13 +43,11 @@ def test_events_in_requests_out_labels_in_and_a_clean_stop(settings, tmp_path):
     events.write_text("id,x\n" + "".join(f"e{number},{number % 7 - 3}\n" for number in range(200)))
     with Replica(settings, tmp_path / "log") as daemon:
         eventually(daemon.ready)
-        assert "Appended 200 records" in labelsieve(settings, "feed", events)[2]
+        assert "Appended 200 records" in labelsieve(settings, "feed", events).stderr
         requests = eventually(lambda: tail(settings, "requests"))
         labels = [json.dumps({"id": request["id"], "label": request["event"]["x"] > 0}) for request in requests]
-        code, _, warning = labelsieve(
-            settings, "feed", "-", "--topic", "labels", stdin="\n".join(["", "{oops", *labels]).encode()
-        )
-        assert (code, "Line 2 is not a JSON object" in warning) == (0, True)
+        fed = labelsieve(settings, "feed", "-", "--topic", "labels", input="\n".join(["", "{oops", *labels]))
+        assert (fed.returncode, "Line 2 is not a JSON object" in fed.stderr) == (0, True)
         eventually(lambda: total(daemon.metrics(), "labels_total") == len(labels) + 1)
         eventually(lambda: total(daemon.metrics(), "events_total") == 200)
         assert daemon.stop() == 0
@@ -76,21 +74,18 @@ def test_following_shows_each_line_as_soon_as_it_is_fed(embedded):
     [(["tail", "state"], "Choose from events, requests"), (["feed", "absent.jsonl"], "absent.jsonl")],
 )
 def test_a_wrong_argument_is_one_line(embedded, arguments, message):
-    code, _, error = labelsieve(embedded, *arguments)
-    assert (code, error.count("\n"), message in error) == (1, 1, True)
+    assert_one_line(labelsieve(embedded, *arguments), message)
 
 
 def test_an_unreachable_broker_is_one_line():
     address = f"{HOST}:{free_ports(1)[0]}"
     settings = {"kafka__bootstrap_servers": address, "kafka__connect_timeout_seconds": 0.3, "log__level": "warning"}
-    code, _, error = labelsieve(settings, "run")
-    assert (code, error.count("\n"), f"Cannot reach Kafka at {address}" in error) == (1, 1, True)
+    assert_one_line(labelsieve(settings, "run"), f"Cannot reach Kafka at {address}")
 
 
 def test_a_port_in_use_is_one_line(embedded):
     with socket.create_server((HOST, 0)) as taken:
-        code, _, error = labelsieve(embedded | {"http__port": taken.getsockname()[1]}, "run")
-    assert (code, error.count("\n"), "LABELSIEVE_HTTP__PORT" in error) == (1, 1, True)
+        assert_one_line(labelsieve(embedded | {"http__port": taken.getsockname()[1]}, "run"), "LABELSIEVE_HTTP__PORT")
 
 
 def test_an_oversize_record_stops_the_feed_and_says_how_far_it_came(tmp_path):
