@@ -11,7 +11,7 @@ from torch import Tensor
 from labelsieve.learners.interface import Columns, Floats, Matrix
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.regression import Regressor
+from labelsieve.learners.regression import RegressionSampler
 from labelsieve.learners.regression_interface import Estimates, Measured
 from labelsieve.learners.transductive import gains_for_targets
 
@@ -58,17 +58,17 @@ class ExperimentDesigner:
         self._seed, self._observed, width = seed % 2**32, 0, len(pairs)
         self._outputs: int | None = None
         self._reference = Sobol(width, seed=self._seed).random(_REFERENCE_POINTS)
-        self._regressor = Regressor(options or ModelOptions(), seed)
+        self._sampler = RegressionSampler(options or ModelOptions(), seed)
         spread = (self._high - self._low) / (2 * _HALF_RANGE)
         columns = Columns(np.full(width, "number"), np.arange(width), pairs.mean(axis=1), spread)
         sample = _encoded(self._reference)
-        self._regressor.restart(columns, sample, Measured(np.zeros(0, np.int64), sample[:0], np.zeros((0, 0))))
+        self._sampler.restart(columns, sample, Measured(np.zeros(0, np.int64), sample[:0], np.zeros((0, 0))))
 
     def suggest(self, count: int = 1, pending: ArrayLike | None = None) -> Floats:
         """(count, inputs) The best next runs. `pending` holds runs that have started and have no result yet."""
         if count < 1:
             raise ValueError(f"count must be at least 1, not {count}")
-        posterior, to_points = self._regressor.leader()
+        posterior, to_points = self._sampler.leader()
 
         def embed(unit: Floats) -> Tensor:
             return to_points(_encoded(unit))
@@ -92,11 +92,11 @@ class ExperimentDesigner:
         self._outputs = targets.shape[1]
         serials = np.arange(self._observed, self._observed + len(x))
         self._observed += len(x)
-        self._regressor.learn(Measured(serials, x, targets), np.zeros(len(x), np.bool_))
+        self._sampler.learn(Measured(serials, x, targets), np.zeros(len(x), np.bool_))
 
     def predict(self, inputs: ArrayLike) -> Estimates:
         """Means and 90% intervals, each of shape (n, outputs)."""
-        if not (estimator := self._regressor.predictor()):
+        if not (estimator := self._sampler.predictor()):
             raise ValueError("nothing can be predicted before the first result is observed")
         return estimator.score(_encoded(self._in_unit_cube(inputs)))
 

@@ -22,7 +22,7 @@ _VARIANCE_POWER, _LEAST_VARIANCE_SHARE = 0.8, 0.7
 _STRATEGIES = ("ntk", "frozen", "vtl", "random")
 
 
-class Regressor:
+class RegressionSampler:
     """It has the methods of `Sampler`, on `Measured` labels.
 
     Cohn's rule asks for the label that most lowers the mean variance of predictions over the stream. That is VTL with
@@ -32,6 +32,7 @@ class Regressor:
     steered = True
 
     def __init__(self, options: ModelOptions, seed: int) -> None:
+        """Raises ValueError for a strategy that is for classification."""
         if options.strategy not in _STRATEGIES:
             raise ValueError(f"regression takes the strategies {', '.join(_STRATEGIES)}, not {options.strategy}")
         self._options = options
@@ -111,11 +112,6 @@ class Regressor:
         points = next(each for each in (self._targets, self._pool.unlabelled, candidates) if len(each))
         rows = np.random.default_rng([self._seed, self._pool.learned]).permutation(len(points))
         return points[torch.tensor(rows[:_REFERENCE_POINTS])]
-
-
-def make_regressor(options: ModelOptions, seed: int) -> Regressor:
-    """Raises ValueError for a strategy that is for classification."""
-    return Regressor(options, seed)
 
 
 def load_regressor(arrays: Arrays, options: ModelOptions) -> Estimator:

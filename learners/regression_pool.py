@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.chunks import LEAST_CHUNK, growing_chunks
 from labelsieve.learners.interface import Arrays, Columns, Floats, SamplerStatus
 from labelsieve.learners.member import Uncertainty
 from labelsieve.learners.naming import under, within
@@ -26,7 +27,6 @@ from labelsieve.learners.regression_views import scaled_view
 from labelsieve.learners.wild_labels import FURTHEST, tamed
 
 _REFIT_GROWTH, _LONGEST_REFIT_GAP = 0.15, 400
-_BULK_GROWTH, _LEAST_CHUNK = 0.4, 20
 _KEPT_SHARE = 0.8
 _LEAST_SAMPLE = 50
 _LEAST_FOR_ERRORS = 4
@@ -52,20 +52,16 @@ class RegressionPool:
         self.learned = self._refit_at = self._drifts = self._drift_learned = self._leader = 0
 
     def learn(self, labels: Measured) -> None:
-        """Many labels go in growing chunks, so that members are judged as if they came singly."""
         if not self.learned:
             self._record = Record.empty(labels.targets.shape[1], len(self._members))
-        start = max(len(labels.serials) - self._capacity, 0)
-        room = self._capacity - int(_KEPT_SHARE * self._capacity)
-        while start < len(labels.serials):
-            size = min(max(int(_BULK_GROWTH * self.learned), _LEAST_CHUNK), room)
-            self._learn_chunk(labels.take(slice(start, start + size)))
-            start += size
+        count, room = len(labels.serials), self._capacity - int(_KEPT_SHARE * self._capacity)
+        for rows in growing_chunks(max(count - self._capacity, 0), count, self.learned, room):
+            self._learn_chunk(labels.take(rows))
 
     def note_misses(self, misses: NDArray[np.bool_], serials: NDArray[np.int64] | None = None) -> None:
         """Whether each new label fell outside its interval. A run of misses starts a new era."""
         self._misses = np.concatenate([self._misses, misses])[-_WATCHED:]
-        if self._misses.sum() < _MISSES_FOR_DRIFT or self.learned < self._drift_learned + _LEAST_CHUNK:
+        if self._misses.sum() < _MISSES_FOR_DRIFT or self.learned < self._drift_learned + LEAST_CHUNK:
             return
         recent = np.concatenate([self.labels.serials, serials if serials is not None else []])
         since = int(recent[-min(_WATCHED - int(self._misses.argmax()), len(recent))])
@@ -170,7 +166,7 @@ class RegressionPool:
             member.refit(self._columns, sample, self._lesson())
         weights = self._record.weights()
         self._errors, self._leader = self._left_out_errors(weights), int(weights.argmax())
-        settled = min(len(serials), self.learned - self._drift_learned + _LEAST_CHUNK)
+        settled = min(len(serials), self.learned - self._drift_learned + LEAST_CHUNK)
         self._refit_at = self.learned + min(max(int(_REFIT_GROWTH * settled), 1), _LONGEST_REFIT_GAP)
 
     def _left_out_errors(self, weights: Floats) -> Tensor:

@@ -1,5 +1,6 @@
 """Appending the records of a file, or of a pipe, to a topic."""
 
+import codecs
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from labelsieve.service.writing import JSON_LINES
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files import read_rows
 from labelsieve.streams.records import Message
@@ -15,7 +17,6 @@ from labelsieve.streams.transport import Transport
 MAX_RECORD_BYTES = 1_040_000
 """What fits, with its key and framing, under Kafka's default limit of 1 MiB."""
 _READ_BYTES = 2**20
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class _Identified(msgspec.Struct):
@@ -26,11 +27,15 @@ _check_object = msgspec.json.Decoder(_Identified).decode
 
 
 def read_values(path: Path, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
-    """A file's records as JSON, a batch at a time. JSON Lines pass through as they are."""
+    """A file's records as JSON, a batch at a time.
+
+    JSON Lines bypass `read_rows`, which parses, waits for the end of a pipe and stops at a bad line. Here each line
+    goes on byte for byte as it arrives, and the daemon rejects a bad one.
+    """
     if str(path) == "-":
         assert isinstance(sys.stdin.buffer, io.BufferedIOBase)
         yield from _json_lines(sys.stdin.buffer, warn)
-    elif path.suffix.lower() in (".jsonl", ".ndjson"):
+    elif path.suffix.lower() in JSON_LINES:
         try:
             with path.open("rb") as lines:
                 yield from _json_lines(lines, warn)
@@ -64,7 +69,7 @@ def _json_lines(source: io.BufferedIOBase, warn: Callable[[str], None]) -> Itera
         values = []
         for line in lines:
             number += 1
-            if value := line.removeprefix(_BYTE_ORDER_MARK).strip():
+            if value := line.removeprefix(codecs.BOM_UTF8).strip():
                 values.append(value)
                 try:
                     _check_object(value)

@@ -1,6 +1,5 @@
 """Finds out how the daemon would read the events of a file or a topic."""
 
-import random
 from collections import Counter
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from labelsieve.service.reservoir import Reservoir
 from labelsieve.service.sample import CAPACITY
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
@@ -51,26 +51,22 @@ def topic_values(settings: Settings, topic: str) -> Generator[bytes | None]:
 
 def inspect_values(values: Iterable[bytes | None], settings: Settings, count_classes: bool) -> Inspection:
     """Infers the fields from a uniform sample of the size that the learner keeps."""
-    decoder, names, draw = Decoder(settings.events), ClassNames(settings.labels), random.Random(settings.seed)
-    sample: list[tuple[int, Event]] = []
+    decoder, names = Decoder(settings.events), ClassNames(settings.labels)
+    sample = Reservoir[Event](CAPACITY, settings.seed)
     rejected: Counter[str] = Counter()
     classes: Counter[str] = Counter()
-    events = with_id = 0
+    with_id = 0
     for value in values:
         try:
             identifier, event, _ = decoder.event(value)
-            events += 1
+            sample.add(event)
             with_id += identifier is not None
-            if len(sample) < CAPACITY:
-                sample.append((events, event))
-            elif (slot := draw.randrange(events)) < CAPACITY:
-                sample[slot] = (events, event)
             if count_classes and event[LABEL] is not None:
                 classes[names.resolve(event[LABEL])] += 1
         except BadMessageError as error:
             rejected[error.reason] += 1
-    encoding = infer_encoding([event for _, event in sorted(sample)], [], settings.events)
-    return Inspection(events, with_id, dict(rejected), dict(classes.most_common()), list(map(_report, encoding.fields)))
+    fields = infer_encoding(sample.items(), [], settings.events).fields
+    return Inspection(sample.seen, with_id, dict(rejected), dict(classes.most_common()), list(map(_report, fields)))
 
 
 def _report(field: AnyField) -> FieldReport:

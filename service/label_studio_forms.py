@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import msgspec
 
+from labelsieve.service.display import event_lines, printable
 from labelsieve.service.label_studio import Annotation, Task
-from labelsieve.service.open_requests import event_lines, printable
 from labelsieve.streams.messages import Request
 
 _CONTROL = "label"

@@ -4,8 +4,9 @@ import textwrap
 from contextlib import closing, suppress
 from shutil import get_terminal_size
 
+from labelsieve.service.display import event_lines, printable
 from labelsieve.service.label_reading import label_reader
-from labelsieve.service.open_requests import OpenRequests, event_lines, printable
+from labelsieve.service.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.streams.classes import ClassNames
 from labelsieve.streams.errors import BadMessageError

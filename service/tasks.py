@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from labelsieve.learners.interface import Ints, Labelled, Matrix
-from labelsieve.learners.regression import make_regressor
+from labelsieve.learners.regression import RegressionSampler
 from labelsieve.learners.regression_interface import Measured
 from labelsieve.learners.strategies import make_sampler
 from labelsieve.service.class_figures import ClassFigures
@@ -42,7 +42,7 @@ class Classification:
 
 class Regression:
     def __init__(self, settings: Settings) -> None:
-        self.sampler = on_device(settings.device, make_regressor, settings.model, settings.seed)
+        self.sampler = on_device(settings.device, RegressionSampler, settings.model, settings.seed)
         self._device = settings.device
         self.classes: list[str] = []
 

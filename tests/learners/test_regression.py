@@ -9,7 +9,8 @@ from labelsieve.learners.interface import Columns
 from labelsieve.learners.metric_kernel import MetricFamily, Multiquadric
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.regression import load_regressor, make_regressor
+from labelsieve.learners.regression import RegressionSampler
+from labelsieve.learners.regression_estimator import BlendedEstimator
 from labelsieve.learners.regression_interface import Measured
 from labelsieve.learners.regression_record import Record
 from labelsieve.learners.wild_labels import FURTHEST, tamed
@@ -27,7 +28,7 @@ def labels(rows, targets=Y, x=X):
 
 
 def fitted(count, targets=Y, **options):
-    regressor = make_regressor(ModelOptions(**options), 0)
+    regressor = RegressionSampler(ModelOptions(**options), 0)
     regressor.restart(COLUMNS, X[:500], labels(slice(count), targets))
     return regressor
 
@@ -145,7 +146,7 @@ def test_quizzes_outside_their_intervals_count_as_drift():
 
 def test_cohns_rule_beats_random_picks_on_average():
     def final_error(strategy, seed):
-        regressor = make_regressor(ModelOptions(strategy=strategy, regressors=()), seed)
+        regressor = RegressionSampler(ModelOptions(strategy=strategy, regressors=()), seed)
         regressor.restart(COLUMNS, X[:500], labels(slice(0)))
         for start in range(0, 1000, 50):
             rows = start + regressor.rank(X[start : start + 50], X[:0], 3).rows
@@ -167,7 +168,7 @@ def test_a_pending_request_stands_in_for_its_label_and_targets_draw_the_picks():
 
 def test_a_restored_regressor_goes_on_like_an_unbroken_one():
     options = {"regressors": ("rotated", "stepped", "growing"), "capacity": 100}
-    unbroken, restored = teach(fitted(110, **options), 110, 135), make_regressor(ModelOptions(**options), 0)
+    unbroken, restored = teach(fitted(110, **options), 110, 135), RegressionSampler(ModelOptions(**options), 0)
     restored.restore(stored(unbroken.arrays()), COLUMNS, X[:500], labels(unbroken.held()))
     assert restored.status() == unbroken.status()
     assert restored.status().depth >= 2
@@ -175,7 +176,7 @@ def test_a_restored_regressor_goes_on_like_an_unbroken_one():
         first, second = (teach(each, start, start + 5).rank(X[500:550], X[600:602], 4) for each in (unbroken, restored))
         assert first.rows.tolist() == second.rows.tolist()
         assert 80 <= len(unbroken.held()) <= 100
-    served = load_regressor(stored(restored.predictor().arrays()), ModelOptions())
+    served = BlendedEstimator.from_arrays(stored(restored.predictor().arrays()))
     for ours, theirs in zip(served.score(X[:200]), unbroken.predictor().score(X[:200]), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
@@ -192,7 +193,7 @@ def test_a_restart_leaves_no_trace_and_no_global_state_is_touched():
 @pytest.mark.parametrize("width", [1, 140])
 def test_constant_inputs_and_labels_give_finite_predictions_from_the_first_label(kind, width):
     x, targets = np.zeros((9, width), np.float32), np.full((9, 1), 7.0)
-    regressor = make_regressor(ModelOptions(regressors=("rotated", "stepped", "growing")), 0)
+    regressor = RegressionSampler(ModelOptions(regressors=("rotated", "stepped", "growing")), 0)
     columns = Columns(np.full(width, kind), np.zeros(width, np.int64), np.zeros(width), np.ones(width))
     regressor.restart(columns, x[:0], labels(slice(0), targets, x))
     assert regressor.predictor() is None
@@ -208,11 +209,11 @@ def test_constant_inputs_and_labels_give_finite_predictions_from_the_first_label
 def test_an_unsound_model_is_refused(name):
     arrays = fitted(10, strategy="frozen").predictor().arrays()
     with pytest.raises(ValueError, match="finite"):
-        load_regressor(arrays | {name: arrays[name] * np.nan}, ModelOptions())
+        BlendedEstimator.from_arrays(arrays | {name: arrays[name] * np.nan})
     with pytest.raises(ValueError, match=r"lacks|incomplete"):
-        load_regressor({key: array for key, array in arrays.items() if key != name}, ModelOptions())
+        BlendedEstimator.from_arrays({key: array for key, array in arrays.items() if key != name})
 
 
 def test_a_strategy_that_needs_classes_is_refused():
     with pytest.raises(ValueError, match="not margin"):
-        make_regressor(ModelOptions(strategy="margin"), 0)
+        RegressionSampler(ModelOptions(strategy="margin"), 0)
