@@ -1,16 +1,20 @@
 """Connecting a kafka-python client, and telling its failures in the transport's terms."""
 
 import logging
+import socket
 import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka_options import KafkaOptions
@@ -19,6 +23,7 @@ from labelsieve.streams.transport import TransportError
 Result = TypeVar("Result")
 
 REQUEST_SECONDS = 15
+_RECEIVE_BYTES = 120 * 2**10
 _REFUSED_LOGIN = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 
@@ -44,6 +49,28 @@ _client_log = logging.getLogger("kafka")
 _client_log.addHandler(_failures)
 _client_log.setLevel(logging.WARNING)
 _client_log.propagate = False
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    async def _build_transport(self, *arguments: Any, **keywords: Any) -> Any:
+        transport = await super()._build_transport(*arguments, **keywords)
+        transport._sock_recv = partial(_receive, transport._sock)
+        return transport
+
+
+def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
+    """The client's own reads 4 KiB at a time, and drops a reply that a hang-up follows, such as a refused login."""
+    chunks, failure = [], None
+    try:
+        while chunk := connection.recv(_RECEIVE_BYTES):
+            chunks.append(chunk)
+        failure = errors.KafkaConnectionError("socket disconnected")
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        pass
+    except OSError as error:
+        failure = errors.KafkaConnectionError(error)
+    # A dead socket stays readable, so the next call meets the failure again.
+    return b"".join(chunks), None if chunks else failure
 
 
 def connect(client_class: Callable[..., Result], options: KafkaOptions, **config: Any) -> Result:
@@ -72,7 +99,8 @@ def _construct(client_class: Callable[..., Result], **config: Any) -> Result:
     networks = []
 
     def open_network(**network_config: Any) -> Any:
-        networks.append(KafkaNetClient(**network_config))
+        selector = NetworkSelector(**network_config)
+        networks.append(KafkaNetClient(selector, _Connections(selector, **network_config)))
         return networks[-1]
 
     try:

@@ -1,8 +1,10 @@
 """TLS and SASL/SCRAM against a real broker."""
 
 import os
+import ssl
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -61,6 +63,19 @@ def test_a_wrong_password_is_one_clear_error_and_is_never_logged(scram):
     assert f"refused the SCRAM-SHA-512 login of '{USER}'" in done.stderr.splitlines()[-1]
     assert "wrong-secret-staple" not in done.stdout + done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_refusal_is_heard_by_a_client_so_slow_that_the_broker_has_hung_up(scram, monkeypatch):
+    receive = ssl.SSLSocket.recv
+
+    def dawdle(*arguments):
+        data = receive(*arguments)
+        time.sleep(0.2)
+        return data
+
+    monkeypatch.setattr(ssl.SSLSocket, "recv", dawdle)
+    with pytest.raises(UserError, match="refused the SCRAM-SHA-512 login"):
+        KafkaLog(KafkaOptions(**scram | {"sasl_password": "wrong"}))
 
 
 def test_an_unknown_authority_is_refused(scram, tmp_path):
