@@ -1,11 +1,13 @@
 """What differs between classification and regression in the learner: labels, samplers, fitted models and figures."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Ints, Labelled, Matrix
+from labelsieve.learners.interface import Arrays, Columns, Ints, Labelled, Matrix, Sampler
 from labelsieve.learners.regression import RegressionSampler
 from labelsieve.learners.regression_interface import Measured
 from labelsieve.learners.strategies import make_sampler
@@ -18,15 +20,59 @@ from labelsieve.streams.encoding import Encoding
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Value
 
+Rows = TypeVar("Rows")
+_Taken = TypeVar("_Taken", contravariant=True)
 
-class Classification:
+
+class Examples(NamedTuple):
+    """Encoded events with their labels as they are stored."""
+
+    serials: Ints
+    x: Matrix
+    labels: Sequence[Value | None]
+
+
+class _Learns(Protocol[_Taken]):
+    def restart(self, columns: Columns, unlabelled: Matrix, labelled: _Taken) -> None: ...
+
+    def learn(self, labelled: _Taken, quiz: NDArray[np.bool_]) -> None: ...
+
+    def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: _Taken) -> None: ...
+
+
+class _Task(ABC, Generic[Rows]):
+    """Gives examples to its sampler in the form that it takes."""
+
+    sampler: _Learns[Rows]
+
     def __init__(self, settings: Settings) -> None:
-        self.sampler = on_device(settings.device, make_sampler, settings.model, settings.seed, settings.targets.given)
         self._device = settings.device
         self.classes: list[str] = []
+        """In the order of the sampler's indices. Empty in regression."""
 
-    def labelled(self, serials: Ints, x: Matrix, labels: Iterable[Value | None]) -> Any:
-        """In the form that `sampler` takes. A new class gets the next index."""
+    def restart(self, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
+        self.classes = []
+        self.sampler.restart(_columns(encoding), unlabelled, self.labelled(*examples))
+
+    def learn(self, examples: Examples, quiz: NDArray[np.bool_]) -> None:
+        self.sampler.learn(self.labelled(*examples), quiz)
+
+    def restore(self, arrays: Arrays, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
+        self.sampler.restore(arrays, _columns(encoding), unlabelled, self.labelled(*examples))
+
+    @abstractmethod
+    def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any: ...
+
+
+class Classification(_Task[Labelled]):
+    sampler: Sampler
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.sampler = on_device(self._device, make_sampler, settings.model, settings.seed, settings.targets.given)
+
+    def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any:
+        """A new class gets the next index."""
         index = {name: number for number, name in enumerate(self.classes)}
         classes = np.array([index.setdefault(str(label), len(index)) for label in labels], dtype=np.int64)
         self.classes = list(index)
@@ -40,14 +86,14 @@ class Classification:
         return ClassFigures(self.classes)
 
 
-class Regression:
+class Regression(_Task[Measured]):
+    sampler: RegressionSampler
+
     def __init__(self, settings: Settings) -> None:
-        self.sampler = on_device(settings.device, RegressionSampler, settings.model, settings.seed)
-        self._device = settings.device
-        self.classes: list[str] = []
+        super().__init__(settings)
+        self.sampler = on_device(self._device, RegressionSampler, settings.model, settings.seed)
 
     def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any:
-        """In the form that `sampler` takes."""
         return Measured(serials, x, np.array(labels, dtype=np.float64).reshape(len(labels), -1 if labels else 1))
 
     def fitted(self, encoding: Encoding) -> Regressor | None:
@@ -64,3 +110,7 @@ def task_of(settings: Settings) -> Classification | Regression:
         return Regression(settings) if settings.task == "regression" else Classification(settings)
     except ValueError as error:
         raise UserError(f"wrong setting: {error}") from None
+
+
+def _columns(encoding: Encoding) -> Columns:
+    return Columns(encoding.column_kinds, encoding.column_fields, encoding.centres, encoding.scales)
