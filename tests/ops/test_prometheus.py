@@ -133,11 +133,12 @@ def test_every_query_of_the_dashboard_and_every_selector_of_the_alerts_finds_dat
     )
 
 
-def test_the_manual_has_every_metric_and_the_queries_use_no_other():
+def test_the_manual_has_every_metric_and_alert_and_the_queries_use_no_other():
     world = World()
     world.run(two_blobs(100))
     status = Status(True, True, world.scorer.status(), replace(world.learner.status(), depth=1))
     names = {each.name + "_total" * (each.type == "counter") for each in metric_families(status)}
     manual = (DEPLOY.parent.parent / "docs/metrics.md").read_text()
-    assert {f"labelsieve_{name}" for name in re.findall(r"^\| `(\w+)", manual, re.MULTILINE)} == names
+    assert {f"labelsieve_{name}" for name in re.findall(r"^\| `([a-z_]+)`", manual, re.MULTILINE)} == names
+    assert re.findall(r"^\| `(Labelsieve\w+)`", manual, re.MULTILINE) == [rule["alert"] for rule in ALERTS]
     assert set(re.findall(r"labelsieve_\w+", json.dumps([ALERTS, PANELS]).replace("_bucket", ""))) <= names
