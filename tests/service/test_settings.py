@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -66,10 +67,16 @@ def test_the_variables_of_a_kubernetes_service_are_passed_over(monkeypatch):
     assert load_settings().http.port == 9464
 
 
-def test_the_manual_names_every_setting():
-    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
-    rows = [line.split("|")[1] for line in manual.splitlines() if line.startswith("| `")]
-    for name, value in Settings():
-        keys = [f".{key}`" for key, _ in value] if isinstance(value, BaseModel) else ["`"]
-        for key in keys:
-            assert any(row.startswith(f" `{name}") and key in row for row in rows), name + key
+def keys_of(table, prefix=""):
+    for name, value in table:
+        yield from keys_of(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else [prefix + name]
+
+
+def test_the_manual_names_every_setting_and_no_other():
+    documented = set()
+    for line in (Path(__file__).parents[2] / "docs/settings.md").read_text().splitlines():
+        if line.startswith("| `"):
+            # `http.host`, `.port` names two keys of one table.
+            first, *others = re.findall(r"`(.+?)`", line.split("|")[1])
+            documented |= {first, *(first.rpartition(".")[0] + other for other in others)}
+    assert documented == set(keys_of(Settings()))
