@@ -4,8 +4,6 @@ python -m benchmarks.regression --data DIR [--streams NAME ...] [--seeds 0 1 2] 
 """
 
 import argparse
-import json
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,14 +15,13 @@ import numpy as np
 from river import feature_extraction, forest, linear_model, neighbors, rules, tree
 from sklearn.ensemble import RandomForestRegressor
 from threadpoolctl import threadpool_limits
-from typer.testing import CliRunner
 
 from benchmarks.datasets import Stream, load_stream, prepared_features
 from benchmarks.peers import REFIT_GROWTH
 from benchmarks.protocol import BATCH, Conditions, SmallestMargins
+from benchmarks.replays import replay_decisions
 from benchmarks.tables import table
 from labelsieve.learners.interface import Floats
-from labelsieve.service.cli import app
 
 
 class Result(NamedTuple):
@@ -120,17 +117,7 @@ def run_peer(make_peer: Callable[[int], Peer], stream: Stream, conditions: Condi
 
 def run_labelsieve(settings: Mapping[str, str], stream: Stream, conditions: Conditions) -> Result:
     """Through `labelsieve replay --task regression` on the raw file. The interpreter's start-up is not timed."""
-    with tempfile.TemporaryDirectory() as folder:
-        rows, decisions = Path(folder, "rows.csv"), Path(folder, "decisions.jsonl")
-        stream.write_csv(rows)
-        arguments = ["replay", str(rows), "--label", "label", "--task", "regression", "--decisions", str(decisions)]
-        arguments += ["--budget", f"{conditions.percent:g}%", "--quiz-share", "0", "--seed", str(stream.seed), "--json"]
-        started = time.process_time()
-        outcome = CliRunner().invoke(app, arguments, env=settings, catch_exceptions=False)
-        seconds = time.process_time() - started
-        if outcome.exit_code:
-            raise RuntimeError(f"replay failed: {outcome.output}")
-        lines = [json.loads(line) for line in decisions.read_text().splitlines()]
+    lines, seconds = replay_decisions(stream, conditions, ("--task", "regression"), settings, in_process=True)
     mean, low, high = (np.array([line[key] for line in lines[BATCH:]], float) for key in ("prediction", "low", "high"))
     truth, requested = np.array(stream.labels[BATCH:], float), np.array([bool(line["request"]) for line in lines])
     result = _judged(stream, conditions, _standardised(stream, mean), requested, seconds)

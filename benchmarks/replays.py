@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from typer.testing import CliRunner
 
@@ -22,7 +23,20 @@ def run_labelsieve(
     settings: Mapping[str, str] | None = None,
     in_process: bool = False,
 ) -> Outcome:
-    """`options` are further options of `replay`, and `settings` are LABELSIEVE_* environment variables.
+    lines, cpu_seconds = replay_decisions(stream, conditions, options, settings, in_process)
+    return judge(stream, conditions, _as_decisions(lines), cpu_seconds)
+
+
+def replay_decisions(
+    stream: Stream,
+    conditions: Conditions,
+    options: Sequence[str] = (),
+    settings: Mapping[str, str] | None = None,
+    in_process: bool = False,
+) -> tuple[list[dict[str, Any]], float]:
+    """The lines of `--decisions`, and the CPU seconds.
+
+    `options` are further options of `replay`, and `settings` are LABELSIEVE_* environment variables.
 
     `in_process` saves the command's start-up, which then is missing from the CPU seconds too.
     """
@@ -37,7 +51,7 @@ def run_labelsieve(
         started = _cpu_seconds()
         (_run_here if in_process else _run_apart)(arguments, settings or {})
         cpu_seconds = _cpu_seconds() - started
-        return judge(stream, conditions, read_decisions(decisions), cpu_seconds)
+        return [json.loads(line) for line in decisions.read_bytes().splitlines()], cpu_seconds
 
 
 def _run_here(arguments: Sequence[str], settings: Mapping[str, str]) -> None:
@@ -51,9 +65,7 @@ def _run_apart(arguments: Sequence[str], settings: Mapping[str, str]) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env={**os.environ, **settings})
 
 
-def read_decisions(path: Path) -> Decisions:
-    with path.open(encoding="utf-8") as file:
-        lines = [json.loads(line) for line in file]
+def _as_decisions(lines: Sequence[Mapping[str, Any]]) -> Decisions:
     return Decisions(
         predictions=[line["prediction"] for line in lines],
         requested=[line["request"] is not None for line in lines],
