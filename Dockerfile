@@ -4,7 +4,7 @@ ARG BASE=python:3.12-slim
 FROM ${BASE} AS build
 # PyPI's torch brings gigabytes of GPU libraries. This index has the CPU build.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-ARG EXTRAS=avro
+ARG EXTRAS=avro,confluent
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 RUN python3 -m venv /opt/labelsieve && /opt/labelsieve/bin/pip install --index-url "${TORCH_INDEX}" torch
 COPY . /source

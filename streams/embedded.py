@@ -271,7 +271,7 @@ def _describe(db: sqlite3.Connection, topic: str) -> tuple[str, bool, int]:
 def _insert(db: sqlite3.Connection, messages: Sequence[Message]) -> None:
     for topic, group in groupby(sorted(messages, key=lambda message: message.topic), lambda message: message.topic):
         table, compacted, end = _describe(db, topic)
-        rows = [(offset, key, value) for offset, (_, key, value) in enumerate(group, end)]
+        rows = [(offset, message.key, message.value) for offset, message in enumerate(group, end)]
         db.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", rows)
         db.execute("UPDATE topics SET next_offset = ? WHERE name = ?", (end + len(rows), topic))
         if compacted:

@@ -4,8 +4,10 @@ import threading
 import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
+from importlib.util import find_spec
 
-from labelsieve.streams.kafka_clients import Admin, Consumer, Partition, Producer, TopicFacts
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.kafka_clients import Client, Partition, Producer, TopicFacts
 from labelsieve.streams.kafka_election import KafkaCandidacy
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.kafka_reading import KafkaReader, KafkaShare
@@ -13,11 +15,26 @@ from labelsieve.streams.kafka_topics import creation_configs, is_fragile, topic_
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import Positions, Topic, TransportError
 
+_APPEND_SECONDS = 60
+
+
+def load_client(options: KafkaOptions) -> Client:
+    if options.client == "kafka-python":
+        from labelsieve.streams import kafka_python
+
+        return kafka_python
+    if not find_spec("confluent_kafka"):
+        raise UserError("kafka.client is confluent-kafka, which is not installed: pip install 'labelsieve[confluent]'")
+    from labelsieve.streams import kafka_confluent
+
+    return kafka_confluent
+
 
 class KafkaLog:
     def __init__(self, options: KafkaOptions) -> None:
         self._options = options
-        self._admin = Admin(options)
+        self._client = load_client(options)
+        self._admin = self._client.Admin(options)
         self._appender: Producer | None = None
         self._appending = threading.Lock()
         # Part of the transactional id of this replica's shares, so that a reopened share fences its predecessor.
@@ -28,7 +45,12 @@ class KafkaLog:
         if missing := [topic for topic in topics if topic.name not in existing]:
             replicas = self._options.replication_factor or min(3, self._admin.broker_count())
             for topic in missing:
-                self._admin.create(topic.name, topic.partitions, replicas, creation_configs(topic, replicas))
+                configs = creation_configs(topic, replicas)
+                if refusal := self._admin.create(topic.name, topic.partitions, replicas, configs):
+                    raise UserError(
+                        f"The topic {topic.name} is missing, and Kafka refuses to create it: {refusal} "
+                        f"Create it with the settings {configs}."
+                    )
             self._admin.wait_for([topic.name for topic in missing])
 
     def hazards(self, topics: Sequence[Topic]) -> list[str]:
@@ -47,7 +69,7 @@ class KafkaLog:
 
     def append(self, messages: Sequence[Message]) -> None:
         with self._appending:
-            self._appender = self._appender or Producer(self._options)
+            self._appender = self._appender or self._client.Producer(self._options, None, _APPEND_SECONDS)
             try:
                 self._appender.send(messages)
             except Exception:
@@ -66,7 +88,7 @@ class KafkaLog:
 
     def reader(self, topics: Sequence[str], start: Positions | None = None) -> KafkaReader:
         with ExitStack() as on_failure:
-            consumer = Consumer(self._options)
+            consumer = self._client.Consumer(self._options, None, False)
             on_failure.callback(consumer.close)
             reader = KafkaReader(
                 consumer, lambda: self._partitions(topics), start or {}, self._options.reset_lost_positions
@@ -76,19 +98,21 @@ class KafkaLog:
 
     def writer(self, group: str) -> "_Writer":
         # Snapshots are large, and a successor ends a dead writer's transaction without waiting for this limit.
-        return _Writer(Producer(self._options, group, 6 * self._options.transaction_timeout_seconds), group)
+        seconds = 6 * self._options.transaction_timeout_seconds
+        return _Writer(self._client.Producer(self._options, group, seconds), group)
 
     def share(self, group: str, topic: str) -> KafkaShare:
         with ExitStack() as on_failure:
-            producer = Producer(self._options, f"{group}-{self._replica}", self._options.transaction_timeout_seconds)
+            seconds = self._options.transaction_timeout_seconds
+            producer = self._client.Producer(self._options, f"{group}-{self._replica}", seconds)
             on_failure.callback(producer.close)
-            consumer = Consumer(self._options, group)
+            consumer = self._client.Consumer(self._options, group, False)
             on_failure.pop_all()
         consumer.subscribe(topic)
         return KafkaShare(consumer, producer, self._options.reset_lost_positions)
 
     def candidacy(self, group: str, topic: str) -> KafkaCandidacy:
-        return KafkaCandidacy(Consumer(self._options, group, sticky=True), topic)
+        return KafkaCandidacy(self._client.Consumer(self._options, group, True), topic)
 
     def close(self) -> None:
         if self._appender:

@@ -10,9 +10,10 @@ import kafka
 from kafka import errors
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_clients import Producer
-from labelsieve.streams.kafka_connection import REQUEST_SECONDS, connect, within
+from labelsieve.streams.kafka_connection import REQUEST_SECONDS
 from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.kafka_python import Producer
+from labelsieve.streams.kafka_python_connection import bounded, connect
 from labelsieve.streams.kafka_topics import creation_configs
 from labelsieve.streams.transport import Topic, TransportError
 
@@ -24,7 +25,7 @@ class Permissions:
 
     def on_topics(self, names: Sequence[str]) -> dict[str, set[str] | None]:
         """The allowed operations, such as READ. None for a topic that does not exist."""
-        found = within(REQUEST_SECONDS, lambda: self._admin.describe_topics(list(names)))
+        found = bounded(REQUEST_SECONDS, lambda: self._admin.describe_topics(list(names)))
         missing = errors.UnknownTopicOrPartitionError.errno
         return {topic["name"]: None if topic["error_code"] == missing else _operations(topic) for topic in found}
 
@@ -44,20 +45,20 @@ class Permissions:
         deadline = time.monotonic() + 2 * REQUEST_SECONDS
         while time.monotonic() < deadline:
             with suppress(TransportError):
-                return within(REQUEST_SECONDS, describe)
+                return bounded(REQUEST_SECONDS, describe)
             time.sleep(0.25)
-        return within(REQUEST_SECONDS, describe)
+        return bounded(REQUEST_SECONDS, describe)
 
     def creation_refusal(self, topic: Topic) -> str | None:
         """Why the broker would not create this topic, from a dry run."""
-        brokers = len(within(REQUEST_SECONDS, self._admin.describe_cluster)["brokers"])
+        brokers = len(bounded(REQUEST_SECONDS, self._admin.describe_cluster)["brokers"])
         replicas = self._options.replication_factor or min(3, brokers)
         wanted = {
             "num_partitions": topic.partitions,
             "replication_factor": replicas,
             "configs": creation_configs(topic, replicas),
         }
-        (result,) = within(
+        (result,) = bounded(
             REQUEST_SECONDS,
             lambda: self._admin.create_topics({topic.name: wanted}, validate_only=True, raise_errors=False),
         )["topics"]
@@ -76,7 +77,7 @@ class Permissions:
 
     def close(self) -> None:
         with suppress(TransportError):
-            within(2, self._admin.close)
+            bounded(2, self._admin.close)
 
 
 def _operations(resource: dict[str, Any]) -> set[str]:

@@ -22,6 +22,7 @@ class _Cursor:
     def __init__(self, consumer: Consumer, reset_lost: bool) -> None:
         self._consumer = consumer
         self._reset_lost = reset_lost
+        self._lost: set[Partition] = set()
         self.positions: Positions = {}
 
     def place(self, partitions: set[Partition], known: Positions) -> None:
@@ -30,31 +31,38 @@ class _Cursor:
         self._consumer.seek(self.positions)
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
+        """Follow it with `advance` or `place`."""
+        self._lost = set()
         try:
             return self._consumer.poll(limit, timeout)
         except OutOfRangeError as error:
-            self._recover(error.positions)
+            self._lost = error.partitions
             return []
 
     def advance(self, records: Sequence[Record]) -> None:
         """Move past these records, and past any markers and aborted records that the client has skipped."""
+        if self._lost:
+            self._recover(self._lost)
+            return
         for partition, before in self.positions.items():
             position = self._consumer.position(partition)
-            if position is None:  # The client is checking it against a new leader.
-                position = max((record.offset + 1 for record in records if record[:2] == partition), default=before)
+            if position is None:  # Nothing is read yet, or the client is checking it against a new leader.
+                read = (record.offset + 1 for record in records if (record.topic, record.partition) == partition)
+                position = max(read, default=before)
             self.positions[partition] = position
 
-    def _recover(self, lost: Positions) -> None:
+    def _recover(self, lost: set[Partition]) -> None:
         for partition, oldest in self._consumer.beginnings(lost).items():
             place = f"{partition[0]} partition {partition[1]}"
-            if lost[partition] < oldest:
-                cause = f"Offsets {lost[partition]} to {oldest - 1} of {place} were deleted before they were read"
+            if (stopped := self.positions[partition]) < oldest:
+                cause = f"Offsets {stopped} to {oldest - 1} of {place} were deleted before they were read"
             else:
-                cause = f"{place} ends before offset {lost[partition]}, where reading stopped: it was recreated or cut"
+                cause = f"{place} ends before offset {stopped}, where reading stopped: it was recreated or cut"
             if not self._reset_lost:
                 raise LostPositionError(cause)
             log.error("going on from the oldest record", cause=cause)
-            self._consumer.seek({partition: oldest})
+            self.positions[partition] = oldest
+        self._consumer.seek(self.positions)
 
 
 class KafkaReader:
@@ -70,7 +78,6 @@ class KafkaReader:
         self._next_check = time.monotonic() + _PARTITION_CHECK_SECONDS
         partitions = self._list_partitions()
         if partitions != self._cursor.positions.keys():
-            self._consumer.assign(partitions)
             self._cursor.place(partitions, known)
 
     def read(self, limit: int, timeout: float) -> list[Record]:

@@ -1,9 +1,9 @@
-"""What a transport reads and writes."""
+"""What a transport reads and writes. There is one of each an event, so they are structs and not tuples."""
 
-from typing import NamedTuple
+import msgspec
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, frozen=True, gc=False):
     """A message as read, with its place in the log."""
 
     topic: str
@@ -13,7 +13,7 @@ class Record(NamedTuple):
     value: bytes | None
 
 
-class Message(NamedTuple):
+class Message(msgspec.Struct, frozen=True, gc=False):
     """A message to write. A value of None deletes the key from a compacted topic."""
 
     topic: str

@@ -5,6 +5,7 @@ import subprocess
 
 from tools.broker.broker import HOST, Broker, BrokerError, free_ports
 
+CLIENTS = ["kafka-python", "confluent-kafka"]
 USER = "tester"
 PASSWORD = "correct-horse-battery"
 

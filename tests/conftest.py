@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.brokers import LocalBroker
+from tests.brokers import CLIENTS, LocalBroker
 from tools.broker.broker import HOST, BrokerError
 
 
@@ -60,6 +60,11 @@ def bootstrap_servers(request):
             yield container.get_bootstrap_server()
     else:
         yield request.getfixturevalue("local_broker").address
+
+
+@pytest.fixture(params=CLIENTS)
+def client(request):
+    return request.param
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ from tests.waiting import eventually
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    [f"labelsieve.{module}" for module in ("service.cli", "service.daemon", "ops.http", "streams.kafka_log")]
+    [f"labelsieve.{module}" for module in ("service.cli", "service.daemon", "ops.http")]
+    + [f"labelsieve.streams.kafka_{module}" for module in ("log", "python", "confluent")]
 )
 
 

@@ -32,7 +32,7 @@ class MemoryLog:
     def append(self, messages):
         for message in messages:
             record = self._reserve(message)
-            self.records[record[:2]][record.offset] = record
+            self.records[record.topic, record.partition][record.offset] = record
 
     def transact(self, group, messages, positions, allowed):
         """As in Kafka, messages take their offsets first, and an aborted one leaves a gap."""
@@ -44,8 +44,8 @@ class MemoryLog:
         if not allowed:
             raise TransportError("fenced")
         for record in written:
-            self.records[record[:2]][record.offset] = record
-        for place in {record[:2] for record in written}:
+            self.records[record.topic, record.partition][record.offset] = record
+        for place in {(record.topic, record.partition) for record in written}:
             self.records[place].append(None)  # The commit marker.
         self.offsets[group] |= positions
         self.step("reply")

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 
 import kafka
 import psutil
@@ -15,6 +15,7 @@ import psutil
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import learner_group, open_transport, scorer_group
 from labelsieve.streams.transport import TransportError, reached
+from tests.brokers import CLIENTS
 from tests.faults import traffic
 from tests.faults.audit import Accounts, Stored, audit
 from tests.faults.forked import Forked
@@ -27,9 +28,12 @@ _PATIENT = {"reconnect_backoff_max_ms": 500, "metadata_max_age_ms": 2000}
 
 
 class Rig:
-    """The daemons reach the broker at `daemon_address`. The load, the labeller and the audit go to `address`."""
+    """The daemons reach the broker at `daemon_address`. The load, the labeller and the audit go to `address`.
 
-    def __init__(self, name, folder, address, daemon_address=None):
+    With the client "both", replicas take turns, so that they share groups and restore each other's state.
+    """
+
+    def __init__(self, name, folder, client, address, daemon_address=None):
         self.folder, self.address = folder, address
         self.settings = Settings(name=name, kafka={"bootstrap_servers": address, "partitions": 3})
         self.topic = self.settings.topic
@@ -44,6 +48,8 @@ class Rig:
             "kafka__session_timeout_seconds": SESSION_SECONDS,
             "kafka__transaction_timeout_seconds": SESSION_SECONDS,
         }
+        self._clients = cycle(CLIENTS if client == "both" else [client])
+        self.environment["kafka__client"] = next(self._clients)
         self.remove_guard = None
         self.replicas = []
         self.events_per_second, self.width, self.answering = 500, 12, True
@@ -70,6 +76,7 @@ class Rig:
         log = self.folder / f"replica-{next(self._replica_numbers)}.log"
         launch = partial(Forked, prepare=self.remove_guard)
         self.replicas.append(Replica(self.environment | settings, log, *options, launch=launch))
+        self.environment["kafka__client"] = next(self._clients)
         return self.replicas[-1]
 
     def scale_to(self, wanted):

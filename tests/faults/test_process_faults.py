@@ -26,6 +26,7 @@ def test_a_few_faults(rig):
     assert rig.audit() == []
 
 
+@pytest.mark.parametrize("client", ["both"])
 def test_the_audit_fails_when_offsets_are_committed_apart(rig):
     rig.remove_guard = unguarded.without_atomic_offsets
     rig.warm_up(1)
@@ -53,6 +54,7 @@ def test_the_audit_fails_when_zombies_are_not_fenced(rig, remove_guard, role, gu
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("client", ["both"])
 def test_200_faults(rig):
     names = (list(FAULTS) * 200)[:200]
     random.Random(0).shuffle(names)
@@ -142,9 +144,9 @@ def test_a_running_daemon_outlasts_a_long_outage_and_says_so(rig):
 
 
 @pytest.mark.long
-def test_transactional_ids_expire_while_the_daemon_is_idle(name, tmp_path):
+def test_transactional_ids_expire_while_the_daemon_is_idle(name, client, tmp_path):
     expiry = {"transactional.id.expiration.ms": 3000, "transaction.remove.expired.transaction.cleanup.interval.ms": 500}
-    with Broker(tmp_path, *free_ports(2), expiry) as broker, Rig(name, tmp_path, broker.address) as rig:
+    with Broker(tmp_path, *free_ports(2), expiry) as broker, Rig(name, tmp_path, client, broker.address) as rig:
         rig.environment |= {"requests__expire_seconds": 1000, "requests__unmatched_seconds": 1000}
         rig.warm_up(1)
         rig.stop_load()
@@ -154,7 +156,7 @@ def test_transactional_ids_expire_while_the_daemon_is_idle(name, tmp_path):
 
 
 @pytest.mark.long
-def test_each_of_three_brokers_dies_in_turn_so_that_coordinators_move(name, tmp_path):
+def test_each_of_three_brokers_dies_in_turn_so_that_coordinators_move(name, client, tmp_path):
     ports = free_ports(6)
     replicated = {
         "controller.quorum.voters": ",".join(f"{node}@{HOST}:{ports[3 + node]}" for node in range(3)),
@@ -171,7 +173,7 @@ def test_each_of_three_brokers_dies_in_turn_so_that_coordinators_move(name, tmp_
             stack.callback(broker.kill)
         for broker in brokers:
             broker.wait_until_ready()
-        rig = stack.enter_context(Rig(name, tmp_path, ",".join(broker.address for broker in brokers)))
+        rig = stack.enter_context(Rig(name, tmp_path, client, ",".join(broker.address for broker in brokers)))
         rig.warm_up(2)
         assert "unsafe" not in rig.replicas[0].log.read_text()
         for broker in brokers:

@@ -75,11 +75,11 @@ def test_a_learner_restored_after_every_commit_decides_as_an_unbroken_one(strate
     for step in range(12):
         numbers = range(50 * step, 50 * step + 50)
         outputs = scorer.process([Record("labelsieve.events", 0, n, *traffic.event(n, chance)) for n in numbers])
-        inputs = [Record(topic, 0, 0, key, value) for topic, key, value in outputs if topic.endswith("candidates")]
+        inputs = [Record(m.topic, 0, 0, m.key, m.value) for m in outputs if m.topic.endswith("candidates")]
         inputs += [Record("labelsieve.labels", 0, offset, None, value) for offset, value in enumerate(labels)]
         expected, decided = ([without_rounding(m) for m in each.process(inputs, step)] for each in (unbroken, restored))
         assert decided == expected, f"step {step}"
-        state |= {key: value for _, key, value in read_snapshot().update(restored.changes(), {}, {}, False)}
+        state |= {m.key: m.value for m in read_snapshot().update(restored.changes(), {}, {}, False)}
         restored = Learner(settings, read_snapshot().take_state())
         scorer.load_model(unbroken.served_model().to_bytes())
         requests = [body for topic, body in expected if topic.endswith("requests")]

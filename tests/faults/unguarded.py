@@ -1,29 +1,38 @@
 """Each of these takes one guard out of the process that calls it, for the audit to catch."""
 
+import os
 import uuid
 
-from labelsieve.streams.kafka_clients import Producer
+from labelsieve.streams import kafka_confluent, kafka_python
 
-construct, transact = Producer.__init__, Producer.transact
+PRODUCERS = kafka_python.Producer, kafka_confluent.Producer
+
+
+def _replace(method, replacement):
+    """The replacement gets the real method first."""
+    for producer in PRODUCERS:
+        real = getattr(producer, method)
+        setattr(producer, method, lambda *arguments, real=real: replacement(real, *arguments))
 
 
 def without_atomic_offsets():
-    def in_two_transactions(self, messages, positions, member):
+    def in_two_transactions(transact, self, messages, positions, member):
         transact(self, messages, {}, member)
         transact(self, [], positions, member)
 
-    Producer.transact = in_two_transactions
+    _replace("transact", in_two_transactions)
 
 
 def without_group_fencing():
-    def as_no_member(self, messages, positions, member):
-        transact(self, messages, positions, getattr(member, "group_id", member))
+    def as_no_member(transact, self, messages, positions, member):
+        group = member if isinstance(member, str) else f"{os.environ['LABELSIEVE_NAME']}.scorers"
+        transact(self, messages, positions, group)
 
-    Producer.transact = as_no_member
+    _replace("transact", as_no_member)
 
 
 def without_learner_fencing():
-    def with_own_id(self, options, transactional_id, seconds):
+    def with_own_id(construct, self, options, transactional_id, seconds):
         construct(self, options, f"{transactional_id}-{uuid.uuid4()}", seconds)
 
-    Producer.__init__ = with_own_id
+    _replace("__init__", with_own_id)

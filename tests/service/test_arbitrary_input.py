@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from labelsieve.streams.encoding import Encoding, infer_encoding
 from labelsieve.streams.options import EventOptions, Kind
@@ -56,7 +57,7 @@ def streams(draw, count):
 
 def raw_records(world, topic, values):
     records = world.records(topic, [b""] * len(values))
-    return [record._replace(value=value) for record, value in zip(records, values, strict=True)]
+    return [replace(record, value=value) for record, value in zip(records, values, strict=True)]
 
 
 def trained_world():

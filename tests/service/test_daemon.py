@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
+from msgspec.structs import replace
 
 from labelsieve.service import maintenance
 from labelsieve.service.daemon import Daemon
@@ -168,7 +169,7 @@ def test_a_scorer_keeps_or_finds_the_last_good_model(settings, log, trained, kin
             slots.absorb(record)
         message = slots.write(b"not a model")[0]
         newer = seal(message.topic, message.key, Sealed(b"", 99, version=FORMAT_VERSION + 1))
-        log.append([{"unsound": message, "damaged": message._replace(value=b"garbage"), "newer": newer}[kind]])
+        log.append([{"unsound": message, "damaged": replace(message, value=b"garbage"), "newer": newer}[kind]])
         session.step(timeout=0)
     ScoringSession(settings, log, new_scorer, NEVER_STOP).close()
     assert running_scorer.model.version == new_scorer.model.version == trained.model_version

@@ -13,10 +13,10 @@ OLD_MODEL, NEW_MODEL = b"o" * (2 * CHUNK_BYTES + 1), b"n" * (CHUNK_BYTES + 1)
 
 class CompactedTopic(dict):
     def apply(self, messages):
-        for _, key, value in messages:
-            self[key] = value
-            if value is None:
-                del self[key]
+        for message in messages:
+            self[message.key] = message.value
+            if message.value is None:
+                del self[message.key]
 
     def snapshot(self):
         return Snapshot("state", [Record("state", 0, 0, key, value) for key, value in self.items()])

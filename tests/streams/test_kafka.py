@@ -1,17 +1,20 @@
-"""Each trap of the Kafka client, and each way in which a position can be lost, on a real broker."""
+"""Each trap of the Kafka clients, and each way in which a position can be lost, on a real broker."""
 
 import signal
+import sys
 import threading
 from contextlib import ExitStack, closing
 
 import kafka
 import pytest
+from msgspec.structs import astuple
 
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka_log import KafkaLog
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import LostPositionError, Topic, TransportError, reached
+from tests.brokers import CLIENTS
 from tests.logs import contents, take, values
 from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
@@ -24,8 +27,15 @@ def opened():
 
 
 @pytest.fixture
-def connect(bootstrap_servers, opened):
-    return lambda **options: opened(KafkaLog(KafkaOptions(**{"bootstrap_servers": bootstrap_servers, **options})))
+def connect(bootstrap_servers, client, opened):
+    usual = {"bootstrap_servers": bootstrap_servers, "client": client}
+    return lambda **options: opened(KafkaLog(KafkaOptions(**usual | options)))
+
+
+@pytest.fixture
+def other_log(connect, client):
+    """Through the other client."""
+    return connect(client=next(other for other in CLIENTS if other != client))
 
 
 @pytest.fixture
@@ -93,14 +103,18 @@ def test_an_oversize_message_fails_its_whole_commit(log, name, opened):
 
 
 @pytest.mark.parametrize("compression", ["none", "zstd"])
-def test_a_commit_places_and_orders_messages_as_plain_sends_do(connect, name, opened, compression):
+def test_a_commit_places_and_orders_messages_as_the_other_clients_sends_do(
+    connect, other_log, name, opened, compression
+):
     log = connect(compression=compression)
     log.create_topics([Topic(f"{name}.{how}", partitions=3) for how in ("bulk", "plain")])
     sizes = [None if number % 501 == 0 else 3000 if number % 400 == 0 else 200 for number in range(6000)]
     pairs = [(b"key-%d" % (number % 97), size and b"%*d" % (size, number)) for number, size in enumerate(sizes)]
     opened(log.writer(name)).commit([Message(f"{name}.bulk", *pair) for pair in pairs], {})
-    log.append([Message(f"{name}.plain", *pair) for pair in pairs])
-    bulk, plain = (sorted(record[1:] for record in contents(log, f"{name}.{how}")) for how in ("bulk", "plain"))
+    other_log.append([Message(f"{name}.plain", *pair) for pair in pairs])
+    bulk, plain = (
+        sorted(astuple(record)[1:] for record in contents(log, f"{name}.{how}")) for how in ("bulk", "plain")
+    )
     assert bulk == plain
     assert len(bulk) == 6000
 
@@ -173,6 +187,32 @@ def test_the_elected_keeps_its_place_until_it_leaves(log, name, opened):
     eventually(lambda: sorted(other.elected() for other in others) == [False, True])
 
 
+def test_a_candidate_with_the_other_client_neither_displaces_the_elected_nor_fails_to_succeed(
+    log, other_log, name, opened
+):
+    with closing(log.candidacy(name, name)) as first:
+        eventually(first.elected)
+        other = opened(other_log.candidacy(name, name))
+        eventually(lambda: other.elected() is False)
+        assert first.elected()
+    eventually(other.elected)
+
+
+def test_the_other_client_goes_on_from_this_ones_state(log, other_log, name, opened):
+    log.append(numbered(name, range(4)))
+    with closing(log.share(name, name)) as share:
+        take(share, 2)
+        share.commit([])
+    assert values(take(opened(other_log.share(name, name)), 2)) == [b"2", b"3"]
+    assert other_log.topic_ids([name]) == log.topic_ids([name])
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    with pytest.raises(UserError, match=r"pip install 'labelsieve\[confluent\]'"):
+        KafkaLog(KafkaOptions(bootstrap_servers=f"{HOST}:{free_ports(1)[0]}", client="confluent-kafka"))
+
+
 def test_unsafe_topics_are_named(log, name, admin):
     configs = {"retention.ms": "3600000", "cleanup.policy": "delete"}
     admin.create_topics({f"{name}.short": {"configs": configs}}, wait_for_metadata=True)
@@ -195,7 +235,7 @@ def test_a_topic_that_cannot_be_created_is_named(connect, name):
 def test_an_absent_broker_is_named_and_leaves_no_thread(connect):
     address = f"{HOST}:{free_ports(1)[0]}"
     before = set(threading.enumerate())
-    with pytest.raises(TransportError, match=f"Cannot reach Kafka at {address}.*REFUSED"):
+    with pytest.raises(TransportError, match=f"Cannot reach Kafka at {address}.*(REFUSED|refused)"):
         connect(bootstrap_servers=address, connect_timeout_seconds=0.5)
     eventually(lambda: set(threading.enumerate()) <= before, seconds=10)
 

@@ -20,8 +20,9 @@ from tests.logs import contents, take, values
 
 
 @pytest.fixture
-def scram(local_broker):
+def scram(local_broker, client):
     return {
+        "client": client,
         "bootstrap_servers": local_broker.scram_address,
         "security_protocol": "SASL_SSL",
         "ssl_ca_file": local_broker.certificate,
@@ -31,8 +32,9 @@ def scram(local_broker):
 
 
 @pytest.fixture
-def mutual_tls(local_broker):
+def mutual_tls(local_broker, client):
     return {
+        "client": client,
         "bootstrap_servers": local_broker.mutual_tls_address,
         "security_protocol": "SSL",
         "ssl_ca_file": local_broker.certificate,
@@ -42,7 +44,7 @@ def mutual_tls(local_broker):
 
 
 @pytest.mark.parametrize("login", ["scram", "mutual_tls"])
-def test_a_transaction_goes_through(request, login, name):
+def test_a_transaction_goes_through(request, login, client, name):
     large = os.urandom(600_000)
     with closing(KafkaLog(KafkaOptions(**request.getfixturevalue(login)))) as log:
         log.create_topics([Topic(name), Topic(f"{name}.out")])
@@ -65,6 +67,7 @@ def test_a_wrong_password_is_one_clear_error_and_is_never_logged(scram):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize("client", ["kafka-python"])
 def test_a_refusal_is_heard_by_a_client_so_slow_that_the_broker_has_hung_up(scram, monkeypatch):
     receive = ssl.SSLSocket.recv
 
@@ -83,9 +86,9 @@ def test_an_unknown_authority_is_refused(scram, tmp_path):
         KafkaLog(KafkaOptions(**scram | {"ssl_ca_file": make_certificate(tmp_path)[0]}))
 
 
-def test_the_wrong_protocol_points_at_the_setting(local_broker):
+def test_the_wrong_protocol_points_at_the_setting(local_broker, client):
     with pytest.raises(UserError, match="speaks PLAINTEXT"):
-        KafkaLog(KafkaOptions(bootstrap_servers=local_broker.scram_address, connect_timeout_seconds=1))
+        KafkaLog(KafkaOptions(bootstrap_servers=local_broker.scram_address, client=client, connect_timeout_seconds=1))
 
 
 def test_a_missing_file_is_named(scram, tmp_path):

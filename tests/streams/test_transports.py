@@ -9,16 +9,18 @@ from labelsieve.streams.kafka_log import KafkaLog
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import Topic, TransportError, reached, read_until
+from tests.brokers import CLIENTS
 from tests.logs import contents, take, values
 from tests.waiting import eventually
 
 
-@pytest.fixture(scope="module", params=["embedded", "kafka"])
+@pytest.fixture(scope="module", params=["embedded", *CLIENTS])
 def log(request, tmp_path_factory):
     if request.param == "embedded":
         transport = EmbeddedLog(tmp_path_factory.mktemp("log"))
     else:
-        transport = KafkaLog(KafkaOptions(bootstrap_servers=request.getfixturevalue("bootstrap_servers")))
+        address = request.getfixturevalue("bootstrap_servers")
+        transport = KafkaLog(KafkaOptions(bootstrap_servers=address, client=request.param))
     with closing(transport):
         yield transport
 

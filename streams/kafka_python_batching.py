@@ -12,22 +12,21 @@ from kafka.partitioner import murmur2
 from labelsieve.streams.records import Message
 
 _SMALL_BYTES = 1024
-_INTERNALS_KNOWN = kafka.__version__.startswith("3.0.")
 
 
 def queue_in_transaction(producer: Any, messages: Sequence[Message]) -> list[Any]:
     """Returns receipts for some of the messages. A failure of any other fails the transaction.
 
     `send` opens a batch, and the messages that follow are put straight into it, without a future each. That reaches
-    into the client, so other releases of it get `send` throughout.
+    into the client, which is why pyproject.toml pins its minor release.
     """
     receipts, now_ms = [], int(1000 * time.time())
     for place, queue in _by_partition(producer, messages).items():
         done = 0
         while done < len(queue):
-            _, key, value = queue[done]
+            key, value = queue[done].key, queue[done].value
             receipts.append(producer.send(place.topic, value, key, partition=place.partition, timestamp_ms=now_ms))
-            done = _fill_batch(producer, place, queue, done + 1, now_ms) if _INTERNALS_KNOWN else done + 1
+            done = _fill_batch(producer, place, queue, done + 1, now_ms)
     return receipts
 
 
@@ -60,7 +59,7 @@ def _fill_batch(producer: Any, place: kafka.TopicPartition, queue: list[Message]
             return start
         append = batches[-1].records.append
         for index in range(start, len(queue)):
-            _, key, value = queue[index]
+            key, value = queue[index].key, queue[index].value
             # A larger message may be refused by itself, and needs its own receipt to say so.
             if value is None or len(value) > _SMALL_BYTES or append(now_ms, key, value) is None:
                 return index

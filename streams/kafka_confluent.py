@@ -1,0 +1,279 @@
+"""The adapter for confluent-kafka: librdkafka's three clients, cut down to what kafka_clients.py asks."""
+
+import time
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import confluent_kafka as confluent
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition, TopicFacts
+from labelsieve.streams.kafka_confluent_connection import Diagnosis, shared_config, translated, translated_errors
+from labelsieve.streams.kafka_connection import REQUEST_SECONDS, unreachable, within
+from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.records import Message, Record
+from labelsieve.streams.transport import Positions, TransportError
+
+_LONGEST_POLL_SECONDS = 0.25
+"""The end of a rebalance does not end a poll."""
+_BROKER_ERRORS = range(1, 2**15)
+"""The client's own codes are negative."""
+_NO_REBOOTSTRAP: dict[str, Any] = {"metadata.recovery.strategy": "none"}
+"""After one, librdkafka can wait for ever for a cached coordinator. Producers and admins are replaced instead."""
+_RECORD_FIELDS = [getattr(confluent.Message, name) for name in Record.__struct_fields__]
+
+
+class Consumer:
+    def __init__(self, options: KafkaOptions, group: str | None, sticky: bool) -> None:
+        self._sticky = sticky
+        self._assignment: set[Partition] = set()
+        self._membership: Membership | None = None
+        config = {
+            # The client insists on a group. Without a subscription it is never joined.
+            "group.id": group or "labelsieve-reader",
+            "group.protocol": "classic",
+            "partition.assignment.strategy": "cooperative-sticky" if sticky else "range",
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+            "session.timeout.ms": int(1000 * min(options.session_timeout_seconds, options.max_poll_interval_seconds)),
+            "heartbeat.interval.ms": int(min(1000, 200 * options.session_timeout_seconds)),
+            "max.poll.interval.ms": int(1000 * options.max_poll_interval_seconds),
+            "fetch.wait.max.ms": 100,
+            "fetch.error.backoff.ms": 100,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.max.bytes": 16 * 2**20,
+            "max.partition.fetch.bytes": 2**20,
+            "queued.max.messages.kbytes": 16 * 2**10,
+        }
+        with translated_errors():
+            self._client = confluent.Consumer(shared_config(options) | config)
+
+    def subscribe(self, topic: str) -> None:
+        # Both run inside `poll`. Neither starts a fetch: `seek` does.
+        def assigned(client: confluent.Consumer, partitions: list[TopicPartition]) -> None:
+            self._assignment |= {(each.topic, each.partition) for each in partitions}
+            membership = client.consumer_group_metadata()
+            # Dropped in the meantime, it has a blank one, which the broker would accept from anybody.
+            self._membership = membership if client.memberid() else None
+            client.incremental_assign([]) if self._sticky else client.assign([])
+
+        def revoked(client: confluent.Consumer, partitions: list[TopicPartition]) -> None:
+            self._assignment -= {(each.topic, each.partition) for each in partitions}
+            self._membership = None
+            client.incremental_unassign([]) if self._sticky else client.unassign()
+
+        self._client.subscribe([topic], on_assign=assigned, on_revoke=revoked)
+
+    def assignment(self) -> set[Partition]:
+        return set(self._assignment)
+
+    def membership(self) -> Membership | None:
+        return self._membership
+
+    def seek(self, positions: Positions) -> None:
+        with translated_errors():
+            self._client.assign(_places(positions))
+
+    def poll(self, limit: int, timeout: float) -> list[Record]:
+        with translated_errors():
+            # With a timeout, the client waits until it has as many as it was asked for.
+            fetched = self._client.consume(limit, 0)
+            if not fetched and timeout and (fetched := self._client.consume(1, min(timeout, _LONGEST_POLL_SECONDS))):
+                fetched += self._client.consume(limit - 1, 0)
+        if any(map(confluent.Message.error, fetched)):
+            fetched = [message for message in fetched if _is_record(message)]
+        return list(map(Record, *(map(field, fetched) for field in _RECORD_FIELDS)))
+
+    def position(self, partition: Partition) -> int | None:
+        with translated_errors():
+            return _positions(self._client.position([TopicPartition(*partition)])).get(partition)
+
+    def committed(self, partition: Partition) -> int | None:
+        with translated_errors():
+            return _positions(self._client.committed([TopicPartition(*partition)], 2 * REQUEST_SECONDS)).get(partition)
+
+    def beginnings(self, partitions: set[Partition]) -> Positions:
+        wanted = _places(dict.fromkeys(partitions, confluent.OFFSET_BEGINNING))
+        with translated_errors():
+            return _positions(self._client.offsets_for_times(wanted, REQUEST_SECONDS)) if wanted else {}
+
+    def close(self) -> None:
+        with suppress(TransportError, KafkaException):
+            within(5, self._client.close)
+
+
+class Producer:
+    def __init__(self, options: KafkaOptions, transactional_id: str | None, seconds: float) -> None:
+        self._seconds = seconds
+        config = {
+            "enable.idempotence": True,
+            "compression.type": options.compression,
+            "partitioner": "murmur2_random",
+            "message.max.bytes": 2**20,
+            "message.timeout.ms": int(1000 * seconds),
+            "queue.buffering.max.messages": 0,
+            "batch.size": 256 * 2**10,
+            # Every batch ends in a flush, so waiting costs nothing and saves requests.
+            "linger.ms": 500,
+            "retry.backoff.ms": 20,
+        }
+        if transactional_id:
+            config |= {"transactional.id": transactional_id, "transaction.timeout.ms": int(1000 * seconds)}
+            config |= {"socket.timeout.ms": int(1000 * min(seconds, REQUEST_SECONDS))}
+        with translated_errors():
+            self._client = confluent.Producer(shared_config(options) | _NO_REBOOTSTRAP | config)
+            try:
+                if transactional_id:
+                    self._client.init_transactions(2 * REQUEST_SECONDS)
+            except KafkaException:
+                self.close()
+                raise
+
+    def send(self, messages: Sequence[Message]) -> None:
+        outcomes: list[KafkaError | None] = []
+        with translated_errors():
+            for each in messages:
+                self._client.produce(each.topic, each.value, each.key, callback=lambda error, _: outcomes.append(error))
+            if self._client.flush(self._seconds):
+                raise TransportError(f"Kafka did not answer within {self._seconds:g} s")
+        if failure := next(filter(None, outcomes), None):
+            raise translated(failure)
+
+    def transact(self, messages: Sequence[Message], positions: Positions, member: Membership | str) -> None:
+        deadline, produce = time.monotonic() + self._seconds, self._client.produce
+        with translated_errors():
+            self._client.begin_transaction()
+            # No callbacks: a message that is not delivered fails the commit.
+            for each in messages:
+                produce(each.topic, each.value, each.key)
+            if positions:
+                group = _memberless(member) if isinstance(member, str) else member
+                self._client.send_offsets_to_transaction(_places(positions), group, self._seconds)
+            self._client.commit_transaction(max(deadline - time.monotonic(), 0.001))
+
+    def abort(self) -> None:
+        with suppress(KafkaException):
+            self._client.abort_transaction(2)
+
+    def close(self) -> None:
+        self._client.purge(blocking=False)
+        with suppress(TransportError, KafkaException):
+            within(2, self._client.close)
+
+
+class Admin:
+    """It connects again after any failure."""
+
+    def __init__(self, options: KafkaOptions) -> None:
+        self._diagnosis = Diagnosis(options)
+        self._config: dict[str, Any] = shared_config(options) | _NO_REBOOTSTRAP | {"error_cb": self._diagnosis.note}
+        with translated_errors():
+            self._client = AdminClient(self._config)
+        try:
+            self._result(self._client.describe_cluster(), options.connect_timeout_seconds)
+        except TransportError:
+            raise unreachable(options, self._diagnosis.last) from None
+
+    def _result(self, future: Future[Any], seconds: float = REQUEST_SECONDS, tolerated: Sequence[int] = ()) -> Any:
+        """None after a tolerated error."""
+        client, deadline = self._client, time.monotonic() + seconds
+        while not wait([future], 0.1).done and time.monotonic() < deadline:
+            client.poll(0)
+            self._diagnosis.raise_if_refused()
+        client.poll(0)
+        try:
+            return future.result(0)
+        except KafkaException as error:
+            if error.args[0].code() in tolerated:
+                return None
+            failure = translated(error.args[0])
+        except TimeoutError:
+            failure = TransportError(f"Kafka did not answer within {seconds:g} s")
+        if isinstance(failure, TransportError) and client is self._client:
+            self._client = AdminClient(self._config)
+        raise failure
+
+    def broker_count(self) -> int:
+        return len(self._result(self._client.describe_cluster()).nodes)
+
+    def describe(self, topics: Sequence[str]) -> dict[str, TopicFacts]:
+        facts = {}
+        for name, future in self._client.describe_topics(confluent.TopicCollection(list(topics))).items():
+            if topic := self._result(future, tolerated=[KafkaError.UNKNOWN_TOPIC_OR_PART]):
+                high, low = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
+                identifier = uuid.UUID(int=(high % 2**64 << 64) + low % 2**64)
+                replicas = min(len(partition.replicas) for partition in topic.partitions)
+                facts[name] = TopicFacts(str(identifier), len(topic.partitions), replicas)
+        return facts
+
+    def create(self, topic: str, partitions: int, replicas: int, configs: Mapping[str, str]) -> str | None:
+        future = self._client.create_topics([NewTopic(topic, partitions, replicas, config=dict(configs))])[topic]
+        self._result(future, tolerated=_BROKER_ERRORS)
+        error = failure.args[0] if (failure := future.exception()) else None
+        return None if error is None or error.code() == KafkaError.TOPIC_ALREADY_EXISTS else str(error.str())
+
+    def wait_for(self, topics: Sequence[str]) -> None:
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while len(self.describe(topics)) < len(topics):
+            if time.monotonic() > deadline:
+                raise TransportError(f"Kafka did not list its new topics within {REQUEST_SECONDS} s")
+            time.sleep(0.05)
+
+    def configs(self, topics: Sequence[str]) -> dict[str, dict[str, str]]:
+        futures = self._client.describe_configs([ConfigResource(ResourceType.TOPIC, topic) for topic in topics])
+        found = {topic.name: self._result(future, tolerated=_BROKER_ERRORS) for topic, future in futures.items()}
+        return {topic: {name: entry.value for name, entry in (found[topic] or {}).items()} for topic in topics}
+
+    def ends(self, partitions: Iterable[Partition]) -> Positions:
+        wanted = {TopicPartition(*partition): OffsetSpec.latest() for partition in partitions}
+        futures = self._client.list_offsets(wanted, isolation_level=confluent.IsolationLevel.READ_UNCOMMITTED)
+        return {(place.topic, place.partition): self._result(future).offset for place, future in futures.items()}
+
+    def committed(self, group: str) -> Positions:
+        futures = self._client.list_consumer_group_offsets([confluent.ConsumerGroupTopicPartitions(group)])
+        return _positions(self._result(futures[group]).topic_partitions)
+
+    def delete_before(self, positions: Positions) -> None:
+        for future in self._client.delete_records(_places(positions)).values():
+            self._result(future)
+
+    def close(self) -> None:
+        """The client closes when it is collected, and another thread may still be waiting on it."""
+
+
+@cache
+def _memberless(group: str) -> Membership:
+    """Only a consumer can make one. This one has no broker to connect to."""
+    consumer = confluent.Consumer({"group.id": group, "log_level": 0})
+    try:
+        return consumer.consumer_group_metadata()
+    finally:
+        consumer.close()
+
+
+def _is_record(message: Any) -> bool:
+    error = message.error()
+    if error is None or error.code() == KafkaError._MAX_POLL_EXCEEDED:  # The membership tells of that.
+        return error is None
+    if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        raise OutOfRangeError([(message.topic(), message.partition())])
+    raise translated(error)
+
+
+def _places(positions: Positions) -> list[TopicPartition]:
+    return [TopicPartition(topic, number, offset) for (topic, number), offset in positions.items()]
+
+
+def _positions(places: Sequence[TopicPartition]) -> Positions:
+    for place in places:
+        if place.error:
+            raise translated(place.error)
+    return {(place.topic, place.partition): place.offset for place in places if place.offset >= 0}

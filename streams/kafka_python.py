@@ -1,0 +1,256 @@
+"""The adapter for kafka-python: its three clients, cut down to what kafka_clients.py asks and bounded in time."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import kafka
+from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition, errors
+from kafka.admin import ConfigResource
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.partitioner import StickyPartitioner
+
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition, TopicFacts
+from labelsieve.streams.kafka_connection import REQUEST_SECONDS, Result
+from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.kafka_python_batching import queue_in_transaction
+from labelsieve.streams.kafka_python_connection import bounded, connect, translated_errors
+from labelsieve.streams.records import Message, Record
+from labelsieve.streams.transport import Positions, TransportError
+
+_REQUEST_MS = 1000 * REQUEST_SECONDS
+
+
+class Consumer:
+    def __init__(self, options: KafkaOptions, group: str | None, sticky: bool) -> None:
+        assignment = {"partition_assignment_strategy": [CooperativeStickyAssignor]} if sticky else {}
+        self._client = connect(
+            kafka.KafkaConsumer,
+            options,
+            group_id=group,
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            allow_auto_create_topics=False,
+            session_timeout_ms=int(1000 * options.session_timeout_seconds),
+            heartbeat_interval_ms=int(min(1000, 200 * options.session_timeout_seconds)),
+            max_poll_interval_ms=int(1000 * options.max_poll_interval_seconds),
+            fetch_max_wait_ms=100,
+            fetch_max_bytes=16 * 2**20,
+            max_partition_fetch_bytes=4 * 2**20,
+            metrics_enabled=False,
+            **assignment,
+        )
+
+    def subscribe(self, topic: str) -> None:
+        # No rebalance listener: it would run on the I/O thread. Callers compare memberships instead.
+        self._client.subscribe([topic])
+
+    def assignment(self) -> set[Partition]:
+        return {(topic, number) for topic, number in self._client.assignment()}
+
+    def membership(self) -> Membership | None:
+        membership = self._client.group_metadata()
+        return membership if membership.state == "<stable>" else None
+
+    def poll(self, limit: int, timeout: float) -> list[Record]:
+        with translated_errors():
+            try:
+                fetched = self._client.poll(timeout_ms=1000 * timeout, max_records=limit)
+            except errors.NoOffsetForPartitionError:
+                return []  # Newly assigned: the caller is about to seek.
+            except errors.OffsetOutOfRangeError as error:
+                raise OutOfRangeError(error.args[0]) from None
+        return [
+            Record(topic, partition, record.offset, record.key, record.value)
+            for (topic, partition), records in fetched.items()
+            for record in records
+        ]
+
+    def seek(self, positions: Positions) -> None:
+        if not self._client.subscription():
+            self._client.assign([TopicPartition(*partition) for partition in positions])
+        for partition, offset in positions.items():
+            self._client.seek(TopicPartition(*partition), offset)
+
+    def position(self, partition: Partition) -> int | None:
+        with translated_errors():
+            offset: int | None = self._client.position(TopicPartition(*partition), timeout_ms=_REQUEST_MS)
+        return offset
+
+    def committed(self, partition: Partition) -> int | None:
+        with translated_errors():
+            offset: int | None = self._client.committed(TopicPartition(*partition), timeout_ms=2 * _REQUEST_MS)
+        return offset
+
+    def beginnings(self, partitions: set[Partition]) -> Positions:
+        wanted = [TopicPartition(*partition) for partition in partitions]
+        with translated_errors():
+            found = self._client.beginning_offsets(wanted) if wanted else {}
+        return {(topic, number): offset for (topic, number), offset in found.items()}
+
+    def close(self) -> None:
+        with suppress(TransportError):
+            bounded(5, lambda: self._client.close(autocommit=False, timeout_ms=2000))
+
+
+class _AbandonableProducer(kafka.KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        # close(timeout=0) flushes first, and would raise before it stops the I/O thread.
+        if timeout != 0:
+            super().flush(timeout)
+
+
+class Producer:
+    """Waiting for each batch bounds the client's otherwise unbounded buffer."""
+
+    def __init__(self, options: KafkaOptions, transactional_id: str | None, seconds: float) -> None:
+        self._seconds = seconds
+        self._client = connect(
+            _AbandonableProducer,
+            options,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=int(1000 * seconds),
+            enable_idempotence=True,
+            allow_auto_create_topics=False,
+            compression_type=None if options.compression == "none" else options.compression,
+            partitioner=StickyPartitioner(),
+            batch_size=256 * 2**10,
+            # Every batch ends in a flush, so waiting costs nothing and saves requests.
+            linger_ms=1000,
+            retry_backoff_ms=20,
+            metrics_enabled=False,
+        )
+        if transactional_id:
+            try:
+                bounded(2 * REQUEST_SECONDS, self._client.init_transactions)
+            except Exception:
+                self.close()
+                raise
+
+    def send(self, messages: Sequence[Message]) -> None:
+        send = self._client.send
+        bounded(self._seconds, lambda: self._deliver([send(each.topic, each.value, each.key) for each in messages]))
+
+    def transact(self, messages: Sequence[Message], positions: Positions, member: Membership | str) -> None:
+        offsets = {TopicPartition(*partition): OffsetAndMetadata(at, "", -1) for partition, at in positions.items()}
+
+        def transaction() -> None:
+            self._client.begin_transaction()
+            self._deliver(queue_in_transaction(self._client, messages))
+            if offsets:
+                self._client.send_offsets_to_transaction(offsets, member)
+            self._client.commit_transaction()
+
+        bounded(self._seconds, transaction)
+
+    def _deliver(self, receipts: Sequence[Any]) -> None:
+        self._client.flush()
+        # The client would commit a transaction without a message that it failed to queue.
+        for receipt in receipts:
+            if not receipt.succeeded():
+                receipt.get()
+
+    def abort(self) -> None:
+        with suppress(UserError):
+            bounded(2, self._client.abort_transaction)
+
+    def close(self) -> None:
+        self._client.close(timeout=0)
+
+
+class Admin:
+    """It connects again after any failure."""
+
+    def __init__(self, options: KafkaOptions) -> None:
+        self._options = options
+        self._mutex = threading.Lock()
+        self._client: Any = connect(kafka.KafkaAdminClient, options)
+
+    def _call(self, call: Callable[[Any], Result]) -> Result:
+        client = self._client or self._reconnect()
+        try:
+            return bounded(REQUEST_SECONDS, lambda: _retried(call, client))
+        except RuntimeError as error:  # Another thread has closed this client.
+            raise TransportError(str(error)) from None
+        except TransportError:
+            self._discard(client)
+            raise
+
+    def _reconnect(self) -> Any:
+        client = connect(kafka.KafkaAdminClient, self._options)
+        with self._mutex:
+            self._client, replaced = client, self._client
+        self._discard(replaced)
+        return client
+
+    def _discard(self, client: Any) -> None:
+        with self._mutex:
+            if self._client is client:
+                self._client = None
+        if client is not None:
+            with suppress(TransportError, RuntimeError):
+                bounded(2, client.close)
+
+    def broker_count(self) -> int:
+        return len(self._call(lambda admin: admin.describe_cluster())["brokers"])
+
+    def describe(self, topics: Sequence[str]) -> dict[str, TopicFacts]:
+        facts = {}
+        for topic in self._call(lambda admin: admin.describe_topics(list(topics))):
+            name, partitions, error = topic["name"], topic["partitions"], errors.for_code(topic["error_code"])
+            if error is errors.NoError:
+                replicas = min(len(partition["replica_nodes"]) for partition in partitions)
+                facts[name] = TopicFacts(str(topic.get("topic_id")), len(partitions), replicas)
+            elif error is not errors.UnknownTopicOrPartitionError:
+                with translated_errors():
+                    raise error(name)
+        return facts
+
+    def create(self, topic: str, partitions: int, replicas: int, configs: Mapping[str, str]) -> str | None:
+        request = {topic: {"num_partitions": partitions, "replication_factor": replicas, "configs": configs}}
+        (result,) = self._call(lambda admin: admin.create_topics(request, raise_errors=False))["topics"]
+        error = errors.for_code(result["error_code"])
+        created = error in (errors.NoError, errors.TopicAlreadyExistsError)
+        return None if created else str(result.get("error_message") or error.__name__)
+
+    def wait_for(self, topics: Sequence[str]) -> None:
+        self._call(lambda admin: admin.wait_for_topics(topics, timeout_ms=_REQUEST_MS))
+
+    def configs(self, topics: Sequence[str]) -> dict[str, dict[str, str]]:
+        resources = [ConfigResource("topic", topic) for topic in topics]
+        found = self._call(lambda admin: admin.describe_configs(resources, config_filter="all"))["topic"]
+        return {topic: {name: entry["value"] for name, entry in found[topic].items()} for topic in topics}
+
+    def ends(self, partitions: Iterable[Partition]) -> Positions:
+        wanted = {TopicPartition(*partition): OffsetSpec.LATEST for partition in partitions}
+        return _positions(self._call(lambda admin: admin.list_partition_offsets(wanted)))
+
+    def committed(self, group: str) -> Positions:
+        return _positions(self._call(lambda admin: admin.list_group_offsets(group))[group])
+
+    def delete_before(self, positions: Positions) -> None:
+        offsets = {TopicPartition(*partition): offset for partition, offset in positions.items()}
+        self._call(lambda admin: admin.delete_records(offsets))
+
+    def close(self) -> None:
+        self._discard(self._client)
+
+
+def _retried(call: Callable[[Any], Result], client: Any) -> Result:
+    """The admin client gives up when told that a leader or coordinator is still being chosen."""
+    deadline = time.monotonic() + REQUEST_SECONDS / 2
+    while True:
+        try:
+            return call(client)
+        except errors.BrokerResponseError as error:
+            if not isinstance(error, errors.RetriableError) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
+def _positions(offsets: Mapping[Partition, Any]) -> Positions:
+    return {(topic, number): found.offset for (topic, number), found in offsets.items() if found.offset >= 0}
