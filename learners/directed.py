@@ -74,12 +74,12 @@ class DirectedSampler(NtkSampler):
             return self._by_margin(candidates, limit)
         if strategy == "random" or not (self._seeks_rare or strategy in RULES or len(self._targets)):
             return super().rank(candidates, pending, limit)
-        novel = np.flatnonzero(self._novel(x, waiting))
+        novel = np.flatnonzero(self._novel(x, waiting).numpy(force=True))
         if not limit or not len(novel):
             return _NOTHING
         rule = self._for_rare_classes if self._seeks_rare else self._for_targets
         rows, ratios = rule(x[novel], waiting, min(limit, len(novel)))
-        distinct = ~self._copies.between(x[novel[rows]], x[novel[rows]]).tril(-1).any(dim=1).numpy()
+        distinct = ~self._copies.between(x[novel[rows]], x[novel[rows]]).tril(-1).any(dim=1).numpy(force=True)
         return Ranking(novel[rows[distinct]], ratios[distinct])
 
     def predictor(self) -> Predictor | None:
@@ -89,7 +89,7 @@ class DirectedSampler(NtkSampler):
         strategy, offsets, resemblance = self._options.strategy, None, None
         if self._options.goal == "balanced":
             resemblance, sample_scores = self._balance()
-            offsets = balancing_offsets(sample_scores.numpy(), blend.sharpness)
+            offsets = balancing_offsets(sample_scores.numpy(force=True), blend.sharpness)
         chain = () if strategy in ("random", "margin") else self._surroundings.remoteness
         # The pure transductive rules do not read margins, so candidates must not be screened by them.
         blend = replace(blend, screens=False) if strategy in RULES else blend
@@ -98,7 +98,7 @@ class DirectedSampler(NtkSampler):
     def _by_margin(self, candidates: Matrix, limit: int) -> Ranking:
         if self._memory.class_count < 2:
             return rank_at_random(candidates, limit, [self._seed, self._memory.learned])
-        margins = top_two_margin(self._scores(torch.tensor(candidates))).double().numpy()
+        margins = top_two_margin(self._scores(torch.tensor(candidates))).double().numpy(force=True)
         rows = margins.argsort(kind="stable")[:limit]
         return Ranking(rows, margins[rows])
 
@@ -132,16 +132,16 @@ class DirectedSampler(NtkSampler):
         if not blind:
             return _NOTHING.rows
         # With targets, only the candidates that are most like them are searched.
-        penalties = self._penalty(x).numpy()
+        penalties = self._penalty(x).numpy(force=True)
         rows = np.flatnonzero(penalties <= np.sort(penalties)[len(blind) - 1])
         asked = torch.cat([self._memory.core.x, waiting])
         return rows[self._surroundings.isolation.pick(x[rows], asked, blind, self._random())]
 
     def _by_boundaries(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
-        counts = self._memory.core.classes.bincount(minlength=self._memory.class_count).double().numpy()
+        counts = self._memory.core.classes.bincount(minlength=self._memory.class_count).double().numpy(force=True)
         resemblance, sample_scores = self._balance()
         scores = self._scores(x) + (resemblance(x) if resemblance else 0.0)
-        ranks = torch.tensor(boundary_ranks(scores.numpy(), sample_scores.numpy(), counts))
+        ranks = torch.tensor(boundary_ranks(scores.numpy(force=True), sample_scores.numpy(force=True), counts))
         ranks = (ranks + 1 / _MOST_SCORED) * self._penalty(x)
         rows = ranks.argsort(stable=True)[: 3 * limit + 16]
         posterior, embed = self._pool.uncertainty()
@@ -150,7 +150,7 @@ class DirectedSampler(NtkSampler):
         numerators = ranks[rows] * posterior.variance(points).sqrt()
         posterior = posterior.expecting(embed(waiting)) if len(waiting) else posterior
         picked, ratios = rank_by_ratio(posterior, points, numerators, limit)
-        return Ranking(rows.numpy()[picked], ratios)
+        return Ranking(rows.numpy(force=True)[picked], ratios)
 
     def _by_galaxy(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         states = np.repeat([UNLABELLED, PENDING], [len(x), len(waiting)])
@@ -169,7 +169,9 @@ class DirectedSampler(NtkSampler):
         classes = posterior.targets.argmax(dim=1)
         known = torch.unique(classes)
         placed = torch.cat([scores, posterior.left_out(count), self._memory.targets(known)])
-        return Galaxy(placed.numpy(), np.concatenate([states, classes[len(classes) - count :], known]))
+        return Galaxy(
+            placed.numpy(force=True), np.array([*states, *classes[len(classes) - count :].tolist(), *known.tolist()])
+        )
 
     def _bands(self) -> Floats:
         bands = np.zeros((self._memory.class_count, 2))

@@ -39,11 +39,11 @@ class DirectedPredictor:
         probabilities, bound, _ = self.blend.judged(scores.clone())
         if self.resemblance:
             scores += self.resemblance(rows)
-        predictions = None if self.offsets is None else (scores.numpy() + self.offsets).argmax(axis=1)
+        predictions = None if self.offsets is None else (scores.numpy(force=True) + self.offsets).argmax(axis=1)
         if self.bands is not None:
-            bound = _turns(scores.numpy(), self.bands, np.random.default_rng(zlib.crc32(x[:1].tobytes())))
+            bound = _turns(scores.numpy(force=True), self.bands, np.random.default_rng(zlib.crc32(x[:1].tobytes())))
         if self.targets:
-            bound = bound + remoteness(self.targets, rows).numpy()
+            bound = bound + remoteness(self.targets, rows).numpy(force=True)
         return Scores(probabilities, bound, predictions)
 
     def arrays(self) -> Arrays:

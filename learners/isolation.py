@@ -38,7 +38,11 @@ class Isolation:
             distances = distances.minimum(torch.cdist(points, run(self._view, asked)).amin(dim=1))
         free, rows = np.ones(len(points), dtype=np.bool_), []
         for at_random in blind[: len(points)]:
-            merit = random.random(len(points)) if at_random or not neighbours.numel() else (distances / usual).numpy()
+            merit = (
+                random.random(len(points))
+                if at_random or not neighbours.numel()
+                else (distances / usual).numpy(force=True)
+            )
             row = int(np.where(free, merit, -np.inf).argmax())
             rows.append(row)
             free[row] = False

@@ -59,7 +59,7 @@ class Resemblance(NamedTuple):
         return self.to_scores(_log_ratios(_closeness(on_sphere(run(self.view, x)), self.points), self.groups))
 
     def arrays(self) -> Arrays:
-        own: Arrays = {"points": self.points.numpy(), "groups": self.groups.numpy()}
+        own: Arrays = {"points": self.points.numpy(force=True), "groups": self.groups.numpy(force=True)}
         return own | under("steps", chain_arrays((*self.view, self.to_scores)))
 
     @classmethod

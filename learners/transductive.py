@@ -127,7 +127,7 @@ def pick_for_targets(
     for count in range(limit):
         if count:
             gains.observe(picks.rows.item(count - 1))
-        scores = (gains.current() if worth is None else gains.current() * worth).numpy()
+        scores = (gains.current() if worth is None else gains.current() * worth).numpy(force=True)
         scores[picks.rows[:count]] = -np.inf
         picks.rows[count], picks.gains[count] = scores.argmax(), scores.max()
     return picks

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from labelsieve.learners.interface import Columns
 from labelsieve.service.label_reading import label_reader
 from labelsieve.service.prediction import Fitted
 from labelsieve.service.reservoir import Reservoir
@@ -18,7 +17,7 @@ from labelsieve.service.sample import CAPACITY
 from labelsieve.service.settings import Settings
 from labelsieve.service.shortlist import Shortlist
 from labelsieve.service.targets import MOST_TARGETS, matches, read_targets
-from labelsieve.service.tasks import task_of
+from labelsieve.service.tasks import Examples, task_of
 from labelsieve.service.writing import csv_cell
 from labelsieve.streams.columns import LABEL
 from labelsieve.streams.decoding import Decoder, Event
@@ -75,11 +74,8 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     task, known = task_of(settings), encoding.encode(events)
     if aim := getattr(task.sampler, "aim", None):
         aim(encoding.encode(survey.targets))
-    task.sampler.restart(
-        Columns(encoding.column_kinds, encoding.column_fields, encoding.centres, encoding.scales),
-        encoding.encode(survey.sample),
-        task.labelled(np.arange(len(examples)), known, [example.label for example in examples]),
-    )
+    labelled = Examples(np.arange(len(examples)), known, [example.label for example in examples])
+    task.restart(encoding, encoding.encode(survey.sample), labelled)
     model = task.fitted(encoding)
 
     shortlist = Shortlist(max(_LEAST_SHORTLIST, 3 * count), model, known, random)
