@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, Protocol
 
-from benchmarks.workloads import Event, Workload
+from benchmarks.workloads import Event, Layout
 
 Decision = tuple[str | None, float, bool]
 """The prediction, its confidence, and whether to ask for the label."""
@@ -21,11 +21,11 @@ class Peer(Protocol):
 
 
 class River:
-    def __init__(self, workload: Workload, model: Any) -> None:
+    def __init__(self, layout: Layout, model: Any) -> None:
         from river.active import EntropySampler
 
         self._sampler = EntropySampler(model, seed=0)
-        self._embedding = workload.embedding
+        self._embedding = layout.embedding
 
     def learn(self, event: Event, label: str) -> None:
         self._sampler.learn_one(dict(enumerate(event["embedding"])) if self._embedding else event, label)
@@ -41,11 +41,11 @@ class River:
 class RiverLogistic(River):
     """For two classes, which river's quickest model wants as booleans."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, layout: Layout) -> None:
         from river import linear_model, preprocessing
 
-        super().__init__(workload, preprocessing.StandardScaler() | linear_model.LogisticRegression())
-        self._classes = workload.classes
+        super().__init__(layout, preprocessing.StandardScaler() | linear_model.LogisticRegression())
+        self._classes = layout.classes
 
     def learn(self, event: Event, label: str) -> None:
         self._sampler.learn_one(event, label == self._classes[1])
@@ -57,16 +57,16 @@ class RiverLogistic(River):
 
 
 class VowpalWabbit:
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, layout: Layout) -> None:
         import vowpalwabbit
 
         # Without --no_daemon some of its modes listen on every network interface.
         self._workspace = vowpalwabbit.Workspace(
-            f"--no_daemon --quiet --oaa {len(workload.classes)} --probabilities --loss_function logistic"
+            f"--no_daemon --quiet --oaa {len(layout.classes)} --probabilities --loss_function logistic"
         )
-        self._classes = list(workload.classes)
-        self._numbers = itemgetter(*workload.names)
-        self._line = "| " + " ".join(f"{column}:%g" for column in range(workload.columns))
+        self._classes = list(layout.classes)
+        self._numbers = itemgetter(*layout.names)
+        self._line = "| " + " ".join(f"{column}:%g" for column in range(layout.columns))
 
     def learn(self, event: Event, label: str) -> None:
         self._workspace.learn(f"{self._classes.index(label) + 1} {self._line % tuple(self._numbers(event))}")
@@ -77,21 +77,21 @@ class VowpalWabbit:
         return self._classes[chances.index(first)], first, first - second < _UNSURE_MARGIN
 
 
-def _river_linear(workload: Workload) -> Peer:
+def _river_linear(layout: Layout) -> Peer:
     from river import linear_model, preprocessing
 
-    if len(workload.classes) == 2:
-        return RiverLogistic(workload)
-    return River(workload, preprocessing.StandardScaler() | linear_model.SoftmaxRegression())
+    if len(layout.classes) == 2:
+        return RiverLogistic(layout)
+    return River(layout, preprocessing.StandardScaler() | linear_model.SoftmaxRegression())
 
 
-def _river_forest(workload: Workload) -> Peer:
+def _river_forest(layout: Layout) -> Peer:
     from river import forest
 
-    return River(workload, forest.AMFClassifier(seed=0))
+    return River(layout, forest.AMFClassifier(seed=0))
 
 
-PEERS: dict[str, Callable[[Workload], Peer]] = {
+PEERS: dict[str, Callable[[Layout], Peer]] = {
     "river-linear": _river_linear,
     "river-amf": _river_forest,
     "vw": VowpalWabbit,

@@ -1,7 +1,7 @@
 """The three synthetic streams on which speed is measured."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
@@ -13,17 +13,21 @@ Event = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Workload:
+class Layout:
     columns: int
     classes: Sequence[str]
-    draw: Callable[[np.random.Generator, int], Rows]
-    classify: Callable[[Rows], NDArray[np.int64]]
-    embedding: bool = False
+    embedding: bool = field(default=False, kw_only=True)
     """The numbers are one array, and not a field each."""
 
     @property
     def names(self) -> list[str]:
         return ["embedding"] if self.embedding else [f"feature_{column}" for column in range(self.columns)]
+
+
+@dataclass(frozen=True)
+class Workload(Layout):
+    draw: Callable[[np.random.Generator, int], Rows]
+    classify: Callable[[Rows], NDArray[np.int64]]
 
     def rows(self, count: int, seed: int) -> Rows:
         return self.draw(np.random.default_rng(seed), count).round(6)
@@ -66,7 +70,9 @@ def _clusters(columns: int, classes: int, embedding: bool = False) -> Workload:
         return x
 
     names = [f"class-{index}" for index in range(classes)]
-    return Workload(columns, names, draw, lambda x: (x @ basis.T @ centres.T).argmax(axis=1) % classes, embedding)
+    return Workload(
+        columns, names, draw, lambda x: (x @ basis.T @ centres.T).argmax(axis=1) % classes, embedding=embedding
+    )
 
 
 WORKLOADS = {"30x2": _interaction(), "16x26": _clusters(16, 26), "384x10": _clusters(384, 10, embedding=True)}

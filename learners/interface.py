@@ -104,6 +104,9 @@ class Sampler(Protocol):
     def predictor(self) -> Predictor | None:
         """None until a label has been learned."""
 
+    def distilled_predictor(self) -> Predictor | None:
+        """For scoring many events: slower to make than `predictor`, and where possible several times quicker to run."""
+
     def held(self) -> Ints:
         """Serials of the labels whose inputs the sampler still holds; bounded in number."""
 

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from labelsieve.learners.interface import Floats
@@ -79,7 +79,9 @@ class MetricFamily(NamedTuple):
     def improved(self, parameters: Floats, x: Tensor, times: Tensor, targets: Tensor, steps: int) -> Floats:
         bounds = [(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)] * len(parameters)
         limits = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5}
-        found = minimize(self.cost, parameters, (x, times, targets), "L-BFGS-B", True, bounds=bounds, options=limits)
+        found = scipy.optimize.minimize(
+            self.cost, parameters, (x, times, targets), "L-BFGS-B", True, bounds=bounds, options=limits
+        )
         return np.asarray(found.x)
 
 

@@ -109,6 +109,8 @@ class PaperSampler:
     def predictor(self) -> PaperModel | None:
         return self._converted or (self._model if self._model.class_count else None)
 
+    distilled_predictor = predictor
+
     def held(self) -> Ints:
         return self._held[:, SERIAL].copy()
 

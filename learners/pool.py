@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from labelsieve.learners.calibration import fit_sharpness, log_probabilities, optimism, selection_correction
+from labelsieve.learners.chunks import growing_chunks
 from labelsieve.learners.drift import DriftWatch
 from labelsieve.learners.growth_member import GrowingMember
 from labelsieve.learners.interface import Arrays, SamplerStatus
@@ -26,7 +27,6 @@ from labelsieve.learners.steps import run
 from labelsieve.learners.views import natural_view
 
 _REFIT_GROWTH, _LONGEST_REFIT_GAP = 0.2, 400
-_BULK_GROWTH, _LEAST_CHUNK = 0.4, 20
 _LEAST_SERVED_WEIGHT = 0.04
 _SERVING_COST, _COST_PER_COLUMN = 3200, 15
 """In kernel evaluations. Wide events take longer to decode, so they can afford more."""
@@ -63,12 +63,8 @@ class Pool:
             self._refit_at = 0
 
     def learn(self, labels: Labels) -> None:
-        """Many labels go in growing chunks, so that members are judged and drift is found as if they came singly."""
-        start = 0
-        while start < labels.size:
-            size = min(max(int(_BULK_GROWTH * self._memory.learned), _LEAST_CHUNK), self._memory.room_made)
-            self._learn_chunk(labels.take(slice(start, start + size)))
-            start += size
+        for rows in growing_chunks(0, labels.size, self._memory.learned, self._memory.room_made):
+            self._learn_chunk(labels.take(rows))
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         if self.blend and self._adapts and self._watch.add_quizzes(mistakes) and CHALLENGER not in self._members:

@@ -1,16 +1,18 @@
 """The blend of a pool's members that scorers run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, Matrix, Scores
-from labelsieve.learners.member import Expert
+from labelsieve.learners.member import ChainExpert, Expert
 from labelsieve.learners.naming import under
 from labelsieve.learners.query import least_ratio, spot_check, top_two_margin
+from labelsieve.learners.steps import Diffuse
+from labelsieve.learners.student import Student
 
 SHARPNESS = 5.0
 """Scores times this are logits, until labels say otherwise."""
@@ -25,6 +27,7 @@ class Blend:
     """The scorer also passes on an event that is surely in this class, for a spot check."""
     screens: bool = True
     """False when picks are random, so that the scorer's choice of candidates must be random too."""
+    student: Student | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.mix({name: expert(x) for name, expert in self.experts.items()})
@@ -37,17 +40,29 @@ class Blend:
         return total
 
     def score(self, x: Matrix) -> Scores:
-        return self.judged(self(torch.tensor(x)))
+        rows = torch.tensor(x)
+        return self.judged(self.student.scores(rows, self) if self.student else self(rows))
+
+    def distilled(self, sample: Tensor, labelled: Tensor) -> "Blend":
+        """With a student in the leading member's view, if one would save time."""
+        leader = self.experts[max(self.weights, key=self.weights.__getitem__)]
+        if not isinstance(leader, ChainExpert):
+            return self
+        view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse))
+        cost = sum(expert.cost for expert in self.experts.values())
+        return replace(self, student=Student.distil(self, cost, view, sample, labelled))
 
     def judged(self, scores: Tensor) -> Scores:
         """From this blend's scores, which it overwrites."""
         bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores))
         if (row := spot_check(scores, self.checked_class)) is not None:
             bound[row] = 0.0
-        return Scores(scores.mul_(self.sharpness).softmax(dim=1).numpy(force=True), bound.numpy(force=True))
+        # Torch is slow along a short last axis.
+        probabilities = scores.mul_(self.sharpness).T.contiguous().softmax(dim=0).T
+        return Scores(probabilities.numpy(force=True), bound.numpy(force=True))
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {name: np.array([getattr(self, name)]) for name in ("sharpness", "checked_class", "screens")}
         for name, expert in self.experts.items():
             arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", expert.arrays())
-        return arrays
+        return arrays | (under("student", self.student.arrays()) if self.student else {})

@@ -50,7 +50,8 @@ def influence(posterior: Posterior, points: Tensor, sample: Tensor) -> Tensor:
     """(n,) How much a label at each point would tell about the sample's unsure events, against the points' mean."""
     kernel = posterior.kernel
     # The sample is the larger side, so its kernel values serve twice and are never solved for.
-    to_sample, to_points = kernel(posterior.points, sample), kernel(posterior.points, points)
+    to_sample = kernel(posterior.points.float(), sample.float()).double()
+    to_points = kernel(posterior.points, points)
     solved = posterior.solve(to_points)
     covariance = kernel(points, sample) - solved.T @ to_sample
     variance = kernel.diagonal(points) - (solved * to_points).sum(dim=0)

@@ -3,8 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import nnls
-from scipy.stats import t as student
+import scipy
 
 from labelsieve.learners.interface import Floats
 from labelsieve.learners.regression_interface import COVERAGE
@@ -15,7 +14,7 @@ _HALF_LIFE = 150
 _EVENNESS = 3.0
 """How strongly the weights are drawn towards being equal."""
 _LEAST_WEIGHT, _MOST_ERROR = 0.05, 3.0
-_PRIOR_ERRORS = np.abs(student.ppf((np.arange(10) + 0.5) / 20, df=4))
+_PRIOR_ERRORS = np.abs(scipy.special.stdtrit(4, (np.arange(10) + 0.5) / 20))
 """They stand in for errors while there are few."""
 
 
@@ -44,7 +43,7 @@ class Record(NamedTuple):
         errors = (self.by_member * np.sqrt(fading / targets)[:, None, None]).reshape(-1, members)
         system = np.vstack([errors, _EVENNESS**0.5 * np.eye(members), np.ones(members)])
         # Only the last row is not homogeneous, so the solution has the direction of the best convex weights.
-        weights: Floats = nnls(system, np.arange(len(system)) == len(system) - 1)[0]
+        weights: Floats = scipy.optimize.nnls(system, np.arange(len(system)) == len(system) - 1)[0]
         weights[weights < _LEAST_WEIGHT * weights.sum()] = 0.0
         return np.asarray(weights / weights.sum())
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from labelsieve.learners.interface import Floats
@@ -46,7 +46,9 @@ class TrainingLoss:
 
         limits = {"maxfun": steps, "maxiter": steps}
         return network_at(
-            minimize(objective, start[free].numpy(force=True), jac=True, method="L-BFGS-B", options=limits).x
+            scipy.optimize.minimize(
+                objective, start[free].numpy(force=True), jac=True, method="L-BFGS-B", options=limits
+            ).x
         )
 
     def _value(self, errors: Tensor, weights: Tensor) -> float:

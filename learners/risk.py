@@ -7,7 +7,7 @@ expected, is subtracted from each answer and added back for all events, which re
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv, softmax
+import scipy
 
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.interval import Interval
@@ -65,7 +65,7 @@ def total_loss(quizzes: Quizzes) -> Interval:
     answered = outcomes != UNANSWERED
     reach = float(np.ptp(losses, axis=1).max(initial=1e-9))
     floor = _LEAST_PROBABILITY / max(int(losses.shape[1]) - 1, 1)
-    tilted = softmax(np.log(probabilities + floor) + _TILTS[:, None, None] * (losses / reach), axis=2)
+    tilted = scipy.special.softmax(np.log(probabilities + floor) + _TILTS[:, None, None] * (losses / reach), axis=2)
     means, squares = (tilted * losses).sum(axis=2), (tilted * losses**2).sum(axis=2)
 
     observed = losses[np.arange(len(outcomes)), outcomes]
@@ -153,5 +153,5 @@ def loss_ratio(weights: Floats, losses: Floats, expected: Floats, relative_varia
     spread = relative_variance * float(((predicted / predicted.sum()) ** 2).sum())
     if ratio > 0:
         spread = max(spread, float((((observed - ratio * predicted) / observed.sum()) ** 2).sum()))
-    low, high = 1 / (spread * gammaincinv(1 / spread, [0.975, 0.025]))
+    low, high = 1 / (spread * scipy.special.gammaincinv(1 / spread, [0.975, 0.025]))
     return Interval(1, low, high).scaled(ratio)

@@ -25,6 +25,7 @@ from labelsieve.learners.naming import under, within
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.pool import Pool
 from labelsieve.learners.posterior import Posterior
+from labelsieve.learners.predictor import Blend
 from labelsieve.learners.query import (
     SURE_MARGIN,
     Copies,
@@ -40,6 +41,7 @@ from labelsieve.learners.roster import roster
 _INFLUENCE_SAMPLE, _INFLUENCE_UNTIL = 256, 600
 """Influence is measured on this many unlabelled events, while there are at most so many labels."""
 _PENDING_PER_CHECK = 12
+_LEAST_TO_DISTIL = 1000
 
 
 class NtkSampler:
@@ -101,6 +103,12 @@ class NtkSampler:
     def predictor(self) -> Predictor | None:
         blend = self._pool.blend
         return replace(blend, screens=False) if blend and self._options.strategy == "random" else blend
+
+    def distilled_predictor(self) -> Predictor | None:
+        predictor, sample = self.predictor(), self._pool.material.unlabelled
+        if not isinstance(predictor, Blend) or len(sample) < _LEAST_TO_DISTIL or self._memory.class_count < 2:
+            return predictor
+        return predictor.distilled(sample, self._memory.core.x)
 
     def leader(self) -> tuple[Posterior, Callable[[Matrix], Tensor]]:
         """The posterior that gives the widths, and the map from encoded events to its points."""

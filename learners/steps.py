@@ -10,6 +10,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernel import chords, on_sphere, quick_ntk
@@ -81,7 +82,7 @@ class Diffuse(NamedTuple):
 
     def __call__(self, x: Tensor) -> Tensor:
         rows, weights = nearest(x, self.anchors.to(x.dtype))
-        located = (self.coordinates[rows] * weights[:, :, None]).sum(dim=1)
+        located = embedding_bag(rows, self.coordinates.to(x.dtype), mode="sum", per_sample_weights=weights)
         return torch.cat([x, located], dim=1).mul_(0.5**0.5)
 
 
@@ -92,8 +93,10 @@ class KernelSum(NamedTuple):
     coefficients: Tensor
 
     def __call__(self, x: Tensor) -> Tensor:
+        # With few classes, the product is several times quicker this way round.
+        by_class = self.coefficients.T.contiguous()
         blocks = _in_blocks(on_sphere(x), len(self.points))
-        return torch.cat([quick_ntk(chords(block, self.points)) @ self.coefficients for block in blocks])
+        return torch.cat([(by_class @ quick_ntk(chords(block, self.points)).T).T for block in blocks])
 
 
 class MetricSum(NamedTuple):
@@ -213,4 +216,5 @@ def load_chain(arrays: Arrays) -> Chain:
 
 
 def _in_blocks(x: Tensor, stored: int) -> tuple[Tensor, ...]:
-    return torch.split(x, max(_CACHED_VALUES // max(stored, 1), 16))
+    rows = max(_CACHED_VALUES // max(stored, 1), 16)
+    return torch.split(x, rows) if len(x) > rows else (x,)

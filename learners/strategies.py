@@ -14,6 +14,7 @@ from labelsieve.learners.predictor import Blend
 from labelsieve.learners.river_member import RiverExpert
 from labelsieve.learners.sampler import NtkSampler
 from labelsieve.learners.steps import load_chain
+from labelsieve.learners.student import Student
 
 
 def make_sampler(options: ModelOptions, seed: int, targeted: bool = False) -> Sampler:
@@ -31,7 +32,8 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
         weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
         experts = {name: _load_expert(name, within(f"experts/{name}", arrays), options) for name in weights}
         sharpness, checked_class = float(arrays["sharpness"].item()), int(arrays["checked_class"].item())
-        blend = Blend(experts, weights, sharpness, checked_class, bool(arrays["screens"].item()))
+        student = Student.from_arrays(within("student", arrays)) if within("student", arrays) else None
+        blend = Blend(experts, weights, sharpness, checked_class, bool(arrays["screens"].item()), student)
     except KeyError as error:
         raise ValueError(f"the model or the settings lack {error}") from error
     if not weights or not all(0 < number < math.inf for number in (blend.sharpness, *weights.values())):

@@ -10,14 +10,15 @@ import msgspec
 
 from labelsieve.ops.library_logs import quiet_unless_configured
 from labelsieve.ops.status import LearnerStatus
+from labelsieve.service.given_events import EventReader, Given, to_json
 from labelsieve.service.learner import Learner
-from labelsieve.service.model import Model, as_messages, portable_settings, read_events, several, to_json
+from labelsieve.service.model import Model, portable_settings
 from labelsieve.service.reports import Report
 from labelsieve.service.saved import SavedState
 from labelsieve.service.scorer import Scorer
 from labelsieve.service.sealed_files import read_sealed, write_sealed
 from labelsieve.service.settings import Settings
-from labelsieve.streams.decoding import Decoder, Event
+from labelsieve.streams.decoding import Event
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Prediction, Rejected
 from labelsieve.streams.records import Record
@@ -60,7 +61,7 @@ class Sieve:
     def _open(self, settings: Settings, clock: Callable[[], float], saved: _Saved | None) -> None:
         quiet_unless_configured()
         self._settings, self._clock = settings, clock
-        self._decoder = Decoder(settings.events)
+        self._reader = EventReader(settings.events)
         # Here no label can overtake its event, so one with an unknown id is refused at once.
         requests = settings.requests.model_copy(update={"unmatched_seconds": 0})
         self._learner = Learner(settings.model_copy(update={"requests": requests}), saved.state if saved else None)
@@ -69,17 +70,17 @@ class Sieve:
         self._requests = saved.requests if saved else []
         self._numbered = saved.numbered if saved else 0
 
-    def process(self, events: Iterable[Mapping[str, Any]]) -> list[Prediction]:
+    def process(self, events: Given) -> list[Prediction]:
         """Predict a batch, and weigh its events for labelling. One bad event refuses the whole batch."""
-        ids, decoded = read_events(self._decoder, several(events), self._numbered)
+        ids, decoded, json_of = self._reader.read(events, self._numbered)
         if not ids:
             self._step([], [])
             return []
         self._numbered += len(ids)
         self._scorer.model = self._learner.served_model()
-        batch = self._scorer.score(ids, decoded)
+        batch = self._scorer.score(ids, decoded, json_of)
         self._step(batch.reports, [])
-        return as_messages(ids, batch.predictions, self._scorer.model.version)
+        return list(batch.predictions.messages(ids, self._scorer.model.version))
 
     def take_requests(self) -> list[LabelRequest]:
         """The requests made since the last call. They may be about events of earlier batches."""
@@ -90,14 +91,15 @@ class Sieve:
         """Answer requests by id. None skips or retracts. If some labels are refused, the others are still taken."""
         self._answer([{"id": identifier, "label": label} for identifier, label in labels.items()])
 
-    def teach(self, events: Iterable[Mapping[str, Any]], labels: Iterable[Any]) -> None:
+    def teach(self, events: Given, labels: Iterable[Any]) -> None:
         """Learn from labelled events that were not requested. They cost no budget."""
-        ids, decoded = read_events(self._decoder, several(events), self._numbered)
+        ids, _, json_of = self._reader.read(events, self._numbered)
         labels = list(labels)
         if len(labels) != len(ids):
             raise UserError(f"there are {len(ids):,} events and {len(labels):,} labels")
         self._numbered += len(ids)
-        self._answer([{"id": i, "label": y, "event": x} for i, x, y in zip(ids, decoded, labels, strict=True)])
+        texts = map(msgspec.Raw, map(json_of, range(len(ids))))
+        self._answer([{"id": i, "label": y, "event": x} for i, x, y in zip(ids, texts, labels, strict=True)])
 
     def status(self) -> LearnerStatus:
         """Counts, and in `.figures` the risk and the regret with their 95% intervals."""
@@ -131,11 +133,11 @@ class Sieve:
 
     def _step(self, reports: Sequence[Report], answers: Sequence[Record]) -> list[Rejected]:
         rejected = []
-        for topic, _, value in self._learner.step(reports, answers, self._clock()):
-            if topic == self._settings.topic("requests"):
-                self._requests.append(LabelRequest(**msgspec.json.decode(value or b"")))
-            elif topic == self._settings.topic("rejected"):
-                rejected.append(msgspec.json.decode(value or b"", type=Rejected))
+        for message in self._learner.step(reports, answers, self._clock()):
+            if message.topic == self._settings.topic("requests"):
+                self._requests.append(LabelRequest(**msgspec.json.decode(message.value or b"")))
+            elif message.topic == self._settings.topic("rejected"):
+                rejected.append(msgspec.json.decode(message.value or b"", type=Rejected))
         return rejected
 
 

@@ -26,6 +26,13 @@ class Asker:
     trainer: Trainer
     counts: Counter[str]
 
+    def quiet_events(self, asked_lately: bool) -> float:
+        """Under a share: how many events can come before the next interval has to end."""
+        sampler = self.trainer.sampler
+        if not sampler.steered or getattr(sampler, "windowed", False) or (asked_lately and self.budget.has_surplus):
+            return 0
+        return self.budget.events_left_in_interval
+
     def ask_to_learn(self, now: float) -> list[Entry]:
         """End each interval that is due, and return the new requests."""
         steered, requests = self.trainer.sampler.steered, []

@@ -86,7 +86,14 @@ class Budget:
         """Whether to keep candidates that lost their interval: a rate earns even while no events come."""
         return self._rate.per_second > 0 or self.has_surplus
 
-    def earn(self, events: int, now: float) -> None:
+    @property
+    def events_left_in_interval(self) -> float:
+        """Under a share: until a whole learning request has been earned."""
+        per_event = self._rate.per_event * (1 - self._quiz_share)
+        return (1 - _ROUNDING - self._books.interval_earned) / per_event if per_event else math.inf
+
+    def earn(self, events: int, now: float, batch: int | None = None) -> None:
+        """`batch` is given where the events are several batches of that size."""
         books = self._books
         # What the quizzes could not use, while no events came or asking was paused, goes to learning.
         unused = max(books.quizzes - self._most_for_quizzes, 0.0)
@@ -102,7 +109,8 @@ class Budget:
         books.learning = max(books.learning, min(books.learning + for_learning, self._bank))
         books.interval_earned += for_learning
         if events and books.interval_funds is None:
-            books.interval_funds = books.learning
+            later_batches = max(events - (batch or events), 0) / events
+            books.interval_funds = books.learning - later_batches * (for_learning - unused)
         books.requested.fade(offered / 1000)
         books.requested.events += events
         books.earned.fade(offered / 4)

@@ -1,5 +1,6 @@
 """The `labelsieve` command."""
 
+import gc
 import os
 import sys
 
@@ -8,12 +9,13 @@ import typer
 from labelsieve.service.commands import bridge, check, demo, export, inspect, label, log, replay, run, select, state
 from labelsieve.streams.errors import UserError
 
-# Typer's own tracebacks print local variables, which hold events and passwords.
+# Typer's own tracebacks print local variables, which hold events and passwords. Its rich help is slow.
 app = typer.Typer(
     help="Streaming active learning: ask only for the labels worth paying for.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 for commands in (demo, run, check, log, replay, inspect, select, label, bridge, export, state):
     app.add_typer(commands.app)
@@ -23,7 +25,11 @@ def main() -> None:
     # The matrices are small, so threads cost more than they give. These are read when torch and numpy load.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    # Each full collection walks the half a million objects that importing torch leaves.
+    gc.set_threshold(50_000, 10, 10)
     try:
         app(prog_name="labelsieve")
     except UserError as error:
         sys.exit(f"labelsieve: {error}")
+    finally:
+        gc.freeze()

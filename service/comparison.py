@@ -1,6 +1,5 @@
 """The replays behind `replay --report`: the chosen strategy and random picks, at several budgets."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +18,7 @@ from labelsieve.service.truth import ClassTruth
 from labelsieve.service.writing import refuse_to_overwrite, replacing
 from labelsieve.streams.decoding import Event
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.files import read_rows
+from labelsieve.streams.files import read_chunks
 
 _SEEDS = 3
 _STRETCHES = 25
@@ -33,7 +32,7 @@ def write_report(
     if settings.model.strategy == "random":
         raise UserError("a report compares a strategy with random picks, so it needs another strategy than random")
     seeds = {budget: _SEEDS if budget == settings.budget else 1 for budget in _budgets(settings.budget, budgets)}
-    rows = sum(map(len, read_rows(file, label)))
+    rows = sum(map(len, read_chunks(file, label)))
     if not rows:
         raise UserError(f"{file} has no rows")
     console = Console(stderr=True)
@@ -47,7 +46,7 @@ def write_report(
             runs = []
             for seed in range(settings.seed, settings.seed + seeds[budget]):
                 replay = Replay(variant.model_copy(update={"budget": budget, "seed": seed}), batch, delay)
-                runs.append(_Recorder(replay, math.ceil(rows / batch)).run(file, label))
+                runs.append(_Recorder(replay, rows).run(file, label))
                 progress.advance(task)
             return Side(runs)
 
@@ -84,10 +83,9 @@ def _random(settings: Settings) -> Settings:
 
 
 class _Recorder:
-    def __init__(self, replay: Replay, batches: int) -> None:
+    def __init__(self, replay: Replay, rows: int) -> None:
         self._replay = replay
-        self._ends = {math.ceil(batches * part / _STRETCHES) for part in range(1, _STRETCHES + 1)}
-        self._batches = 0
+        self._rows = rows
         self._stretches: list[Stretch] = []
         self._losses: list[tuple[float, int]] = []
         self._names: dict[str, str] = {}
@@ -97,7 +95,7 @@ class _Recorder:
         """Rows by their true and their predicted class."""
 
     def run(self, file: Path, label: str) -> Run:
-        summary = self._replay.run(read_rows(file, label), self._on_batch)
+        summary = self._replay.run(read_chunks(file, label), self._on_batch)
         if summary.error is None:
             raise UserError(f"no row of {file} has both a prediction and a value in the column {label!r}")
         recall = {self._key(name): interval for name, interval in summary.learner.figures.recall.items()}
@@ -123,8 +121,7 @@ class _Recorder:
                 self._pairs[key, self._key(said)] += 1
                 self._class_changes += self._last_class not in (None, key)
                 self._last_class = key
-        self._batches += 1
-        if self._batches in self._ends:
+        while len(self._stretches) < replay.events * _STRETCHES // self._rows:
             error = fmean(*zip(*self._losses, strict=True)) if self._losses else None
             self._stretches.append(
                 Stretch(Moment.of(replay.learner.status()), replay.labels, replay.truth.error, error)

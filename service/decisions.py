@@ -1,7 +1,7 @@
 """The file of `replay --decisions`: a line per row, in order."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -33,11 +33,17 @@ class DecisionLog:
         self._rows = 0
 
     def add(self, rows: Sequence[Event], scored: ScoredBatch) -> None:
-        ids = [self._id(row) or str(number) for number, row in enumerate(rows, self._rows)]
+        ids = [given or f"{number}" for number, given in enumerate(self._ids(rows), self._rows)]
         self._rows += len(rows)
         served = scored.predictions
         decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs)
         self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
+
+    def _ids(self, rows: Sequence[Event]) -> Iterable[str | None]:
+        try:
+            return self._decoder.identifiers(rows)
+        except BadMessageError:
+            return map(self._id, rows)
 
     def _id(self, row: Event) -> str | None:
         try:

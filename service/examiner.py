@@ -23,6 +23,8 @@ _LEAST_LABELS_PER_CHECKPOINT = 20
 _MOST_PROBES = 16
 """Sampled events that get an exact width at a time, for the bound on pseudo-regret."""
 _EVENTS_PER_PROBE = 16
+_UNPROBED_SHARE = 0.01
+"""The bound may lag by this share of the stream."""
 _QUIZZES_TO_RESUME = 30
 _RISE_TO_RESUME = 0.03
 """Without this allowance, one mistake would end the pause of a nearly perfect model."""
@@ -61,14 +63,14 @@ class Examiner:
         books = self._books
         return books.settled_risk is not None if len(books.checkpoints) > stopping.WINDOW else None
 
-    def probe(self, lot: Lot, sampled: Sequence[Scored]) -> None:
+    def probe(self, lot: Lot, sampled: Sequence[Scored], position: int) -> None:
         """Add these events to the bound on pseudo-regret, judged by those of them that were sampled."""
         books, task = self._books, self._trainer.task
         books.pseudo_regret_bound += lot.unpredicted
         books.unprobed_events += lot.events - lot.unpredicted
         if (
             sampled
-            and books.unprobed_events >= _MOST_PROBES * _EVENTS_PER_PROBE
+            and books.unprobed_events >= max(_MOST_PROBES * _EVENTS_PER_PROBE, _UNPROBED_SHARE * position)
             and isinstance(task, Classification)
             and task.classes
         ):

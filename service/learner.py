@@ -89,14 +89,20 @@ class Learner:
         answers = [record for record in records if record.topic != candidates]
         return self.step([report for report in reports if report], answers, now)
 
-    def step(self, reports: Sequence[Report], answers: Sequence[Record], now: float) -> list[Message]:
-        """Learn from the answers first, so that the candidates are judged by the newest model."""
+    def step(
+        self, reports: Sequence[Report], answers: Sequence[Record], now: float, batch: int | None = None
+    ) -> list[Message]:
+        """Learn from the answers first, so that the candidates are judged by the newest model.
+
+        `batch` is given where the reports stand for several batches of that size.
+        """
         books, expired = self._books, self._ledger.books.expired
         random = np.random.default_rng([self._settings.seed, books.events, books.ledger.revision])
         for record in answers:
             self._take_answer(record, now)
         self._ledger.expire(now)
-        self._take_reports(reports, now, random)
+        self._budget.earn(sum(report.lot.events for report in reports), now, batch)
+        self._take_reports(reports, random)
         self._answers.tidy(now)
         self._train(random)
         self._ask(reports, now, random)
@@ -110,9 +116,14 @@ class Learner:
         self._outbox.clear()
         return messages
 
+    def quiet_events(self, asked_lately: bool) -> float:
+        """Under a share: how many events can be taken in one step without putting off a learning request."""
+        return self._asker.quiet_events(asked_lately)
+
     def served_model(self) -> ServedModel:
         if self._served is None:
-            self._served = ServedModel(self._books.model_version, self._books.pace, self._trainer.fitted())
+            version, pace = self._books.model_version, self._books.pace
+            self._served = ServedModel(version, pace, self._trainer.fitted(pace.repays_distilling))
         return self._served
 
     def new_model(self) -> bytes | None:
@@ -204,10 +215,8 @@ class Learner:
         if entry.probability is not None and entry.prediction is not None and earlier_label is None:
             self._quiz_mistakes.append(entry.wrong)
 
-    def _take_reports(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
+    def _take_reports(self, reports: Sequence[Report], random: np.random.Generator) -> None:
         books, sampled = self._books, []
-        totals = sum((report.lot for report in reports), Lot())
-        self._budget.earn(totals.events, now)
         for report in reports:
             # The rest of a split report may follow another scorer's lot, so its place in the stream is unknown.
             position = books.events if report.lot.events else None
@@ -222,7 +231,7 @@ class Learner:
                 if random.random() < keep:
                     self._sample.add(scored, books.events - 1)
             sampled += report.sample
-        self._examiner.probe(totals, sampled)
+        self._examiner.probe(sum((report.lot for report in reports), Lot()), sampled, books.events)
 
     def _train(self, random: np.random.Generator) -> None:
         mistakes, self._quiz_mistakes = self._quiz_mistakes, []

@@ -1,24 +1,24 @@
 """A trained model on its own: it predicts as the scorers do, without a daemon or a log."""
 
 import threading
-from collections.abc import Iterable, Mapping
-from itertools import islice, repeat
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
 from labelsieve.ops.library_logs import quiet_unless_configured
 from labelsieve.service.device import open_device
+from labelsieve.service.given_events import EventReader, Given, several
 from labelsieve.service.prediction import Classifier, Predictions
 from labelsieve.service.sealed_files import read_sealed, write_sealed
 from labelsieve.service.served import ServedModel
 from labelsieve.service.settings import Settings
 from labelsieve.service.slots import Slots
 from labelsieve.service.topics import latest_values
-from labelsieve.streams.decoding import Decoder, Event
-from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Prediction
 from labelsieve.streams.transport import Transport
 
@@ -37,7 +37,7 @@ class Model:
         if served.fitted is None:
             raise UserError("there is no model yet, as no label has been learned")
         self._served, self._fitted, self._settings = served, served.fitted, settings
-        self._decoder = Decoder(settings.events)
+        self._reader = EventReader(settings.events)
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, device: str = "cpu") -> Self:
@@ -64,27 +64,32 @@ class Model:
         """Empty in regression."""
         return list(self._fitted.classes) if isinstance(self._fitted, Classifier) else []
 
-    def predict(self, events: Iterable[Mapping[str, Any]], first_number: int = 0) -> list[Prediction]:
+    def predict(self, events: Given, first_number: int = 0) -> list[Prediction]:
         """An event without an id gets its number, counted from `first_number`."""
-        return [
-            each
-            for ids, served in self._slices(events, first_number)
-            for each in as_messages(ids, served, self.version)
-        ]
+        predictions: list[Prediction] = []
+        for ids, served in self._slices(events, first_number):
+            predictions += served.messages(ids, self.version)
+        return predictions
 
-    def probabilities(self, events: Iterable[Mapping[str, Any]]) -> list[dict[str, float]]:
+    def probabilities(self, events: Given) -> list[dict[str, float]]:
         """For each event, the probability of every class."""
         if not (classes := self.classes):
             raise UserError("a regression model has no classes; its predictions have an interval instead")
         rows = (row for _, served in self._slices(events, 0) for row in served.outputs.tolist())
         return [dict(zip(classes, row, strict=True)) for row in rows]
 
-    def _slices(self, events: Iterable[Mapping[str, Any]], number: int) -> Iterable[tuple[list[str], Predictions]]:
-        remaining = iter(several(events))
-        while part := list(islice(remaining, _SLICE)):
-            ids, decoded = read_events(self._decoder, part, number)
-            number += len(part)
-            yield ids, self._fitted.predict(decoded)
+    def _slices(self, events: Given, number: int) -> Iterator[tuple[Sequence[str], Predictions]]:
+        for part in _in_slices(events):
+            batch = self._reader.read(part, number)
+            number += len(batch.ids)
+            yield batch.ids, self._fitted.predict(batch.events)
+
+
+def _in_slices(events: Given) -> Iterator[Given]:
+    if isinstance(events, Sequence):
+        return (events[start : start + _SLICE] for start in range(0, len(events), _SLICE))
+    remaining = iter(several(events))
+    return iter(lambda: list(islice(remaining, _SLICE)), [])
 
 
 def published_model(settings: Settings, transport: Transport) -> Model:
@@ -104,53 +109,8 @@ def published_model(settings: Settings, transport: Transport) -> Model:
     raise UserError(problem)
 
 
-def as_messages(ids: Iterable[str], served: Predictions, version: int) -> list[Prediction]:
-    return list(map(Prediction, ids, served.values, served.confidences, repeat(version), served.lows, served.highs))
-
-
 def portable_settings(settings: Settings, *names: str) -> str:
     """These settings as JSON, without the address and the password of a schema registry."""
     return settings.model_dump_json(
         include=set(names), exclude={"events": {"schema_registry_url", "schema_registry_auth"}}
     )
-
-
-def several(events: Iterable[Mapping[str, Any]]) -> Iterable[Mapping[str, Any]]:
-    if isinstance(events, Mapping) or hasattr(events, "columns"):
-        raise UserError('give a list of events: [event] for one, or frame.to_dict("records") for a data frame')
-    return events
-
-
-def read_events(decoder: Decoder, events: Iterable[Mapping[str, Any]], number: int) -> tuple[list[str], list[Event]]:
-    """Ids and events, read as if they had come through the events topic."""
-    ids: list[str] = []
-    decoded = []
-    for event in events:
-        try:
-            identifier, copy, _ = decoder.event(to_json(event))
-        except BadMessageError as error:
-            raise UserError(f"event {number + len(ids):,} (counted from 0) cannot be used: {error.detail}") from None
-        ids.append(identifier or str(number + len(ids)))
-        decoded.append(copy)
-    return ids, decoded
-
-
-def to_json(value: object) -> bytes:
-    """Also takes NumPy's numbers and arrays, dates and any mapping. Raises BadMessageError for the rest."""
-    try:
-        return _encode(value)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise BadMessageError("invalid_json", str(error)) from None
-
-
-def _plain(value: Any) -> object:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    raise TypeError(f"a {type(value).__name__} has no form in JSON")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode

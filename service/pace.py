@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 from labelsieve.service.sample import Sample
 from labelsieve.service.settings import Settings
 
+_EVENTS_THAT_REPAY_DISTILLING = 4000
+
 
 class Pace(NamedTuple):
     """Shares of a scorer's events."""
@@ -24,6 +26,11 @@ class Pace(NamedTuple):
         # After a quiet spell a rate is large per event; the caps keep the next burst from flooding the learner.
         share = _power_of_two(budget_share)
         return cls(min(share, 0.25), min(share * settings.quiz_share, 0.02), sample, screened)
+
+    @property
+    def repays_distilling(self) -> bool:
+        """Whether a model will score enough events before a label replaces it."""
+        return self.requests * _EVENTS_THAT_REPAY_DISTILLING <= 1
 
     def far_from(self, other: "Pace") -> bool:
         """Whether the difference is worth publishing a model for."""

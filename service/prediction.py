@@ -1,17 +1,20 @@
 """A fitted model applied to events, for classification and for regression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Floats, Matrix, Predictor, Scores
 from labelsieve.learners.regression_interface import COVERAGE, Estimator
 from labelsieve.learners.risk import quiz_proposal
 from labelsieve.streams.decoding import Event
 from labelsieve.streams.encoding import Encoding
-from labelsieve.streams.messages import Value
+from labelsieve.streams.messages import Prediction, Value
 
 
 class Predictions(NamedTuple):
@@ -36,12 +39,19 @@ class Predictions(NamedTuple):
         loss = zeros if regression else np.ones(count)
         return cls(nothing, nothing, nothing, nothing, loss, quiz_proposal(zeros), zeros, np.zeros((count, 0)))
 
+    def messages(self, ids: Iterable[str], version: int) -> Iterator[Prediction]:
+        return map(Prediction, ids, self.values, self.confidences, repeat(version), self.lows, self.highs)
+
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
     encoding: Encoding
     predictor: Predictor
     classes: Sequence[str]
+
+    @cached_property
+    def _names(self) -> NDArray[np.object_]:
+        return np.array(self.classes, dtype=object)
 
     def score(self, events: Sequence[Event]) -> Scores:
         return self.predictor.score(self.encoding.encode(events))
@@ -56,7 +66,7 @@ class Classifier:
         confidence = probabilities[np.arange(len(x)), chosen]
         nothing = [None] * len(x)
         return Predictions(
-            [self.classes[index] for index in chosen.tolist()],
+            self._names[chosen].tolist(),
             confidence.round(4).tolist(),
             nothing,
             nothing,

@@ -1,9 +1,9 @@
 """Runs labelled rows through the scorer and the learner, revealing a label only when it is requested."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 
 import msgspec
 
@@ -17,6 +17,9 @@ from labelsieve.streams.decoding import Event
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Rejected, Request
 from labelsieve.streams.records import Message, Record
+from labelsieve.streams.table import joined, take_column
+
+_MOST_ROWS_AT_ONCE = 4000
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,10 @@ class Summary:
 
 
 class Replay:
-    """The row number is both an event's id and the clock."""
+    """The row number is both an event's id and the clock.
+
+    Batches between which no request or answer falls due see the same model, so they are scored in one step.
+    """
 
     def __init__(self, settings: Settings, batch: int = 50, delay: int = 0) -> None:
         if settings.rate.per_second:
@@ -47,13 +53,16 @@ class Replay:
         self.events = self.labels = 0
         self.truth = NumericTruth(settings) if settings.task == "regression" else ClassTruth(settings)
         self._due: deque[tuple[int, int]] = deque()
+        self._asked_lately = True
 
     def run(
         self, chunks: Iterable[Sequence[Event]], on_batch: Callable[[Sequence[Event], ScoredBatch], None] | None = None
     ) -> Summary:
         """Each row's "label" is taken out of it before the scorer sees the row."""
-        for rows in _batches(chunks, self._batch):
-            scored = self._decide(rows)
+        source = _Rows(chunks)
+        while rows := source.take(self._next_size()):
+            labels, rows = take_column(rows, "label")
+            scored = self._decide(rows, labels)
             self._answer(self.events, self.events)
             if on_batch:
                 on_batch(rows, scored)
@@ -65,13 +74,21 @@ class Replay:
             self.events, self.labels, truth.labelled, truth.error, truth.other_errors(), self.learner.status(fresh=True)
         )
 
-    def _decide(self, rows: Sequence[Event]) -> ScoredBatch:
+    def _next_size(self) -> int:
+        # The sample teaches the encoding, so it is taken up whenever the stream has doubled.
+        rows = min(self.learner.quiet_events(self._asked_lately), self.events, _MOST_ROWS_AT_ONCE)
+        if self._due:
+            rows = min(rows, self._due[0][0] - self.events)
+        return self._batch * max(math.ceil(rows / self._batch), 1)
+
+    def _decide(self, rows: Sequence[Event], labels: Sequence[object]) -> ScoredBatch:
         first, self.events = self.events, self.events + len(rows)
-        labels = [row.pop("label", None) for row in rows]
         self.scorer.model = self.learner.served_model()
-        scored = self.scorer.score(list(map(str, range(first, self.events))), rows)
+        scored = self.scorer.score([f"{row}" for row in range(first, self.events)], rows)
         self.truth.mark(labels, scored.predictions)
+        earlier_requests = len(self.requested)
         self._step(scored.reports, [], self.events)
+        self._asked_lately = len(self.requested) > earlier_requests
         return scored
 
     def _answer(self, due_by: int, now: int) -> None:
@@ -85,7 +102,7 @@ class Replay:
             self._step([], answers, now)
 
     def _step(self, reports: Sequence[Report], answers: Sequence[Record], now: int) -> None:
-        for message in self.learner.step(reports, answers, now):
+        for message in self.learner.step(reports, answers, now, self._batch):
             self._read(message)
 
     def _read(self, message: Message) -> None:
@@ -100,7 +117,19 @@ class Replay:
             raise UserError(f"the label of row {rejected.source.offset + 1:,} cannot be used: {rejected.detail}")
 
 
-def _batches(chunks: Iterable[Sequence[Event]], size: int) -> Iterator[list[Event]]:
-    rows = chain.from_iterable(chunks)
-    while batch := list(islice(rows, size)):
-        yield batch
+class _Rows:
+    def __init__(self, chunks: Iterable[Sequence[Event]]) -> None:
+        self._chunks = iter(chunks)
+        self._chunk: Sequence[Event] | None = ()
+        self._start = 0
+
+    def take(self, count: int) -> Sequence[Event]:
+        """Fewer only at the end."""
+        parts = []
+        while count and self._chunk is not None:
+            if part := self._chunk[self._start : self._start + count]:
+                parts.append(part)
+                self._start, count = self._start + len(part), count - len(part)
+            else:
+                self._chunk, self._start = next(self._chunks, None), 0
+        return parts[0] if len(parts) == 1 else joined(parts)

@@ -14,8 +14,8 @@ from river.active.base import ActiveLearningClassifier
 from river.base.typing import ClfTarget
 
 from labelsieve.ops.library_logs import quiet_unless_configured
+from labelsieve.service.given_events import to_json
 from labelsieve.service.ledger import Ledger, LedgerBooks
-from labelsieve.service.model import to_json
 from labelsieve.service.prediction import Classifier
 from labelsieve.service.reports import Scored
 from labelsieve.service.sample import Sample, SampleBooks

@@ -4,8 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,8 +23,9 @@ from labelsieve.service.settings import Settings
 from labelsieve.service.targets import matches
 from labelsieve.streams.decoding import Decoder, Event
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Prediction, keyed, rejection
+from labelsieve.streams.messages import keyed_predictions, rejection
 from labelsieve.streams.records import Message, Record
+from labelsieve.streams.tabulator import Tabulator
 
 _COLD_CANDIDATES = 256
 """Candidates per batch while there is no margin to screen by."""
@@ -44,6 +44,7 @@ class Scorer:
         open_device(settings)
         self._settings = settings
         self._decoder = Decoder(settings.events)
+        self._tabulator = Tabulator(self._decoder, settings.events)
         self._regression = settings.task == "regression"
         share = settings.rate.per_event
         self.model = ServedModel(0, Pace(share, share * settings.quiz_share), None)
@@ -63,25 +64,15 @@ class Scorer:
 
     def process(self, records: Sequence[Record]) -> list[Message]:
         """A prediction or a rejection for each record, and reports for the learner."""
-        topic, decode = self._settings.topic, self._decoder.event
-        messages, ids, events, texts = [], [], [], []
-        for record in records:
-            try:
-                identifier, event, text = decode(record.value)
-            except BadMessageError as error:
-                self._rejected[error.reason] += 1
-                messages.append(rejection(topic("rejected"), record, error))
-                continue
-            ids.append(identifier or f"{record.partition}-{record.offset}")
-            events.append(event)
-            texts.append(text)
+        topic, messages = self._settings.topic, list[Message]()
+        ids, events, texts = self._read(records, messages)
         if not events:
             return messages
         batch = self.score(ids, events, texts.__getitem__)
         if self._settings.predictions:
-            name, version, served = topic("predictions"), repeat(self.model.version), batch.predictions
-            bodies = map(Prediction, ids, served.values, served.confidences, version, served.lows, served.highs)
-            messages += [keyed(name, body) for body in bodies]
+            messages += keyed_predictions(
+                topic("predictions"), ids, batch.predictions.messages(ids, self.model.version)
+            )
         messages += [Message(topic("candidates"), None, part) for each in batch.reports for part in encode_report(each)]
         return messages
 
@@ -105,6 +96,30 @@ class Scorer:
         if self._settings.targets.where:
             on_target[:] = [matches(self._settings.targets, event) for event in events]
         return ScoredBatch(served, self._reports(scored, served, on_target, random))
+
+    def _read(
+        self, records: Sequence[Record], rejections: list[Message]
+    ) -> tuple[list[str], Sequence[Event], Sequence[Any]]:
+        """The ids, events and JSON of the records that can be used."""
+        values = [record.value for record in records]
+        if flat := self._tabulator.from_json(values):
+            return (
+                [given or _place(record) for given, record in zip(flat.ids, records, strict=True)],
+                flat.events,
+                values,
+            )
+        ids, events, texts = [], [], []
+        for record in records:
+            try:
+                given, event, text = self._decoder.event(record.value)
+            except BadMessageError as error:
+                self._rejected[error.reason] += 1
+                rejections.append(rejection(self._settings.topic("rejected"), record, error))
+                continue
+            ids.append(given or _place(record))
+            events.append(event)
+            texts.append(text)
+        return ids, events, texts
 
     def _reports(
         self, scored: Callable[[int], Scored], served: Predictions, on_target: NDArray[np.bool_], random: Generator
@@ -144,4 +159,12 @@ class Scorer:
         wanted = math.ceil(max(3 * requests + min(16, 256 * requests), count / 100))
         if fitted is None or (isinstance(fitted, Classifier) and len(fitted.classes) < 2):
             wanted = max(wanted, _COLD_CANDIDATES)
-        return np.sort(np.lexsort((random.random(count), bounds))[:wanted])
+        lots, rows = random.random(count), np.arange(count)
+        if wanted < count:
+            rows = np.flatnonzero(~(bounds > np.partition(bounds, wanted)[wanted]))
+        return np.sort(rows[np.lexsort((lots[rows], bounds[rows]))[:wanted]])
+
+
+def _place(record: Record) -> str:
+    """The id of an event that has none."""
+    return f"{record.partition}-{record.offset}"

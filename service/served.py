@@ -9,7 +9,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.regression import load_regressor
+from labelsieve.learners.regression_estimator import BlendedEstimator
 from labelsieve.learners.strategies import load_predictor
 from labelsieve.service.device import on_device
 from labelsieve.service.pace import Pace
@@ -64,7 +64,7 @@ def _checked(parts: _Parts, settings: Settings) -> Fitted:
     encoding, arrays = Encoding.from_json(parts.encoding, settings.events), unpack_arrays(parts.arrays)
     fitted: Fitted
     if parts.classes is None:
-        fitted = Regressor(encoding, on_device(settings.device, load_regressor, arrays, settings.model))
+        fitted = Regressor(encoding, on_device(settings.device, BlendedEstimator.from_arrays, arrays))
     else:
         fitted = Classifier(encoding, on_device(settings.device, load_predictor, arrays, settings.model), parts.classes)
     outputs = fitted.predict([{}]).outputs

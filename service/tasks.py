@@ -78,8 +78,8 @@ class Classification(_Task[Labelled]):
         self.classes = list(index)
         return Labelled(serials, x, classes)
 
-    def fitted(self, encoding: Encoding) -> Classifier | None:
-        predictor = on_device(self._device, self.sampler.predictor)
+    def fitted(self, encoding: Encoding, distilled: bool = False) -> Classifier | None:
+        predictor = on_device(self._device, self.sampler.distilled_predictor if distilled else self.sampler.predictor)
         return Classifier(encoding, predictor, tuple(self.classes)) if predictor else None
 
     def figures(self) -> ClassFigures:
@@ -96,7 +96,7 @@ class Regression(_Task[Measured]):
     def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any:
         return Measured(serials, x, np.array(labels, dtype=np.float64).reshape(len(labels), -1 if labels else 1))
 
-    def fitted(self, encoding: Encoding) -> Regressor | None:
+    def fitted(self, encoding: Encoding, distilled: bool = False) -> Regressor | None:
         estimator = on_device(self._device, self.sampler.predictor)
         return Regressor(encoding, estimator) if estimator else None
 

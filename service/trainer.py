@@ -1,21 +1,20 @@
 """Keeps the sampler in step with the ledger and the sample, and turns their events into its arrays."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
 import structlog
 from safetensors import SafetensorError
 
-from labelsieve.learners.interface import Columns, Ints, Matrix
+from labelsieve.learners.interface import Ints, Matrix
 from labelsieve.service.ledger import Entry, Ledger
 from labelsieve.service.prediction import Fitted
 from labelsieve.service.sample import CAPACITY, Sample
 from labelsieve.service.served import pack_arrays, unpack_arrays
 from labelsieve.service.settings import Settings
 from labelsieve.service.targets import matches, read_targets
-from labelsieve.service.tasks import task_of
+from labelsieve.service.tasks import Examples, task_of
 from labelsieve.streams.decoding import Event
 from labelsieve.streams.encoding import Encoding, infer_encoding
 
@@ -92,8 +91,8 @@ class Trainer:
         if not self.sampler.steered:
             self._saved_changes = None
 
-    def fitted(self) -> Fitted | None:
-        return self.task.fitted(self._encoding)
+    def fitted(self, distilled: bool = False) -> Fitted | None:
+        return self.task.fitted(self._encoding, distilled)
 
     def encode(self, events: Iterable[bytes]) -> Matrix:
         return self._encoding.encode(_decoded(events))
@@ -133,8 +132,8 @@ class Trainer:
             self._encoding = Encoding.from_json(saved.encoding, self._settings.events)
             self._encode_sample()
             self.task.classes = saved.classes
-            labelled = self._labelled([entries[serial] for serial in saved.held])
-            self.sampler.restore(unpack_arrays(saved.arrays), self._columns(), self.unlabelled, labelled)
+            examples = self._examples([entries[serial] for serial in saved.held])
+            self.task.restore(unpack_arrays(saved.arrays), self._encoding, self.unlabelled, examples)
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError) as error:
             log.warning("fitting the model again from the stored labels", cause=str(error))
             return False
@@ -145,7 +144,7 @@ class Trainer:
 
     def _learn(self, entries: Sequence[Entry]) -> None:
         drifts = self.sampler.status().drifts
-        self.sampler.learn(self._labelled(entries), np.array([entry.kind != "learn" for entry in entries]))
+        self.task.learn(self._examples(entries), np.array([entry.kind != "learn" for entry in entries]))
         self._count_drifts(drifts)
         self._revision = self._ledger.books.revision
         self.changes += 1
@@ -153,9 +152,9 @@ class Trainer:
     def _refit(self, held: Iterable[int]) -> None:
         entries, serials = self._training_entries(), set(held)
         entries = [entry for entry in entries[:-_MOST_REFITTED] if entry.serial in serials] + entries[-_MOST_REFITTED:]
-        self.task.classes, self._vectors = [], {}
+        self._vectors = {}
         self._encode_sample()
-        self.sampler.restart(self._columns(), self.unlabelled, self._labelled(entries))
+        self.task.restart(self._encoding, self.unlabelled, self._examples(entries))
         self._revision = self._ledger.books.revision
         self.changes += 1
         log.debug("fitted the model from scratch", labels=len(entries), columns=self.unlabelled.shape[1])
@@ -180,14 +179,10 @@ class Trainer:
             on_target = [event for event in events if matches(options, event)] if options.where else []
             aim(self._encoding.encode(self._file_targets + on_target))
 
-    def _labelled(self, entries: Sequence[Entry]) -> Any:
+    def _examples(self, entries: Sequence[Entry]) -> Examples:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)
         x = self.encode(entry.event for entry in entries)
-        return self.task.labelled(serials, x, [entry.label for entry in entries])
-
-    def _columns(self) -> Columns:
-        encoding = self._encoding
-        return Columns(encoding.column_kinds, encoding.column_fields, encoding.centres, encoding.scales)
+        return Examples(serials, x, [entry.label for entry in entries])
 
     def _options(self) -> str:
         """The settings that a saved model depends on."""

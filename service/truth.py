@@ -23,24 +23,30 @@ class ClassTruth:
         declared = set(map(spelling, settings.labels.classes))
         self._case_matters = len(set(map(class_key, declared))) < len(declared)
         self._rows = array("I")
-        self._numbers: dict[bytes, int] = {}
+        self._numbers: dict[str | bytes, int] = {}
         self._labels: list[Any] = []
         self._keys: list[str | None] = []
         self._seen: Counter[str | None] = Counter()
         self._right: Counter[str | None] = Counter()
-        self.losses: list[float | None] = []
-        """Of the last batch; None for a row without a label."""
+        self._last_said: Sequence[Any] = ()
 
     def mark(self, labels: Sequence[Any], served: Predictions) -> None:
         """Store the next rows' labels, and judge their predictions."""
-        numbers = list(map(self._number, labels))
+        try:
+            numbers = list(map(self._numbers.__getitem__, labels))
+        except (KeyError, TypeError):
+            numbers = list(map(self._number, labels))
         self._rows.extend(numbers)
-        keys = [self._keys[number] for number in numbers]
-        said = {name: self.key(name) for name in set(served.values) - {None}}
-        pairs = zip(keys, served.values, strict=True)
-        self.losses = [None if key is None else float(key != said.get(name)) for key, name in pairs]
-        self._seen.update(key for key in keys if key is not None)
-        self._right.update(key for key, loss in zip(keys, self.losses, strict=True) if loss == 0)
+        self._last_said = served.values
+        for (number, said), count in Counter(zip(numbers, served.values, strict=True)).items():
+            if (loss := self._loss(number, said)) is not None:
+                self._seen[self._keys[number]] += count
+                self._right[self._keys[number]] += 0 if loss else count
+
+    @property
+    def losses(self) -> list[float | None]:
+        """Of the last batch; None for a row without a label."""
+        return list(map(self._loss, self._rows[-len(self._last_said) :], self._last_said))
 
     def label(self, row: int) -> Any:
         return self._labels[self._rows[row]]
@@ -57,8 +63,14 @@ class ClassTruth:
         recalls = [self._right[key] / count for key, count in self._seen.items()]
         return {"balanced_error": 1 - fmean(recalls)} if recalls else {}
 
+    def _loss(self, number: int, said: Any) -> float | None:
+        key = self._keys[number]
+        return None if key is None else float(said is None or key != self._keys[self._number(said)])
+
     def _number(self, label: Any) -> int:
-        number = self._numbers.setdefault(msgspec.json.encode(label), len(self._labels))
+        # As keys, 1 and true would be equal.
+        name = label if type(label) is str else msgspec.json.encode(label)
+        number = self._numbers.setdefault(name, len(self._labels))
         if number == len(self._labels):
             self._labels.append(label)
             self._keys.append(None if label is None else self.key(label))

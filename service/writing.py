@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from glob import escape
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +19,7 @@ from labelsieve.streams.errors import UserError
 
 Row = Mapping[str, Any]
 
+_ROWS_PER_WRITE = 500
 JSON_LINES = (".jsonl", ".ndjson")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
@@ -75,10 +77,10 @@ def csv_cell(value: object) -> str:
 
 
 def _write_json_lines(output: IO[bytes], rows: Iterable[Row]) -> int:
-    count = 0
-    for row in rows:
-        output.write(msgspec.json.encode(row) + b"\n")
-        count += 1
+    count, remaining = 0, iter(rows)
+    while part := list(islice(remaining, _ROWS_PER_WRITE)):
+        output.write(msgspec.json.Encoder().encode_lines(part))
+        count += len(part)
     return count
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from types import GenericAlias
 from typing import Any
@@ -56,14 +57,21 @@ class CellTypes:
                     self._readers[index] = partial(_number, preferred_mark=",")
             elif name not in verbatim and all(cell[0] in "[{" for cell in columns[name]):
                 self._readers[index] = _nested
+        self.nested = _nested in self._readers.values()
         row_type: Any = GenericAlias(tuple, tuple(_Number if bare else str | None for bare in self.bare))
         self._decode = msgspec.json.Decoder(row_type).decode
 
-    def typed(self, text: str) -> Sequence[Any]:
-        """`text` is a row's cells between brackets, joined by SEPARATOR: bare ones as they are, others as JSON.
+    def typed(self, texts: Sequence[str]) -> list[Sequence[Any]]:
+        """Each text is a row's cells between brackets, joined by SEPARATOR: bare ones as they are, others as JSON.
 
         Nearly every such row is a JSON array, and decoding that is twice as quick as fetching the cells one by one.
         """
+        if not self._readers:
+            with suppress(msgspec.DecodeError):
+                return list(map(self._decode, texts))
+        return list(map(self._typed_row, texts))
+
+    def _typed_row(self, text: str) -> Sequence[Any]:
         try:
             row: Sequence[Any] = self._decode(text)
         except msgspec.DecodeError:

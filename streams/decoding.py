@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from labelsieve.streams.avro import MAGIC_BYTE, SchemaRegistry
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import EventOptions
+from labelsieve.streams.table import column
 
 Event = dict[str, Any]
 Label = str | int | float | bool | list[float]
@@ -57,6 +59,15 @@ class Decoder:
         if type(value) is str and 0 < len(value) <= MAX_ID_LENGTH:
             return value
         return _identifier(_nested(event, self._id_path) if value is None and self._id_path else value)
+
+    def identifiers(self, events: Sequence[Event]) -> Sequence[str | None]:
+        if self._id_path:
+            return list(map(self.identifier, events))
+        values = column(events, self._id_field)
+        types = set(map(type, values))
+        if types == {type(None)} or (types == {str} and all(values) and max(map(len, values)) <= MAX_ID_LENGTH):
+            return values
+        return list(map(_identifier, values))
 
     def answer(self, value: bytes | None) -> Answer:
         message, text = self._object(value, self._max_bytes + _ANSWER_ALLOWANCE)

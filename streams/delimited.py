@@ -6,17 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import duckdb
+import msgspec
 
 from labelsieve.streams.cells import SEPARATOR, CellTypes, Row
 from labelsieve.streams.columns import LABEL, find_column, missing_column
-from labelsieve.streams.decoding import Event
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.table import Table
 
 _CELLS_PER_CHUNK = 100_000
 _MOST_ROWS_PER_CHUNK = 2000
 _TOP_ROWS = 500
 """The rows that decide the delimiter and the types of the columns."""
 _MOST_TITLE_ROWS = 30
+_BYTES_PER_CHARACTER, _BYTES_ADDED_TO_A_CELL = 6, 26
+"""The most by which a row can grow as JSON."""
 _DELIMITERS = "\t;|,"
 """The comma is last, so that it loses a tie: it also occurs in numbers and titles."""
 _QUOTED = re.compile(r'"[^"]*"')
@@ -48,18 +51,19 @@ class _Dialect:
         )
 
 
-def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[list[Event]]:
+def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[Table]:
     try:
         dialect, top = _open(database, source)
         header = _header_index(top[:_MOST_TITLE_ROWS], label or LABEL)
         names, column = _names(top[header], label)
         types = CellTypes(names, top[header + 1 :], dialect.delimiter, verbatim={"id", column or LABEL})
+        positions = {name: position for position, name in enumerate(names)}
+        if column is not None and column != LABEL:
+            positions[LABEL] = positions.pop(column)
+        bytes_around_cells = len(msgspec.json.encode(names)) + _BYTES_ADDED_TO_A_CELL * len(names)
         for texts in _data_rows(database, dialect, header, types.bare):
-            events = [dict(zip(names, row, strict=False)) for row in map(types.typed, texts)]
-            if column is not None and column != LABEL:
-                for event in events:
-                    event[LABEL] = event.pop(column)
-            yield events
+            most_bytes = _BYTES_PER_CHARACTER * max(map(len, texts)) + bytes_around_cells
+            yield Table(positions, types.typed(texts), None if types.nested else most_bytes)
     except duckdb.Error as error:
         raise UserError(_cause(str(error))) from None
 

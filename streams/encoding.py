@@ -14,6 +14,7 @@ from labelsieve.streams.inference import MAX_COLUMNS, infer_fields
 from labelsieve.streams.number_reader import NumberReader
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.sentences import sentence_model
+from labelsieve.streams.table import column
 
 FORMAT_VERSION = 1
 """Rises with any change to the stored form or to the columns that it gives, hashes included."""
@@ -66,8 +67,7 @@ class Encoding:
             reader.encode(_objects_at(parent, objects), x[:, start : start + reader.width])
             start += reader.width
         for field in self._others:
-            key = field.path[-1]
-            values = [holder.get(key) for holder in _objects_at(field.path[:-1], objects)]
+            values = column(_objects_at(field.path[:-1], objects), field.path[-1])
             field.encode(values, x[:, start : start + field.width])
             start += field.width
         return x
@@ -125,6 +125,6 @@ def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: 
 def _objects_at(path: FieldPath, found: dict[FieldPath, Sequence[Event]]) -> Sequence[Event]:
     """Each event's object at this path, or an empty one."""
     if path not in found:
-        values = (holder.get(path[-1]) for holder in _objects_at(path[:-1], found))
+        values = column(_objects_at(path[:-1], found), path[-1])
         found[path] = [value if type(value) is dict else {} for value in values]
     return found[path]

@@ -19,6 +19,8 @@ FieldPath = tuple[str, ...]
 """The keys that lead to a field."""
 Block = NDArray[np.float32]
 
+VALUES_AT_ONCE = 32_768
+"""Larger temporaries leave the processor's cache and cost page faults."""
 _CYCLE_AMPLITUDE = 0.7
 _LONGEST_EMBEDDING = 4.0
 """In units of the usual length."""
@@ -180,7 +182,9 @@ class Numbers(Field, frozen=True, kw_only=True):
         return Standardiser(self.scales)
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
-        out[:] = self._standardise(self._read(values))
+        step = VALUES_AT_ONCE // self.width + 1
+        for start in range(0, len(values), step):
+            out[start : start + step] = self._standardise(self._read(values[start : start + step]))
 
     def _read(self, values: Sequence[Any]) -> Floats:
         return as_matrix(values, self.width)
@@ -194,10 +198,10 @@ class Embedding(Numbers, frozen=True, kw_only=True):
     column_kind: ClassVar[str] = "vector"
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
-        block = self._standardise(self._read(values))
-        lengths = np.sqrt(np.einsum("ij,ij->i", block, block))[:, None]
+        super().encode(values, out)
+        lengths = np.sqrt(np.einsum("ij,ij->i", out, out))[:, None]
         divisors = np.maximum(lengths, 1e-3) if self.directional else np.maximum(lengths / _LONGEST_EMBEDDING, 1)
-        np.divide(block, divisors, out=out)
+        out /= divisors
 
 
 class Sentence(Embedding, frozen=True, kw_only=True):

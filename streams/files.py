@@ -5,7 +5,7 @@ import gzip
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
@@ -43,6 +43,11 @@ _decode_json = msgspec.json.Decoder().decode
 
 
 def read_rows(path: Path, label: str | None = None) -> Iterator[list[Event]]:
+    """As `read_chunks`, in dicts that the caller may change."""
+    return map(list, read_chunks(path, label))
+
+
+def read_chunks(path: Path, label: str | None = None) -> Iterator[Sequence[Event]]:
     """The file's rows in order, a chunk at a time. Raises UserError, possibly after some chunks.
 
     With `label`, that column comes under the key "label", which is None in a row that has none.
@@ -55,7 +60,7 @@ def read_rows(path: Path, label: str | None = None) -> Iterator[list[Event]]:
         raise UserError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
 
 
-def _read(path: Path, label: str | None) -> Iterator[list[Event]]:
+def _read(path: Path, label: str | None) -> Iterator[Sequence[Event]]:
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if path.stat().st_size == 0 and path.is_file():

@@ -1,5 +1,8 @@
 """The messages that labelsieve writes to its public topics."""
 
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+
 import msgspec
 
 from labelsieve.streams.errors import BadMessageError
@@ -55,8 +58,12 @@ class Rejected(msgspec.Struct):
     truncated: bool
 
 
-def keyed(topic: str, body: Prediction | Request | Example) -> Message:
+def keyed(topic: str, body: Request | Example) -> Message:
     return Message(topic, body.id.encode(), _encode(body))
+
+
+def keyed_predictions(topic: str, ids: Sequence[str], bodies: Iterable[Prediction]) -> Iterable[Message]:
+    return map(Message, repeat(topic), map(str.encode, ids), map(_encode, bodies))
 
 
 def rejection(topic: str, record: Record, error: BadMessageError) -> Message:

@@ -40,6 +40,7 @@ class Standardiser:
         self._centres = np.array([scale.centre for scale in scales])
         self._factors = np.array([1 / scale.scale for scale in scales])
         self._limits = np.array([scale.limit for scale in scales], np.float32)
+        self._least_limit = self._limits.min(initial=_GREATEST_LIMIT)
 
     def __call__(self, raw: Floats) -> NDArray[np.float32]:
         """(n, columns). A missing or absurd value becomes 0, the column's centre."""
@@ -47,9 +48,10 @@ class Standardiser:
             centred = raw - self._centres
             centred *= self._factors
             z: NDArray[np.float32] = centred.astype(np.float32)
-        z[~(np.abs(z) < _ABSURD)] = 0
-        np.minimum(z, self._limits, out=z)
-        np.maximum(z, -self._limits, out=z)
+        if z.size and not np.abs(z).max() <= self._least_limit:
+            z[~(np.abs(z) < _ABSURD)] = 0
+            np.minimum(z, self._limits, out=z)
+            np.maximum(z, -self._limits, out=z)
         return z
 
 

@@ -5,6 +5,8 @@ import math
 import struct
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,8 @@ def as_token(value: Any) -> str:
         if not token.isascii():
             return unicodedata.normalize("NFC", token)
         return token.lower() if token in ("True", "TRUE", "False", "FALSE") else token
+    if isinstance(value, float) and not math.isfinite(value):
+        return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value).lower()[:_MAX_TOKEN_LENGTH] if isinstance(value, int | float) else ""
@@ -85,6 +89,10 @@ def as_vector(value: Any) -> Floats | None:
 
 def as_matrix(values: Sequence[Any], length: int) -> Floats:
     """A row for each value; all NaN where it is not a vector of this length."""
+    if values and set(map(type, values)) == {list}:
+        with suppress(struct.error, OverflowError):
+            packed = b"".join(starmap(struct.Struct(f"{length}d").pack, values))
+            return np.frombuffer(packed).reshape(len(values), length)
     matrix = np.empty((len(values), length))
     for row, value in enumerate(values):
         vector = as_vector(value)

@@ -1,6 +1,7 @@
 """`labelsieve export` and `labelsieve predict`: taking the labels and the model away, and using the model."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -63,18 +64,18 @@ def predict(
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.model import Model
     from labelsieve.service.writing import refuse_to_overwrite, write_rows
-    from labelsieve.streams.files import read_rows
+    from labelsieve.streams.files import read_chunks
 
     configure_logging("warning")
     refuse_to_overwrite(output, model, file)
     loaded = Model.load(model, device=device)
 
-    def predictions() -> Iterator[dict[str, Any]]:
+    def predictions() -> Iterator[list[dict[str, Any]]]:
         count = 0
-        for rows in read_rows(file):
-            yield from msgspec.to_builtins(loaded.predict(rows, first_number=count))
+        for rows in read_chunks(file):
+            yield msgspec.to_builtins(loaded.predict(rows, first_number=count))
             count += len(rows)
 
-    count = write_rows(output, predictions())
+    count = write_rows(output, chain.from_iterable(predictions()))
     if output:
         typer.echo(f"Wrote {count:,} predictions to {output}.")

@@ -87,10 +87,10 @@ def replay(
 def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, decisions: Path | None) -> "Summary":
     from itertools import chain
 
-    from labelsieve.streams.files import read_rows
+    from labelsieve.streams.files import read_chunks
 
     # A file that cannot be read is refused before torch is loaded.
-    chunks = read_rows(file, label)
+    chunks = read_chunks(file, label)
     first = next(chunks, None)
     if first is None:
         raise UserError(f"{file} has no rows")

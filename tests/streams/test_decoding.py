@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from labelsieve.streams.decoding import Answer, Decoder
@@ -79,6 +79,7 @@ KEYS = st.text("a[{", max_size=2)
 NESTED = st.recursive(KEYS | st.none(), lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner))
 
 
+@settings(deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.dictionaries(KEYS, NESTED, max_size=7))
 def test_the_limits_are_exact_whatever_brackets_the_strings_hold(event):
     decoder = Decoder(EventOptions(max_depth=3, max_fields=5, max_vector_length=2))

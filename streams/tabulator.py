@@ -1,0 +1,132 @@
+"""The quick way to read a batch of flat events: one typed decoder checks them and makes a table.
+
+It learns the keys from the events. Any other batch is left to `Decoder`, which gives the same values and names faults.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from itertools import repeat
+from operator import or_
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from labelsieve.streams.decoding import Decoder, Event
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.options import EventOptions
+from labelsieve.streams.table import Table, column
+
+_MOST_KEYS = 1024
+_WIDENINGS_PER_BATCH = 4
+_NUMBER_BYTES, _CHARACTER_BYTES = 26, 6
+"""The most that each takes in JSON."""
+_Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+Types = Mapping[str, frozenset[type]]
+"""What each key has held: floats and ints as `float`, and lists of them as `list`."""
+
+
+class Tabulated(NamedTuple):
+    ids: Sequence[str | None]
+    events: Sequence[Event]
+
+
+class _Shape:
+    """A struct that holds only events within the limits."""
+
+    def __init__(self, types: Types, options: EventOptions) -> None:
+        self.types = types
+        self.positions = {key: position for position, key in enumerate(types)}
+        self.text_keys = [key for key, seen in types.items() if str in seen]
+        room = options.max_bytes - sum(_CHARACTER_BYTES * len(key) + _NUMBER_BYTES + 6 for key in types)
+        if room < 0 or len(types) > min(options.max_fields, _MOST_KEYS) or options.max_depth < 2:
+            raise ValueError("such events may be past the limits")
+        room //= max(sum(str in seen or list in seen for seen in types.values()), 1)
+        numbers = Meta(max_length=min(room // _NUMBER_BYTES, options.max_vector_length))
+        allowed: dict[type, Any] = {
+            float: _Integer | float,
+            bool: bool,
+            str: Annotated[str, Meta(max_length=room // _CHARACTER_BYTES)],
+            list: Annotated[list[_Integer | float], numbers],
+        }
+        names = {f"f{position}": key for key, position in self.positions.items()}
+        fields = [(name, reduce(or_, map(allowed.get, types[key]), type(None)), None) for name, key in names.items()]
+        self.struct = msgspec.defstruct("Flat", fields, rename=names, forbid_unknown_fields=True, gc=False)
+        self.decode = msgspec.json.Decoder(self.struct).decode
+
+
+class Tabulator:
+    """May be shared between threads."""
+
+    def __init__(self, decoder: Decoder, options: EventOptions) -> None:
+        self._decoder, self._options = decoder, options
+        self._shape: _Shape | None = None
+
+    def from_json(self, values: Sequence[Any]) -> Tabulated | None:
+        if not all(values) or max(map(len, values), default=0) > self._options.max_bytes:
+            return None
+        found = self._tabulate(values, lambda shape: map(shape.decode, values), msgspec.json.decode)
+        return self._identified(found[1]) if found else None
+
+    def from_objects(self, events: Sequence[Any]) -> Tabulated | None:
+        options = self._options
+        if isinstance(events, Table) and events.most_bytes and events.most_bytes <= options.max_bytes:
+            return self._identified(events) if len(events.positions) <= options.max_fields else None
+        found = self._tabulate(events, lambda shape: map(msgspec.convert, events, repeat(shape.struct)), lambda x: x)
+        if found and all(_is_plain_text(column(found[1], key)) for key in found[0].text_keys):
+            return self._identified(found[1])
+        return None
+
+    def _tabulate(
+        self, items: Sequence[Any], parse: Callable[[_Shape], Any], as_event: Callable[[Any], Event]
+    ) -> tuple[_Shape, Table] | None:
+        shape = self._shape
+        for _ in range(_WIDENINGS_PER_BATCH if items else 0):
+            rows: list[tuple[Any, ...]] = []
+            with suppress(ValueError, RecursionError):
+                if shape:
+                    rows.extend(map(astuple, parse(shape)))
+                    return shape, Table(shape.positions, rows)
+            try:
+                # What `extend` had taken stays in the list, so the next item is the one that did not fit.
+                shape = self._shape = _Shape(
+                    _widened(shape.types if shape else {}, as_event(items[len(rows)])), self._options
+                )
+            except (ValueError, RecursionError):
+                return None
+        return None
+
+    def _identified(self, table: Table) -> Tabulated | None:
+        try:
+            return Tabulated(self._decoder.identifiers(table), table)
+        except BadMessageError:
+            return None
+
+
+def _widened(types: Types, event: Event) -> Types:
+    """Raises ValueError unless this event is flat and brings something new."""
+    if type(event) is not dict:
+        raise ValueError("not an object")
+    # Sparse events would make rows that are mostly empty, so keys that are long gone give way.
+    wider = dict(types) if len(types) <= 2 * len(event) + 8 else {}
+    for key, value in event.items():
+        kind = float if type(value) is int else type(value)
+        if type(key) is not str or (value is not None and kind not in (float, bool, str, list)):
+            raise ValueError("not flat")
+        wider[key] = wider.get(key, frozenset()) | (set() if value is None else {kind})
+    if wider == types:
+        raise ValueError("its keys are not what is wrong")
+    return wider
+
+
+def _is_plain_text(values: Sequence[Any]) -> bool:
+    """`convert` lets through subclasses of str, such as enums, and strings that are not Unicode."""
+    texts = [value for value in values if isinstance(value, str)]
+    try:
+        "".join(texts).encode()
+    except UnicodeError:
+        return False
+    return set(map(type, texts)) <= {str}
