@@ -1,7 +1,7 @@
-"""What the Kafka transport needs from a client library. kafka_python.py and kafka_confluent.py provide it."""
+"""The consumer and producer that the Kafka transport needs. kafka_python.py and kafka_confluent.py provide them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.records import Message, Record
@@ -17,13 +17,6 @@ class OutOfRangeError(Exception):
 
     def __init__(self, partitions: Iterable[Partition]) -> None:
         self.partitions = set(partitions)
-
-
-class TopicFacts(NamedTuple):
-    id: str
-    """As a UUID with hyphens, whichever client asks: the learner stores it."""
-    partitions: int
-    replicas: int
 
 
 class Consumer(Protocol):
@@ -68,36 +61,8 @@ class Producer(Protocol):
     def close(self) -> None: ...
 
 
-class Admin(Protocol):
-    """May be shared between threads, and used again after a failure."""
-
-    def broker_count(self) -> int: ...
-
-    def describe(self, topics: Sequence[str]) -> dict[str, TopicFacts]:
-        """Leaves out the topics that do not exist."""
-
-    def create(self, topic: str, partitions: int, replicas: int, configs: Mapping[str, str]) -> str | None:
-        """Returns the broker's reason if it refuses. A topic that exists already is no refusal."""
-
-    def wait_for(self, topics: Sequence[str]) -> None: ...
-
-    def configs(self, topics: Sequence[str]) -> dict[str, dict[str, str]]:
-        """Empty for a topic whose configuration this user may not see."""
-
-    def ends(self, partitions: Iterable[Partition]) -> Positions: ...
-
-    def committed(self, group: str) -> Positions: ...
-
-    def delete_before(self, positions: Positions) -> None: ...
-
-    def close(self) -> None: ...
-
-
 class Client(Protocol):
     """An adapter's module."""
-
-    @property
-    def Admin(self) -> Callable[[KafkaOptions], Admin]: ...
 
     @property
     def Consumer(self) -> Callable[[KafkaOptions, str | None, bool], Consumer]:

@@ -1,31 +1,23 @@
-"""The adapter for confluent-kafka: librdkafka's three clients, cut down to what kafka_clients.py asks."""
+"""The adapter for confluent-kafka: librdkafka's consumer and producer, cut down to what kafka_clients.py asks."""
 
 import time
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
-from confluent_kafka.cimpl import NewTopic
 
-from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition, TopicFacts
-from labelsieve.streams.kafka_confluent_connection import Diagnosis, shared_config, translated, translated_errors
-from labelsieve.streams.kafka_connection import REQUEST_SECONDS, unreachable, within
+from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition
+from labelsieve.streams.kafka_confluent_connection import shared_config, translated, translated_errors
+from labelsieve.streams.kafka_connection import REQUEST_SECONDS, within
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.records import Message, Record
 from labelsieve.streams.transport import Positions, TransportError
 
 _LONGEST_POLL_SECONDS = 0.25
 """The end of a rebalance does not end a poll."""
-_BROKER_ERRORS = range(1, 2**15)
-"""The client's own codes are negative."""
-_NO_REBOOTSTRAP: dict[str, Any] = {"metadata.recovery.strategy": "none"}
-"""After one, librdkafka can wait for ever for a cached coordinator. Producers and admins are replaced instead."""
 _RECORD_FIELDS = [getattr(confluent.Message, name) for name in Record.__struct_fields__]
 
 
@@ -124,12 +116,14 @@ class Producer:
             # Every batch ends in a flush, so waiting costs nothing and saves requests.
             "linger.ms": 500,
             "retry.backoff.ms": 20,
+            # After a new bootstrap it can wait for ever for a cached coordinator. A failed producer is replaced anyway.
+            "metadata.recovery.strategy": "none",
         }
         if transactional_id:
             config |= {"transactional.id": transactional_id, "transaction.timeout.ms": int(1000 * seconds)}
             config |= {"socket.timeout.ms": int(1000 * min(seconds, REQUEST_SECONDS))}
         with translated_errors():
-            self._client = confluent.Producer(shared_config(options) | _NO_REBOOTSTRAP | config)
+            self._client = confluent.Producer(shared_config(options) | config)
             try:
                 if transactional_id:
                     self._client.init_transactions(2 * REQUEST_SECONDS)
@@ -167,86 +161,6 @@ class Producer:
         self._client.purge(blocking=False)
         with suppress(TransportError, KafkaException):
             within(2, self._client.close)
-
-
-class Admin:
-    """It connects again after any failure."""
-
-    def __init__(self, options: KafkaOptions) -> None:
-        self._diagnosis = Diagnosis(options)
-        self._config: dict[str, Any] = shared_config(options) | _NO_REBOOTSTRAP | {"error_cb": self._diagnosis.note}
-        with translated_errors():
-            self._client = AdminClient(self._config)
-        try:
-            self._result(self._client.describe_cluster(), options.connect_timeout_seconds)
-        except TransportError:
-            raise unreachable(options, self._diagnosis.last) from None
-
-    def _result(self, future: Future[Any], seconds: float = REQUEST_SECONDS, tolerated: Sequence[int] = ()) -> Any:
-        """None after a tolerated error."""
-        client, deadline = self._client, time.monotonic() + seconds
-        while not wait([future], 0.1).done and time.monotonic() < deadline:
-            client.poll(0)
-            self._diagnosis.raise_if_refused()
-        client.poll(0)
-        try:
-            return future.result(0)
-        except KafkaException as error:
-            if error.args[0].code() in tolerated:
-                return None
-            failure = translated(error.args[0])
-        except TimeoutError:
-            failure = TransportError(f"Kafka did not answer within {seconds:g} s")
-        if isinstance(failure, TransportError) and client is self._client:
-            self._client = AdminClient(self._config)
-        raise failure
-
-    def broker_count(self) -> int:
-        return len(self._result(self._client.describe_cluster()).nodes)
-
-    def describe(self, topics: Sequence[str]) -> dict[str, TopicFacts]:
-        facts = {}
-        for name, future in self._client.describe_topics(confluent.TopicCollection(list(topics))).items():
-            if topic := self._result(future, tolerated=[KafkaError.UNKNOWN_TOPIC_OR_PART]):
-                high, low = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
-                identifier = uuid.UUID(int=(high % 2**64 << 64) + low % 2**64)
-                replicas = min(len(partition.replicas) for partition in topic.partitions)
-                facts[name] = TopicFacts(str(identifier), len(topic.partitions), replicas)
-        return facts
-
-    def create(self, topic: str, partitions: int, replicas: int, configs: Mapping[str, str]) -> str | None:
-        future = self._client.create_topics([NewTopic(topic, partitions, replicas, config=dict(configs))])[topic]
-        self._result(future, tolerated=_BROKER_ERRORS)
-        error = failure.args[0] if (failure := future.exception()) else None
-        return None if error is None or error.code() == KafkaError.TOPIC_ALREADY_EXISTS else str(error.str())
-
-    def wait_for(self, topics: Sequence[str]) -> None:
-        deadline = time.monotonic() + REQUEST_SECONDS
-        while len(self.describe(topics)) < len(topics):
-            if time.monotonic() > deadline:
-                raise TransportError(f"Kafka did not list its new topics within {REQUEST_SECONDS} s")
-            time.sleep(0.05)
-
-    def configs(self, topics: Sequence[str]) -> dict[str, dict[str, str]]:
-        futures = self._client.describe_configs([ConfigResource(ResourceType.TOPIC, topic) for topic in topics])
-        found = {topic.name: self._result(future, tolerated=_BROKER_ERRORS) for topic, future in futures.items()}
-        return {topic: {name: entry.value for name, entry in (found[topic] or {}).items()} for topic in topics}
-
-    def ends(self, partitions: Iterable[Partition]) -> Positions:
-        wanted = {TopicPartition(*partition): OffsetSpec.latest() for partition in partitions}
-        futures = self._client.list_offsets(wanted, isolation_level=confluent.IsolationLevel.READ_UNCOMMITTED)
-        return {(place.topic, place.partition): self._result(future).offset for place, future in futures.items()}
-
-    def committed(self, group: str) -> Positions:
-        futures = self._client.list_consumer_group_offsets([confluent.ConsumerGroupTopicPartitions(group)])
-        return _positions(self._result(futures[group]).topic_partitions)
-
-    def delete_before(self, positions: Positions) -> None:
-        for future in self._client.delete_records(_places(positions)).values():
-            self._result(future)
-
-    def close(self) -> None:
-        """The client closes when it is collected, and another thread may still be waiting on it."""
 
 
 @cache

@@ -14,9 +14,6 @@ from labelsieve.streams.kafka_connection import (
     REQUEST_SECONDS,
     TOO_LARGE,
     UNWORKABLE,
-    refused_login,
-    tls_context,
-    untrusted,
 )
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.transport import TransportError
@@ -55,7 +52,6 @@ def shared_config(options: KafkaOptions) -> dict[str, Any]:
         "log_level": 0,
     }
     if options.security_protocol.endswith("SSL"):
-        tls_context(options)  # Names the setting whose file cannot be loaded.
         files = {
             "ssl.ca.location": options.ssl_ca_file,
             "ssl.certificate.location": options.ssl_certificate_file,
@@ -69,28 +65,6 @@ def shared_config(options: KafkaOptions) -> dict[str, Any]:
         config["sasl.username"] = options.sasl_username
         config["sasl.password"] = options.sasl_password.get_secret_value()
     return config
-
-
-class Diagnosis:
-    """Why connections fail: the client tells that to a callback, and lets its calls time out."""
-
-    def __init__(self, options: KafkaOptions) -> None:
-        self._options = options
-        self._refusal: UserError | None = None
-        self.last: str | None = None
-
-    def note(self, error: KafkaError) -> None:
-        # "Local" marks the client's own errors, such as a connection lost in the middle of a login.
-        if error.code() == KafkaError._AUTHENTICATION and "Local:" not in error.str():
-            self._refusal = refused_login(self._options)
-        elif "certificate verify failed" in error.str():
-            self._refusal = untrusted(self._options, error.str())
-        elif error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.last = error.str()
-
-    def raise_if_refused(self) -> None:
-        if self._refusal:
-            raise self._refusal
 
 
 def translated(error: KafkaError) -> UserError:

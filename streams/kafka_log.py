@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 
+from labelsieve.streams import kafka_python
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_clients import Client, Partition, Producer, TopicFacts
+from labelsieve.streams.kafka_admin import Admin, TopicFacts
+from labelsieve.streams.kafka_clients import Client, Partition, Producer
 from labelsieve.streams.kafka_election import KafkaCandidacy
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.kafka_reading import KafkaReader, KafkaShare
-from labelsieve.streams.kafka_topics import creation_configs, is_fragile, topic_hazards
+from labelsieve.streams.kafka_topics import is_fragile, topic_hazards
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import Positions, Topic, TransportError
 
@@ -20,8 +22,6 @@ _APPEND_SECONDS = 60
 
 def load_client(options: KafkaOptions) -> Client:
     if options.client == "kafka-python":
-        from labelsieve.streams import kafka_python
-
         return kafka_python
     if not find_spec("confluent_kafka"):
         raise UserError("kafka.client is confluent-kafka, which is not installed: pip install 'labelsieve[confluent]'")
@@ -34,7 +34,7 @@ class KafkaLog:
     def __init__(self, options: KafkaOptions) -> None:
         self._options = options
         self._client = load_client(options)
-        self._admin = self._client.Admin(options)
+        self._admin = Admin(options)
         self._appender: Producer | None = None
         self._appending = threading.Lock()
         # Part of the transactional id of this replica's shares, so that a reopened share fences its predecessor.
@@ -43,14 +43,9 @@ class KafkaLog:
     def create_topics(self, topics: Sequence[Topic]) -> None:
         existing = self._admin.describe([topic.name for topic in topics])
         if missing := [topic for topic in topics if topic.name not in existing]:
-            replicas = self._options.replication_factor or min(3, self._admin.broker_count())
             for topic in missing:
-                configs = creation_configs(topic, replicas)
-                if refusal := self._admin.create(topic.name, topic.partitions, replicas, configs):
-                    raise UserError(
-                        f"The topic {topic.name} is missing, and Kafka refuses to create it: {refusal} "
-                        f"Create it with the settings {configs}."
-                    )
+                if refusal := self._admin.create(topic):
+                    raise UserError(f"The topic {topic.name} is missing, and Kafka refuses to create it: {refusal}")
             self._admin.wait_for([topic.name for topic in missing])
 
     def hazards(self, topics: Sequence[Topic]) -> list[str]:

@@ -6,35 +6,34 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import kafka
 from kafka import errors
 
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.kafka_admin import Admin
 from labelsieve.streams.kafka_connection import REQUEST_SECONDS
+from labelsieve.streams.kafka_log import load_client
 from labelsieve.streams.kafka_options import KafkaOptions
-from labelsieve.streams.kafka_python import Producer
-from labelsieve.streams.kafka_python_connection import bounded, connect
-from labelsieve.streams.kafka_topics import creation_configs
 from labelsieve.streams.transport import Topic, TransportError
 
 
 class Permissions:
     def __init__(self, options: KafkaOptions) -> None:
         self._options = options
-        self._admin = connect(kafka.KafkaAdminClient, options)
+        self._client = load_client(options)
+        self._admin = Admin(options)
 
     def on_topics(self, names: Sequence[str]) -> dict[str, set[str] | None]:
         """The allowed operations, such as READ. None for a topic that does not exist."""
-        found = bounded(REQUEST_SECONDS, lambda: self._admin.describe_topics(list(names)))
+        found = self._admin.call(lambda admin: admin.describe_topics(list(names)))
         missing = errors.UnknownTopicOrPartitionError.errno
         return {topic["name"]: None if topic["error_code"] == missing else _operations(topic) for topic in found}
 
     def on_group(self, name: str) -> set[str] | None:
         """None when the group may be described but does not exist yet: Kafka then says no more."""
 
-        def describe() -> set[str] | None:
+        def describe(admin: Any) -> set[str] | None:
             try:
-                group = self._admin.describe_groups([name])[name]
+                group = admin.describe_groups([name])[name]
             except errors.GroupAuthorizationFailedError:
                 return set()
             if errors.GroupAuthorizationFailedError.__name__ in (group["error"] or ""):
@@ -45,30 +44,17 @@ class Permissions:
         deadline = time.monotonic() + 2 * REQUEST_SECONDS
         while time.monotonic() < deadline:
             with suppress(TransportError):
-                return bounded(REQUEST_SECONDS, describe)
+                return self._admin.call(describe)
             time.sleep(0.25)
-        return bounded(REQUEST_SECONDS, describe)
+        return self._admin.call(describe)
 
     def creation_refusal(self, topic: Topic) -> str | None:
-        """Why the broker would not create this topic, from a dry run."""
-        brokers = len(bounded(REQUEST_SECONDS, self._admin.describe_cluster)["brokers"])
-        replicas = self._options.replication_factor or min(3, brokers)
-        wanted = {
-            "num_partitions": topic.partitions,
-            "replication_factor": replicas,
-            "configs": creation_configs(topic, replicas),
-        }
-        (result,) = bounded(
-            REQUEST_SECONDS,
-            lambda: self._admin.create_topics({topic.name: wanted}, validate_only=True, raise_errors=False),
-        )["topics"]
-        error = errors.for_code(result["error_code"])
-        return None if error is errors.NoError else str(result.get("error_message") or error.__name__)
+        return self._admin.create(topic, dry_run=True)
 
     def may_transact(self, prefix: str) -> bool:
         """Tries an id of its own, as taking a running replica's would fence that replica."""
         try:
-            Producer(self._options, f"{prefix}-check-{uuid.uuid4().hex[:8]}", 10).close()
+            self._client.Producer(self._options, f"{prefix}-check-{uuid.uuid4().hex[:8]}", 10).close()
         except TransportError:
             raise
         except UserError:
@@ -76,8 +62,7 @@ class Permissions:
         return True
 
     def close(self) -> None:
-        with suppress(TransportError):
-            bounded(2, self._admin.close)
+        self._admin.close()
 
 
 def _operations(resource: dict[str, Any]) -> set[str]:

@@ -1,20 +1,17 @@
-"""The adapter for kafka-python: its three clients, cut down to what kafka_clients.py asks and bounded in time."""
+"""The adapter for kafka-python: its consumer and producer, cut down to kafka_clients.py and bounded in time."""
 
-import threading
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import kafka
-from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition, errors
-from kafka.admin import ConfigResource
+from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.partitioner import StickyPartitioner
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition, TopicFacts
-from labelsieve.streams.kafka_connection import REQUEST_SECONDS, Result
+from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition
+from labelsieve.streams.kafka_connection import REQUEST_SECONDS
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.kafka_python_batching import queue_in_transaction
 from labelsieve.streams.kafka_python_connection import bounded, connect, translated_errors
@@ -160,97 +157,3 @@ class Producer:
 
     def close(self) -> None:
         self._client.close(timeout=0)
-
-
-class Admin:
-    """It connects again after any failure."""
-
-    def __init__(self, options: KafkaOptions) -> None:
-        self._options = options
-        self._mutex = threading.Lock()
-        self._client: Any = connect(kafka.KafkaAdminClient, options)
-
-    def _call(self, call: Callable[[Any], Result]) -> Result:
-        client = self._client or self._reconnect()
-        try:
-            return bounded(REQUEST_SECONDS, lambda: _retried(call, client))
-        except RuntimeError as error:  # Another thread has closed this client.
-            raise TransportError(str(error)) from None
-        except TransportError:
-            self._discard(client)
-            raise
-
-    def _reconnect(self) -> Any:
-        client = connect(kafka.KafkaAdminClient, self._options)
-        with self._mutex:
-            self._client, replaced = client, self._client
-        self._discard(replaced)
-        return client
-
-    def _discard(self, client: Any) -> None:
-        with self._mutex:
-            if self._client is client:
-                self._client = None
-        if client is not None:
-            with suppress(TransportError, RuntimeError):
-                bounded(2, client.close)
-
-    def broker_count(self) -> int:
-        return len(self._call(lambda admin: admin.describe_cluster())["brokers"])
-
-    def describe(self, topics: Sequence[str]) -> dict[str, TopicFacts]:
-        facts = {}
-        for topic in self._call(lambda admin: admin.describe_topics(list(topics))):
-            name, partitions, error = topic["name"], topic["partitions"], errors.for_code(topic["error_code"])
-            if error is errors.NoError:
-                replicas = min(len(partition["replica_nodes"]) for partition in partitions)
-                facts[name] = TopicFacts(str(topic.get("topic_id")), len(partitions), replicas)
-            elif error is not errors.UnknownTopicOrPartitionError:
-                with translated_errors():
-                    raise error(name)
-        return facts
-
-    def create(self, topic: str, partitions: int, replicas: int, configs: Mapping[str, str]) -> str | None:
-        request = {topic: {"num_partitions": partitions, "replication_factor": replicas, "configs": configs}}
-        (result,) = self._call(lambda admin: admin.create_topics(request, raise_errors=False))["topics"]
-        error = errors.for_code(result["error_code"])
-        created = error in (errors.NoError, errors.TopicAlreadyExistsError)
-        return None if created else str(result.get("error_message") or error.__name__)
-
-    def wait_for(self, topics: Sequence[str]) -> None:
-        self._call(lambda admin: admin.wait_for_topics(topics, timeout_ms=_REQUEST_MS))
-
-    def configs(self, topics: Sequence[str]) -> dict[str, dict[str, str]]:
-        resources = [ConfigResource("topic", topic) for topic in topics]
-        found = self._call(lambda admin: admin.describe_configs(resources, config_filter="all"))["topic"]
-        return {topic: {name: entry["value"] for name, entry in found[topic].items()} for topic in topics}
-
-    def ends(self, partitions: Iterable[Partition]) -> Positions:
-        wanted = {TopicPartition(*partition): OffsetSpec.LATEST for partition in partitions}
-        return _positions(self._call(lambda admin: admin.list_partition_offsets(wanted)))
-
-    def committed(self, group: str) -> Positions:
-        return _positions(self._call(lambda admin: admin.list_group_offsets(group))[group])
-
-    def delete_before(self, positions: Positions) -> None:
-        offsets = {TopicPartition(*partition): offset for partition, offset in positions.items()}
-        self._call(lambda admin: admin.delete_records(offsets))
-
-    def close(self) -> None:
-        self._discard(self._client)
-
-
-def _retried(call: Callable[[Any], Result], client: Any) -> Result:
-    """The admin client gives up when told that a leader or coordinator is still being chosen."""
-    deadline = time.monotonic() + REQUEST_SECONDS / 2
-    while True:
-        try:
-            return call(client)
-        except errors.BrokerResponseError as error:
-            if not isinstance(error, errors.RetriableError) or time.monotonic() > deadline:
-                raise
-        time.sleep(0.1)
-
-
-def _positions(offsets: Mapping[Partition, Any]) -> Positions:
-    return {(topic, number): found.offset for (topic, number), found in offsets.items() if found.offset >= 0}

@@ -21,10 +21,6 @@ from labelsieve.streams.kafka_connection import (
     TOO_LARGE,
     UNWORKABLE,
     Result,
-    refused_login,
-    tls_context,
-    unreachable,
-    untrusted,
     within,
 )
 from labelsieve.streams.kafka_options import KafkaOptions
@@ -90,14 +86,15 @@ def connect(client_class: Callable[..., Result], options: KafkaOptions, **config
         try:
             return _construct(client_class, bootstrap_timeout_ms=1000 * min(attempt_seconds, left), **config)
         except errors.KafkaError:
-            if isinstance(_failures.last, _REFUSED_LOGIN):
-                raise refused_login(options) from None
-            if "CERTIFICATE_VERIFY_FAILED" in str(_failures.last):
-                raise untrusted(options, _failures.last) from None
+            _raise_if_refused(options, _failures.last)
             attempt_seconds *= 2
         except ValueError as error:
             raise UserError(f"The Kafka client cannot work with {options.bootstrap_servers!r}: {error}") from None
-    raise unreachable(options, _failures.last)
+    raise TransportError(
+        f"Cannot reach Kafka at {options.bootstrap_servers} within {options.connect_timeout_seconds:g} s "
+        f"({_failures.last or 'no answer'}). Check kafka.bootstrap_servers, and that the listener there "
+        f"speaks {options.security_protocol} (kafka.security_protocol)."
+    )
 
 
 def _construct(client_class: Callable[..., Result], **config: Any) -> Result:
@@ -117,6 +114,19 @@ def _construct(client_class: Callable[..., Result], **config: Any) -> Result:
         raise
 
 
+def _raise_if_refused(options: KafkaOptions, cause: BaseException | None) -> None:
+    if isinstance(cause, _REFUSED_LOGIN):
+        raise UserError(
+            f"Kafka at {options.bootstrap_servers} refused the {options.sasl_mechanism} login of "
+            f"{options.sasl_username!r}. Check kafka.sasl_username, kafka.sasl_password and kafka.sasl_mechanism."
+        ) from None
+    if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+        raise UserError(
+            f"The TLS certificate of Kafka at {options.bootstrap_servers} is not trusted ({cause}). "
+            "Check kafka.ssl_ca_file and the host name."
+        ) from None
+
+
 def _shared_config(options: KafkaOptions) -> dict[str, Any]:
     config: dict[str, Any] = {
         "bootstrap_servers": [server.strip() for server in (options.bootstrap_servers or "").split(",")],
@@ -127,12 +137,30 @@ def _shared_config(options: KafkaOptions) -> dict[str, Any]:
         "metadata_max_age_ms": 10_000,
     }
     if options.security_protocol.endswith("SSL"):
-        config["ssl_context"] = tls_context(options)
+        config["ssl_context"] = _tls_context(options)
     if options.sasl_password:
         config["sasl_mechanism"] = options.sasl_mechanism
         config["sasl_plain_username"] = options.sasl_username
         config["sasl_plain_password"] = options.sasl_password.get_secret_value()
     return config
+
+
+def _tls_context(options: KafkaOptions) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=options.ssl_ca_file)
+    except OSError as error:
+        raise UserError(f"Cannot load kafka.ssl_ca_file {options.ssl_ca_file}: {error}") from None
+    if options.ssl_certificate_file:
+        # With None, OpenSSL would ask on the terminal.
+        password = options.ssl_key_password.get_secret_value() if options.ssl_key_password else ""
+        try:
+            context.load_cert_chain(options.ssl_certificate_file, options.ssl_key_file, password)
+        except OSError as error:
+            raise UserError(
+                f"Cannot load kafka.ssl_certificate_file {options.ssl_certificate_file} with its key: {error}. "
+                "Check kafka.ssl_key_file and kafka.ssl_key_password."
+            ) from None
+    return context
 
 
 @contextmanager

@@ -116,7 +116,8 @@ class Rig:
 
         def checked():
             for replica in list(self.replicas):
-                assert replica.process.poll() is None or replica not in self.replicas, replica.log.read_text()[-3000:]
+                status = replica.process.poll()
+                assert status is None or replica not in self.replicas, f"{status}: {replica.log.read_text()[-3000:]}"
             for load in self._loads:
                 if load.done():
                     load.result()

@@ -204,7 +204,6 @@ def test_the_other_client_goes_on_from_this_ones_state(log, other_log, name, ope
         take(share, 2)
         share.commit([])
     assert values(take(opened(other_log.share(name, name)), 2)) == [b"2", b"3"]
-    assert other_log.topic_ids([name]) == log.topic_ids([name])
 
 
 def test_a_missing_extra_is_named(monkeypatch):
@@ -235,7 +234,7 @@ def test_a_topic_that_cannot_be_created_is_named(connect, name):
 def test_an_absent_broker_is_named_and_leaves_no_thread(connect):
     address = f"{HOST}:{free_ports(1)[0]}"
     before = set(threading.enumerate())
-    with pytest.raises(TransportError, match=f"Cannot reach Kafka at {address}.*(REFUSED|refused)"):
+    with pytest.raises(TransportError, match=f"Cannot reach Kafka at {address}.*REFUSED"):
         connect(bootstrap_servers=address, connect_timeout_seconds=0.5)
     eventually(lambda: set(threading.enumerate()) <= before, seconds=10)
 

@@ -86,9 +86,9 @@ def test_an_unknown_authority_is_refused(scram, tmp_path):
         KafkaLog(KafkaOptions(**scram | {"ssl_ca_file": make_certificate(tmp_path)[0]}))
 
 
-def test_the_wrong_protocol_points_at_the_setting(local_broker, client):
+def test_the_wrong_protocol_points_at_the_setting(local_broker):
     with pytest.raises(UserError, match="speaks PLAINTEXT"):
-        KafkaLog(KafkaOptions(bootstrap_servers=local_broker.scram_address, client=client, connect_timeout_seconds=1))
+        KafkaLog(KafkaOptions(bootstrap_servers=local_broker.scram_address, connect_timeout_seconds=1))
 
 
 def test_a_missing_file_is_named(scram, tmp_path):
