@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 
 from threadpoolctl import threadpool_limits
 
@@ -16,8 +16,8 @@ from benchmarks.tables import markdown
 from benchmarks.workloads import WORKLOADS, Event, Layout, Workload
 from labelsieve import Sieve
 
-LABELS, SEEN, ROUNDS = 1000, 20_000, 5
-EVENTS, PEER_EVENTS, SINGLE_EVENTS = 20_000, 4000, 1000
+LABELS, SEEN, ROUNDS = 1000, 200_000, 10
+EVENTS, PEER_EVENTS, SINGLE_EVENTS = 20_000, 2000, 500
 
 Predict = Callable[[Sequence[Event]], Sequence[object]]
 Draw = Callable[[int], tuple[list[Event], list[str]]]
@@ -54,8 +54,8 @@ def real(data: Path, name: str, seed: int) -> tuple[Layout, Draw]:
 def taught(draw: Draw, labelled: tuple[list[Event], list[str]]) -> Sieve:
     """It has learned the labels and seen the stream."""
     sieve = Sieve()
-    for _ in range(SEEN // 1000):
-        sieve.process(draw(1000)[0])
+    for _ in range(SEEN // 2000):
+        sieve.process(draw(2000)[0])
     sieve.teach(*labelled)
     sieve.process(draw(1000)[0])
     return sieve
@@ -73,16 +73,16 @@ def one_by_one(peer: Peer) -> Predict:
 
 def race(runners: dict[str, tuple[Predict, int]], draw: Draw) -> dict[str, tuple[float, float]]:
     """Events a CPU second and error. The runners take turns, so that a busy moment does not favour one."""
-    rates, errors = {name: [] for name in runners}, {name: [] for name in runners}
+    seconds, errors = dict.fromkeys(runners, 0.0), {name: [] for name in runners}
     for _ in range(ROUNDS):
         events, labels = draw(EVENTS)
         gc.collect()
         for name, (predict, count) in runners.items():
             started = time.process_time()
             said = predict(events[:count])
-            rates[name].append(count / (time.process_time() - started))
+            seconds[name] += time.process_time() - started
             errors[name] += map(str.__ne__, labels, map(str, said))
-    return {name: (median(rates[name]), fmean(errors[name])) for name in runners}
+    return {name: (len(errors[name]) / seconds[name], fmean(errors[name])) for name in runners}
 
 
 def compare(layout: Layout, draw: Draw, many_labels: int) -> dict[str, str]:

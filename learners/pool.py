@@ -21,6 +21,7 @@ from labelsieve.learners.memory import Labels
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.predictor import SHARPNESS, Blend
+from labelsieve.learners.query import lead_of
 from labelsieve.learners.roster import CHALLENGER, Entry, challenger
 from labelsieve.learners.scoreboard import Scoreboard
 from labelsieve.learners.steps import run
@@ -249,8 +250,7 @@ class Pool:
         scores = self._left_out(core.size)
         if scores is None:
             return rarity
-        own = core.classes[:, None]
-        lead = (scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(dim=1)).clamp(max=1.0)
+        lead = lead_of(core.classes, scores).clamp(max=1.0)
         return rarity * torch.where(lead > _NOISE_LEAD, torch.exp(-2.5 * lead.clamp(min=0.0)), 0.1)
 
     def _served_weights(self) -> dict[str, float]:

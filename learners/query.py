@@ -24,8 +24,13 @@ def top_two_margin(scores: Tensor) -> Tensor:
         return scores.new_ones(len(scores))
     if scores.shape[1] == 2:
         return (scores[:, 0] - scores[:, 1]).abs_()
-    best, index = scores.max(dim=1, keepdim=True)
-    return best[:, 0] - scores.scatter(1, index, -torch.inf).amax(dim=1)
+    return lead_of(scores.argmax(dim=1), scores)
+
+
+def lead_of(classes: Tensor, scores: Tensor) -> Tensor:
+    """(n,) Each row's score for its class, less the best of the others."""
+    own = classes[:, None]
+    return scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(dim=1)
 
 
 def spot_check(scores: Tensor, checked_class: int) -> int | None:

@@ -95,7 +95,7 @@ class KernelSum(NamedTuple):
     def __call__(self, x: Tensor) -> Tensor:
         # With few classes, the product is several times quicker this way round.
         by_class = self.coefficients.T.contiguous()
-        blocks = _in_blocks(on_sphere(x), len(self.points))
+        blocks = in_blocks(on_sphere(x), len(self.points))
         return torch.cat([(by_class @ quick_ntk(chords(block, self.points)).T).T for block in blocks])
 
 
@@ -186,7 +186,7 @@ def nearest(x: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     count, lengths = min(NEIGHBOURS + 2, len(anchors)), anchors.square().sum(dim=1)
     found = [
         torch.addmm(lengths, block, anchors.T, alpha=-2).topk(count, dim=1, largest=False)
-        for block in _in_blocks(x, len(anchors))
+        for block in in_blocks(x, len(anchors))
     ]
     distances = torch.cat([each.values for each in found])
     weights = (distances[:, -1:] - distances).add_(1e-6)
@@ -215,6 +215,6 @@ def load_chain(arrays: Arrays) -> Chain:
         raise ValueError(f"unknown or incomplete step: {error}") from error
 
 
-def _in_blocks(x: Tensor, stored: int) -> tuple[Tensor, ...]:
+def in_blocks(x: Tensor, stored: int) -> tuple[Tensor, ...]:
     rows = max(_CACHED_VALUES // max(stored, 1), 16)
     return torch.split(x, rows) if len(x) > rows else (x,)

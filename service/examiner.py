@@ -23,7 +23,7 @@ _LEAST_LABELS_PER_CHECKPOINT = 20
 _MOST_PROBES = 16
 """Sampled events that get an exact width at a time, for the bound on pseudo-regret."""
 _EVENTS_PER_PROBE = 16
-_UNPROBED_SHARE = 0.01
+_UNPROBED_SHARE = 0.03
 """The bound may lag by this share of the stream."""
 _QUIZZES_TO_RESUME = 30
 _RISE_TO_RESUME = 0.03

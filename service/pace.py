@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from labelsieve.service.sample import Sample
 from labelsieve.service.settings import Settings
 
-_EVENTS_THAT_REPAY_DISTILLING = 4000
+_EVENTS_THAT_REPAY_DISTILLING = 16_000
 
 
 class Pace(NamedTuple):

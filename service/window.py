@@ -32,16 +32,23 @@ class Window:
     def __init__(self, books: WindowBooks, store: Store) -> None:
         self._books = books
         self._rows = store.table("window", Candidate)
+        self._bytes = sum(len(candidate.scored.event) for candidate in self._rows.rows())
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def add(self, scored: Scored, position: int | None) -> None:
+        self.take(scored.id)
+        self._bytes += len(scored.event)
         self._books.arrivals += 1
         self._rows[scored.id] = Candidate(scored, position, self._books.interval, self._books.arrivals)
 
     def take(self, identifier: str) -> Candidate | None:
-        return self._rows.pop(identifier, None)
+        if identifier not in self._rows:
+            return None
+        candidate = self._rows.pop(identifier)
+        self._bytes -= len(candidate.scored.event)
+        return candidate
 
     def shortlist(self, requests: int, whole: bool) -> list[Candidate]:
         """The candidates to rank, in order of arrival. Earlier intervals join if asked for, or if choice is thin."""
@@ -55,19 +62,17 @@ class Window:
         self._books.interval += 1
         if not keep_leftovers:
             for identifier in list(self._rows):
-                del self._rows[identifier]
+                self.take(identifier)
 
     def trim(self, balance: float) -> None:
         """A large unspent balance keeps more candidates, so that it can still be spent when labellers catch up."""
         capacity = min(max(_SHORTLIST, int(2 * balance)), _MOST_CANDIDATES)
-        size = sum(len(candidate.scored.event) for candidate in self._rows.rows())
-        if len(self._rows) <= 1.25 * capacity and size <= _MOST_BYTES:
+        if len(self._rows) <= 1.25 * capacity and self._bytes <= _MOST_BYTES:
             return
         for candidate in reversed(self._best_first()):
-            if len(self._rows) <= capacity and size <= _MOST_BYTES:
+            if len(self._rows) <= capacity and self._bytes <= _MOST_BYTES:
                 return
-            del self._rows[candidate.scored.id]
-            size -= len(candidate.scored.event)
+            self.take(candidate.scored.id)
 
     def _best_first(self) -> list[Candidate]:
         # Before there is a model all bounds are equal, and the hash keeps a fair sample.

@@ -1,4 +1,5 @@
 import copy
+import itertools
 from datetime import date
 
 import numpy as np
@@ -97,3 +98,17 @@ def test_rivers_own_checks_pass_with_none_skipped(strategy):
     model = ActiveClassifier(strategy=strategy)
     assert not model._unit_test_skips()
     checks.check_estimator(model)
+
+
+@pytest.mark.parametrize(("budget", "distilled"), [("1000/day", True), ("1%", False)])
+def test_the_model_is_distilled_where_it_will_score_many_events(tmp_path, budget, distilled):
+    events, seconds = two_blobs(6000), itertools.count()
+    sieve = Sieve(budget=budget, model={"members": ("plain",)}, clock=lambda: next(seconds))
+    for start in range(1000, 6000, 500):
+        sieve.process(events[start : start + 500])
+    sieve.teach(events[:1000], [event["label"] for event in events[:1000]])
+    sieve.model().save(tmp_path / "model")
+    assert (b"student/" in (tmp_path / "model").read_bytes()) == distilled
+    predictions = Model.load(tmp_path / "model").predict(events)
+    assert predictions == sieve.process(events)
+    assert np.mean([said.prediction != event["label"] for said, event in zip(predictions, events, strict=True)]) < 0.05

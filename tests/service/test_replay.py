@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import subprocess
 import sys
 
@@ -7,6 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from labelsieve.service.cli import app
+from labelsieve.service.replay import Replay
+from labelsieve.service.settings import Settings
 from labelsieve.streams.errors import UserError
 from tests.service.world import two_blobs
 
@@ -67,6 +70,24 @@ def test_the_text_summary_and_the_files_own_ids(replay):
     printed, decisions = replay(two_blobs(600), "--budget", "20%", "--strategy", "frozen")
     assert all(word in printed for word in ("True error", "Estimated error", "Precision"))
     assert decisions[5]["id"] == "e5"
+
+
+@pytest.mark.parametrize("delay", [0, 130])
+def test_batches_scored_together_keep_the_ceiling_and_the_time_of_answers(delay):
+    run = Replay(Settings(budget="0.2%", advance=3, model={"strategy": "frozen"}), batch=50, delay=delay)
+    asked_at, ends = [], []
+
+    def note(rows, scored):
+        asked_at.extend([run.events] * (len(run.requested) - len(asked_at)))
+        ends.append(run.events)
+        assert run.labels == sum(at + delay <= run.events for at in asked_at)
+
+    run.run([two_blobs(20_000, noise=0.3)], note)
+    assert len(ends) < 20_000 / 50 / 4
+    assert {min(at + 50 * math.ceil(delay / 50), 20_000) for at in asked_at} <= set(ends)
+    assert len(run.requested) >= 0.95 * 40
+    for count, row in enumerate(sorted(run.requested), 1):
+        assert count <= 3 + 0.002 * 50 * (row // 50 + 1) + 1e-6
 
 
 def test_a_rate_needs_a_clock(replay):
