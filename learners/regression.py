@@ -12,7 +12,6 @@ from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Matrix,
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.query import rank_at_random
-from labelsieve.learners.regression_estimator import BlendedEstimator
 from labelsieve.learners.regression_interface import Estimator, Measured
 from labelsieve.learners.regression_pool import RegressionPool
 from labelsieve.learners.transductive import pick_for_targets
@@ -112,8 +111,3 @@ class RegressionSampler:
         points = next(each for each in (self._targets, self._pool.unlabelled, candidates) if len(each))
         rows = np.random.default_rng([self._seed, self._pool.learned]).permutation(len(points))
         return points[torch.tensor(rows[:_REFERENCE_POINTS])]
-
-
-def load_regressor(arrays: Arrays, options: ModelOptions) -> Estimator:
-    """Raises ValueError unless the arrays are a sound model."""
-    return BlendedEstimator.from_arrays(arrays)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,16 +52,16 @@ class _Task(ABC, Generic[Rows]):
 
     def restart(self, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
         self.classes = []
-        self.sampler.restart(_columns(encoding), unlabelled, self.labelled(*examples))
+        self.sampler.restart(_columns(encoding), unlabelled, self._rows(*examples))
 
     def learn(self, examples: Examples, quiz: NDArray[np.bool_]) -> None:
-        self.sampler.learn(self.labelled(*examples), quiz)
+        self.sampler.learn(self._rows(*examples), quiz)
 
     def restore(self, arrays: Arrays, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
-        self.sampler.restore(arrays, _columns(encoding), unlabelled, self.labelled(*examples))
+        self.sampler.restore(arrays, _columns(encoding), unlabelled, self._rows(*examples))
 
     @abstractmethod
-    def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any: ...
+    def _rows(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Rows: ...
 
 
 class Classification(_Task[Labelled]):
@@ -71,7 +71,7 @@ class Classification(_Task[Labelled]):
         super().__init__(settings)
         self.sampler = on_device(self._device, make_sampler, settings.model, settings.seed, settings.targets.given)
 
-    def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any:
+    def _rows(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Labelled:
         """A new class gets the next index."""
         index = {name: number for number, name in enumerate(self.classes)}
         classes = np.array([index.setdefault(str(label), len(index)) for label in labels], dtype=np.int64)
@@ -93,7 +93,7 @@ class Regression(_Task[Measured]):
         super().__init__(settings)
         self.sampler = on_device(self._device, RegressionSampler, settings.model, settings.seed)
 
-    def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Any:
+    def _rows(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Measured:
         return Measured(serials, x, np.array(labels, dtype=np.float64).reshape(len(labels), -1 if labels else 1))
 
     def fitted(self, encoding: Encoding, distilled: bool = False) -> Regressor | None:
