@@ -39,6 +39,7 @@ class Blend:
             total.add_(scores[name], alpha=self.weights[name])
         return total
 
+    @torch.inference_mode()
     def score(self, x: Matrix) -> Scores:
         rows = torch.tensor(x)
         return self.judged(self.student.scores(rows, self) if self.student else self(rows))

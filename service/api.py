@@ -111,9 +111,7 @@ class Sieve:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all state, events and labels included."""
-        books, model, changed = self._learner.changes()
-        entries = {key: value for key, value in (self._state.entries | changed).items() if value is not None}
-        self._state = SavedState(books, model or self._state.model, dict(entries))
+        self._state = self._state.after(self._learner.changes())
         settings = portable_settings(self._settings, *Settings.model_fields.keys() - _NOT_SAVED)
         write_sealed(Path(path), "state", _Saved(settings, self._state, self._requests, self._numbered))
 

@@ -20,6 +20,7 @@ from labelsieve.service.slots import Slots
 from labelsieve.service.topics import latest_values
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Prediction
+from labelsieve.streams.table import Table
 from labelsieve.streams.transport import Transport
 
 _SLICE = 2000
@@ -86,7 +87,7 @@ class Model:
 
 
 def _in_slices(events: Given) -> Iterator[Given]:
-    if isinstance(events, Sequence):
+    if isinstance(events, list | Table):
         return (events[start : start + _SLICE] for start in range(0, len(events), _SLICE))
     remaining = iter(several(events))
     return iter(lambda: list(islice(remaining, _SLICE)), [])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Floats, Matrix, Predictor, Scores
+from labelsieve.learners.interface import Floats, Matrix, Predictor
 from labelsieve.learners.regression_interface import COVERAGE, Estimator
 from labelsieve.learners.risk import quiz_proposal
 from labelsieve.streams.decoding import Event
@@ -52,9 +52,6 @@ class Classifier:
     @cached_property
     def _names(self) -> NDArray[np.object_]:
         return np.array(self.classes, dtype=object)
-
-    def score(self, events: Sequence[Event]) -> Scores:
-        return self.predictor.score(self.encoding.encode(events))
 
     def predict(self, events: Sequence[Event]) -> Predictions:
         return self.predict_encoded(self.encoding.encode(events))

@@ -20,6 +20,11 @@ class SavedState(NamedTuple):
     entries: dict[str, bytes | None]
     """The rows of all tables. None deletes a row."""
 
+    def after(self, changes: "SavedState") -> "SavedState":
+        entries = self.entries | changes.entries
+        kept: dict[str, bytes | None] = {key: value for key, value in entries.items() if value is not None}
+        return SavedState(changes.books, changes.model or self.model, kept)
+
 
 class Table(MutableMapping[str, Row], Generic[Row]):
     """A dict whose changes can be collected. After changing a row in place, `touch` it."""

@@ -18,13 +18,14 @@ import msgspec
 from labelsieve.streams.errors import UserError
 
 Row = Mapping[str, Any]
+Given = Iterable[Row] | Iterable[msgspec.Struct]
 
 _ROWS_PER_WRITE = 500
 JSON_LINES = (".jsonl", ".ndjson")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
-def write_rows(path: Path | None, rows: Iterable[Row]) -> int:
+def write_rows(path: Path | None, rows: Given) -> int:
     """Write in the format of the path's suffix, and return the count. None is JSON Lines on standard output."""
     if path is None:
         return _write_json_lines(sys.stdout.buffer, rows)
@@ -76,7 +77,7 @@ def csv_cell(value: object) -> str:
     return f"'{value}" if dangerous and not _NUMBER.fullmatch(value) else value
 
 
-def _write_json_lines(output: IO[bytes], rows: Iterable[Row]) -> int:
+def _write_json_lines(output: IO[bytes], rows: Iterable[object]) -> int:
     count, remaining = 0, iter(rows)
     while part := list(islice(remaining, _ROWS_PER_WRITE)):
         output.write(msgspec.json.Encoder().encode_lines(part))
@@ -84,8 +85,9 @@ def _write_json_lines(output: IO[bytes], rows: Iterable[Row]) -> int:
     return count
 
 
-def _noting_columns(rows: Iterable[Row], columns: dict[str, set[str]]) -> Iterator[Row]:
-    for row in rows:
+def _noting_columns(rows: Given, columns: dict[str, set[str]]) -> Iterator[Row]:
+    for given in rows:
+        row = msgspec.to_builtins(given) if isinstance(given, msgspec.Struct) else given
         for name, value in row.items():
             types = columns.setdefault(name, set())
             if value is not None:

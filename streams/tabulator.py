@@ -21,6 +21,8 @@ from labelsieve.streams.table import Table, column
 
 _MOST_KEYS = 1024
 _WIDENINGS_PER_BATCH = 4
+_EVENTS_PER_KEY, _MOST_KEYS_IN_HAND = 16, 4096
+"""Making a struct takes time for each key, so a stream whose keys never settle has to earn its tries."""
 _NUMBER_BYTES, _CHARACTER_BYTES = 26, 6
 """The most that each takes in JSON."""
 _Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -64,6 +66,7 @@ class Tabulator:
     def __init__(self, decoder: Decoder, options: EventOptions) -> None:
         self._decoder, self._options = decoder, options
         self._shape: _Shape | None = None
+        self._keys_in_hand: float = _MOST_KEYS_IN_HAND
 
     def from_json(self, values: Sequence[Any]) -> Tabulated | None:
         if not all(values) or max(map(len, values), default=0) > self._options.max_bytes:
@@ -84,17 +87,20 @@ class Tabulator:
         self, items: Sequence[Any], parse: Callable[[_Shape], Any], as_event: Callable[[Any], Event]
     ) -> tuple[_Shape, Table] | None:
         shape = self._shape
+        self._keys_in_hand = min(self._keys_in_hand + len(items) / _EVENTS_PER_KEY, _MOST_KEYS_IN_HAND)
         for _ in range(_WIDENINGS_PER_BATCH if items else 0):
             rows: list[tuple[Any, ...]] = []
             with suppress(ValueError, RecursionError):
                 if shape:
                     rows.extend(map(astuple, parse(shape)))
                     return shape, Table(shape.positions, rows)
+            if self._keys_in_hand <= 0:
+                return None
             try:
                 # What `extend` had taken stays in the list, so the next item is the one that did not fit.
-                shape = self._shape = _Shape(
-                    _widened(shape.types if shape else {}, as_event(items[len(rows)])), self._options
-                )
+                types = _widened(shape.types if shape else {}, as_event(items[len(rows)]))
+                self._keys_in_hand -= len(types)
+                shape = self._shape = _Shape(types, self._options)
             except (ValueError, RecursionError):
                 return None
         return None

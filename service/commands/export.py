@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -59,21 +59,20 @@ def predict(
     device: Annotated[str, typer.Option(envvar="LABELSIEVE_DEVICE", help="cpu, cuda or cuda:1.")] = "cpu",
 ) -> None:
     """Predict every row of a file with an exported model. It needs no daemon and no settings."""
-    import msgspec
-
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.model import Model
     from labelsieve.service.writing import refuse_to_overwrite, write_rows
     from labelsieve.streams.files import read_chunks
+    from labelsieve.streams.messages import Prediction
 
     configure_logging("warning")
     refuse_to_overwrite(output, model, file)
     loaded = Model.load(model, device=device)
 
-    def predictions() -> Iterator[list[dict[str, Any]]]:
+    def predictions() -> Iterator[list[Prediction]]:
         count = 0
         for rows in read_chunks(file):
-            yield msgspec.to_builtins(loaded.predict(rows, first_number=count))
+            yield loaded.predict(rows, first_number=count)
             count += len(rows)
 
     count = write_rows(output, chain.from_iterable(predictions()))

@@ -1,5 +1,6 @@
 import copy
 import itertools
+from collections import deque
 from datetime import date
 
 import numpy as np
@@ -112,3 +113,10 @@ def test_the_model_is_distilled_where_it_will_score_many_events(tmp_path, budget
     predictions = Model.load(tmp_path / "model").predict(events)
     assert predictions == sieve.process(events)
     assert np.mean([said.prediction != event["label"] for said, event in zip(predictions, events, strict=True)]) < 0.05
+
+
+def test_events_may_come_in_any_iterable():
+    events, sieve = two_blobs(2500), Sieve(**FROZEN)
+    sieve.teach(events[:50], [event["label"] for event in events[:50]])
+    predict = sieve.model().predict
+    assert predict(events) == predict(deque(events)) == predict(iter(events)) == predict(tuple(events))

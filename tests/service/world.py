@@ -59,9 +59,8 @@ class World:
             self.answer(label_of)
 
     def save(self, with_model=True):
-        books, model, entries = self.learner.changes(with_model)
-        kept = {key: value for key, value in (self.saved.entries | entries).items() if value is not None}
-        self.saved = SavedState(books, model or self.saved.model, dict(sorted(kept.items(), reverse=True)))
+        saved = self.saved.after(self.learner.changes(with_model))
+        self.saved = saved._replace(entries=dict(sorted(saved.entries.items(), reverse=True)))
 
     def restart(self, with_model=True):
         self.save(with_model)
@@ -102,7 +101,7 @@ class World:
     def probabilities(self, events):
         """By class name, so that the order in which classes were met does not matter."""
         classifier = self.scorer.model.fitted
-        return classifier.score(events).probabilities[:, np.argsort(classifier.classes)]
+        return classifier.predict(events).outputs[:, np.argsort(classifier.classes)]
 
     def error(self, last=None):
         served = self.topics["predictions"][-(last or 0) :]
