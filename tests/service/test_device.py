@@ -108,6 +108,21 @@ def test_files_saved_on_a_gpu_load_on_either_device(gpu, tmp_path):
             assert bool(operations(lambda model=model: model.predict(events))) == (device == "cuda")
 
 
+def test_a_distilled_model_is_made_and_loaded_on_the_device(gpu, tmp_path):
+    events, taught = two_blobs(2500), two_blobs(1200, seed=1, prefix="t")
+
+    def probabilities(device):
+        sieve = Sieve(budget="0.001%", advance=0, device=device, model={"strategy": "frozen"})
+        for start in range(0, len(events), 500):
+            sieve.process(events[start : start + 500])
+        sieve.teach(taught, [each["label"] for each in taught])
+        sieve.model().save(tmp_path / "model")
+        assert b"student" in (tmp_path / "model").read_bytes()
+        return Model.load(tmp_path / "model", device=device).probabilities(events)
+
+    assert probabilities("cuda") == probabilities("cpu")
+
+
 def test_select_picks_the_same_rows(gpu):
     events = stream(200)
 
