@@ -89,7 +89,8 @@ def quick_ntk_slope(chord: Tensor) -> Tensor:
 
 
 def _polynomial(coefficients: tuple[Tensor, ...], x: Tensor) -> Tensor:
-    total = torch.addcmul(coefficients[-2], x, coefficients[-1])
+    # With two scalar operands, addcmul would not be vectorised.
+    total = torch.add(coefficients[-2], x, alpha=float(coefficients[-1]))
     for coefficient in coefficients[-3::-1]:
         torch.addcmul(coefficient, total, x, out=total)
     return total
