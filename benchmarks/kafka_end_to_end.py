@@ -17,6 +17,11 @@ from tools.replica import total
 CHUNK = 2000
 
 
+def produce(deployment: Deployment, short: str, values: list[bytes]) -> None:
+    command = ["kcat", "-P", "-b", str(deployment.address), "-t", deployment.settings.topic(short)]
+    subprocess.run(command, input=b"\n".join(values), check=True)
+
+
 def consume(deployment: Deployment, short: str, offset: int = 0) -> list[tuple[int, Any]]:
     """The offsets and bodies of a topic's committed records."""
     place = ["-b", str(deployment.address), "-t", deployment.settings.topic(short), "-o", str(offset)]
@@ -40,11 +45,11 @@ def main() -> None:
         json.dumps({"id": str(number), **dict(zip(stream.columns, map(typed, cells), strict=True))}).encode()
         for number, (cells, _) in enumerate(rows)
     ]
-    with Deployment(budget=options.budget) as deployment:
+    with Deployment("kafka-python", budget=options.budget) as deployment:
         daemon, unanswered = deployment.start(), 0
         deployment.until(daemon.ready)
         for chunk, start in enumerate(range(0, len(events), CHUNK)):
-            deployment.send("events", events[start : start + CHUNK])
+            produce(deployment, "events", events[start : start + CHUNK])
             if chunk == len(events) // CHUNK // 2:
                 time.sleep(0.05)  # Into the middle of this chunk.
                 daemon.kill()
@@ -53,7 +58,7 @@ def main() -> None:
             if requests := consume(deployment, "requests", unanswered):
                 unanswered = requests[-1][0] + 1
                 labels = [{"id": body["id"], "label": rows[int(body["id"])][1]} for _, body in requests]
-                deployment.send("labels", [json.dumps(label).encode() for label in labels])
+                produce(deployment, "labels", [json.dumps(label).encode() for label in labels])
         deployment.wait_until_caught_up()
         metrics = daemon.metrics()
         daemon.stop()

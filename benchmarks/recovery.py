@@ -3,16 +3,20 @@
 import argparse
 import time
 
-from benchmarks.deployment import Deployment, Events, cpu_seconds, peak_megabytes, report
+from benchmarks.deployment import LOGS, Deployment, Events, cpu_seconds, peak_megabytes, report
+from benchmarks.workloads import WORKLOADS
 from tools.replica import Replica, total
 
 
 def fill(deployment: Deployment, labels: int, open_requests: int) -> Replica:
-    events, daemon = Events(), deployment.start()
+    events, daemon = Events(WORKLOADS["30x2"]), deployment.start()
     deployment.send("events", events.take(2000))
     deployment.wait_until_caught_up()
+    started = time.monotonic()
     deployment.send("labels", events.labelled(labels))
     deployment.wait_until_caught_up()
+    peak = round(peak_megabytes(daemon.process))
+    report(case="import", labels=labels, seconds=round(time.monotonic() - started, 1), peak_megabytes=peak)
     while total(daemon.metrics(), "open_requests") < open_requests:
         deployment.send("events", events.take(10_000))
         deployment.wait_until_caught_up()
@@ -26,10 +30,10 @@ def time_until_learning(deployment: Deployment, daemon: Replica, case: str, cpu_
     report(
         case=case,
         seconds=round(time.monotonic() - started, 1),
-        cpu_seconds=round(cpu_seconds(daemon) - cpu_before, 1),
+        cpu_seconds=round(cpu_seconds(daemon.process) - cpu_before, 1),
         labels=total(metrics, "labels_total"),
         open_requests=total(metrics, "open_requests"),
-        peak_megabytes=round(peak_megabytes(daemon)),
+        peak_megabytes=round(peak_megabytes(daemon.process)),
     )
 
 
@@ -37,11 +41,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--labels", type=int, default=100_000)
     parser.add_argument("--open-requests", type=int, default=20_000)
-    parser.add_argument("--small-model", action="store_true", help="one kernel of 200 labels: far quicker to fill")
+    parser.add_argument("--client", choices=LOGS[:2], default="kafka-python")
     options = parser.parse_args()
-    model = {"model__strategy": "frozen", "model__capacity": 200} if options.small_model else {}
     # Only what it takes to reach this state differs from the defaults.
-    with Deployment(budget="50%", requests__max_open=options.open_requests, **model) as deployment:
+    with Deployment(options.client, budget="50%", requests__max_open=options.open_requests) as deployment:
         daemon = fill(deployment, options.labels, options.open_requests)
         for case, end in ("restart after kill -9", Replica.kill), ("restart after SIGTERM", Replica.stop):
             end(daemon)
@@ -50,7 +53,7 @@ def main() -> None:
         standby = deployment.start()
         deployment.until(standby.ready)
         daemon.kill()
-        time_until_learning(deployment, standby, "failover after kill -9", cpu_seconds(standby))
+        time_until_learning(deployment, standby, "failover after kill -9", cpu_seconds(standby.process))
 
 
 if __name__ == "__main__":

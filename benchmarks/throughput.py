@@ -1,107 +1,123 @@
-"""Events a second through the daemon: a backlog of 30-number events, predictions on, 1,000 labels learned."""
+"""Events a CPU second through a log: the daemon, the loop a user would write, and the client and JSON alone."""
 
 import argparse
-import json
+import subprocess
+import sys
+import tempfile
 import time
 from contextlib import closing
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import NamedTuple
 
-from benchmarks.deployment import Deployment, Events, cpu_seconds, peak_megabytes, report, truth
-from labelsieve.service.reports import decode_report
-from labelsieve.streams.transport import read_until
-from tools.replica import Replica, total
+import orjson
 
-LABELS, WARM_UP_EVENTS, CHUNK = 1000, 20_000, 50_000
+from benchmarks.deployment import LOGS, Deployment, Events, cpu_seconds, peak_megabytes, report
+from benchmarks.speed_peers import PEERS
+from benchmarks.workloads import WORKLOADS, Workload
+from tools.broker.broker import Broker, free_ports
+from tools.replica import environment
 
-
-def warm_up(deployment: Deployment, events: Events) -> None:
-    """Leave a log with a model that has learned its labels and seen the stream."""
-    daemon = deployment.start()
-    for topic, values in ("events", events.take(WARM_UP_EVENTS)), ("labels", events.labelled(LABELS)):
-        deployment.send(topic, values)
-        deployment.wait_until_caught_up()
-    daemon.stop()
+DAEMON, BARE = "labelsieve", "no model"
 
 
-def score_backlog(deployment: Deployment, role: str, count: int) -> None:
-    """Timed from the daemon's first committed batch, so without its start."""
-    daemon = deployment.start(role)
-    deployment.until(lambda: daemon.ready() and _scored(daemon))
-    before, cpu_before, started = _scored(daemon), cpu_seconds(daemon), time.monotonic()
-    deployment.until(lambda: _scored(daemon) == count, pause=0.5)
-    seconds = time.monotonic() - started
-    if role == "all":
-        deployment.wait_until_caught_up()
-    cpu, timed = cpu_seconds(daemon) - cpu_before, count - before
-    report(
-        role=role,
-        events_timed=timed,
-        events_per_second=round(timed / seconds),
-        events_per_cpu_second=round(timed / cpu),
-        cpu_microseconds_per_event=1e6 * cpu / timed,
-        peak_megabytes=round(peak_megabytes(daemon)),
-        labels=total(daemon.metrics(), "labels_total") or None,
-    )
-    daemon.stop()
+class Result(NamedTuple):
+    per_cpu_second: int
+    per_second: int
+    accuracy: float | None
+    peak_megabytes: int
 
 
-def learn_backlog(deployment: Deployment, count: int) -> None:
-    """The learner alone on what the scorer has left for it. Its restore is counted, its imports are not."""
-    topic, candidates, size = deployment.settings.topic("candidates"), 0, 0
-    with closing(deployment.log.reader([topic])) as reader:
-        for records in read_until(reader, deployment.log.ends([topic])):
-            size += sum(len(record.value or b"") for record in records)
-            for each in (decode_report(record.value or b"") for record in records):
-                candidates += len(each.candidates) + len(each.sample) + bool(each.draw)
-    daemon = deployment.start("learner")
-    deployment.until(daemon.metrics, pause=0.05)
-    cpu_before = cpu_seconds(daemon)
-    deployment.wait_until_caught_up()
-    cpu = cpu_seconds(daemon) - cpu_before
-    report(
-        role="learner",
-        candidates=candidates,
-        candidates_per_event=candidates / count,
-        candidate_bytes_per_event=size / count,
-        cpu_microseconds_per_candidate=1e6 * cpu / candidates,
-        requests=total(daemon.metrics(), "requests_total"),
-        peak_megabytes=round(peak_megabytes(daemon)),
-    )
+def fastest_peer(workload: Workload) -> str:
+    events = workload.events(2000, seed=1)
+
+    def seconds(name: str) -> float:
+        peer = PEERS[name](workload)
+        for event, label in zip(events[:1000], workload.labels(events[:1000]), strict=True):
+            peer.learn(event, label)
+        started = time.process_time()
+        for event in events[1000:]:
+            peer.decide(event)
+        return time.process_time() - started
+
+    return min(PEERS, key=seconds)
 
 
-def check_predictions(deployment: Deployment, sample: list[bytes], expected: int) -> None:
-    truths = {event["id"]: truth(event) for event in map(json.loads, sample)}
-    topic, found, wrong = deployment.settings.topic("predictions"), 0, 0
-    with closing(deployment.log.reader([topic])) as reader:
-        for records in read_until(reader, deployment.log.ends([topic])):
-            found += len(records)
-            for body in (json.loads(record.value or b"") for record in records):
-                wrong += body["id"] in truths and body["prediction"] != truths[body["id"]]
-    report(predictions=found, expected=expected, error=wrong / len(truths))
+def start(deployment: Deployment, who: str, workload: str, events: Events) -> subprocess.Popen[bytes]:
+    """Returns once it has learned its 1,000 labels."""
+    if who == DAEMON:
+        process = deployment.start().process
+        deployment.warm_up(events)
+        return process
+    log, command = deployment.folder / "loop.log", [sys.executable, "-m", "benchmarks.kafka_peer", workload, who]
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, env=environment(deployment.environment), stdout=output, stderr=output)
+    deployment.callback(process.wait)
+    deployment.callback(process.kill)
+    deployment.processes.append((process, log))
+    deployment.warm_up(events, wait=deployment.wait_until_scored)
+    if who != BARE:
+        deployment.until(lambda: sum(1 for _ in deployment.read("examples")) >= 1000)
+    return process
 
 
-def _scored(daemon: Replica) -> int:
-    return total(daemon.metrics(), "events_total")
+def measure(deployment: Deployment, who: str, workload: str, events: Events, count: int) -> Result:
+    """A backlog appears at once, as one transaction. The process pays for all it does until that is worked off."""
+    with deployment.labeller(events), closing(deployment.log.writer(deployment.settings.name + ".feed")) as feed:
+        before = events.made
+        process = start(deployment, who, workload, events)
+        first, backlog = events.made, deployment.messages("events", events.take(count))
+        cpu = cpu_seconds(process)
+        feed.commit(backlog, {})
+        started = time.monotonic()
+        deployment.wait_until_scored()
+        seconds = time.monotonic() - started
+        if who == DAEMON:
+            deployment.wait_until_caught_up()
+        cpu = cpu_seconds(process) - cpu
+    answers = list(deployment.read("predictions"))
+    if len(answers) != events.made - before:
+        raise RuntimeError(f"{who} gave {len(answers)} predictions for {events.made - before} events")
+    timed = ((int(body["id"]), body["prediction"]) for body in map(orjson.loads, answers))
+    right = None if who == BARE else sum(said == events.truth(n) for n, said in timed if n >= first) / count
+    return Result(round(count / cpu), round(count / seconds), right, round(peak_megabytes(process)))
+
+
+def compare(broker: str, workload: str, logs: list[str], count: int, repeats: int) -> float:
+    """Returns the ratio to the peer of the daemon on the first log. Contestants take turns; the median run counts."""
+    events, peer = Events(WORKLOADS[workload]), fastest_peer(WORKLOADS[workload])
+    contestants = [(peer, "confluent-kafka")] + [(who, log) for log in logs for who in (DAEMON, BARE)]
+    runs: dict[tuple[str, str], list[Result]] = {contestant: [] for contestant in contestants}
+    for who, log in contestants * repeats:
+        with Deployment(log, broker) as deployment:
+            runs[who, log].append(measure(deployment, who, workload, events, count))
+            deployment.log.trim(deployment.log.ends([deployment.settings.topic("events")]))
+    speeds = {contestant: median(run.per_cpu_second for run in each) for contestant, each in runs.items()}
+    for (who, log), each in runs.items():
+        report(
+            workload=workload,
+            who=who,
+            log=log,
+            **sorted(each)[len(each) // 2]._asdict(),
+            times_the_peer=speeds[who, log] / speeds[contestants[0]],
+            share_of_bare=speeds[who, log] / speeds[BARE, log] if (BARE, log) in speeds else None,
+            runs=[run.per_cpu_second for run in each],
+        )
+    return speeds[DAEMON, logs[0]] / speeds[contestants[0]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--transport", choices=["kafka", "embedded"], default="kafka")
-    parser.add_argument("--budget", default="1000/day")
-    parser.add_argument("--strategy", default="ntk")
-    parser.add_argument("--apart", action="store_true", help="time the scorer and then the learner, each alone")
-    options, events = parser.parse_args(), Events()
-    with Deployment(options.transport, budget=options.budget, model__strategy=options.strategy) as deployment:
-        warm_up(deployment, events)
-        for start in range(0, options.events, CHUNK):
-            deployment.send("events", last := events.take(min(CHUNK, options.events - start)))
-        if options.apart:
-            score_backlog(deployment, "scorer", options.events)
-            learn_backlog(deployment, options.events)
-        else:
-            with deployment.labeller():
-                score_backlog(deployment, "all", options.events)
-        check_predictions(deployment, last, WARM_UP_EVENTS + options.events)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS))
+    parser.add_argument("--events", type=int, default=1_000_000, help="a fifth as many embeddings")
+    parser.add_argument("--repeats", type=int, default=1)
+    options, ratios = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder), *free_ports(2)) as broker:
+        for workload in options.workloads:
+            count = options.events // (5 if WORKLOADS[workload].embedding else 1)
+            ratios.append(compare(broker.address, workload, options.logs, count, options.repeats))
+    report(log=options.logs[0], geometric_mean_times_the_peer=geometric_mean(ratios))
 
 
 if __name__ == "__main__":

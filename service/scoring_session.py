@@ -51,8 +51,9 @@ class ScoringSession:
         read_at = time.monotonic()
         self._follow_model()
         committed, started = self._scorer.status(), time.monotonic()
-        slices = (records[start : start + _SLICE] for start in range(0, len(records), _SLICE))
-        messages = [message for part in slices for message in self._scorer.process(part)]
+        messages = []
+        for start in range(0, len(records), _SLICE):
+            messages += self._scorer.process(records[start : start + _SLICE])
         seconds = time.monotonic() - started
         try:
             self._share.commit(messages)

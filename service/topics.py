@@ -1,13 +1,21 @@
 """The topics and groups that a daemon uses, and opening the log that holds them."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+
+import structlog
 
 from labelsieve.service.settings import Settings
 from labelsieve.streams.embedded import EmbeddedLog
 from labelsieve.streams.records import Record
 from labelsieve.streams.transport import Reader, Topic, Transport, TransportError, read_until
+
+log = structlog.get_logger()
+
+_PATIENCE_SECONDS = 90
+"""Longer than a dead learner's transaction stays open by default."""
 
 
 def topic_layout(settings: Settings) -> list[Topic]:
@@ -55,7 +63,14 @@ def open_transport(settings: Settings, create_topics: bool = True) -> Iterator[T
 
 def catch_up(transport: Transport, reader: Reader, topic: str, stop: threading.Event) -> Iterator[Record]:
     """The reader's records up to the topic's present end."""
+    moved_at = time.monotonic()
     for records in read_until(reader, transport.ends([topic])):
+        if not records and time.monotonic() - moved_at > _PATIENCE_SECONDS:
+            advice = "if the brokers are up, a transaction is open: see kafka-transactions.sh find-hanging"
+            log.error("cannot read to the end of a topic; still trying", topic=topic, advice=advice)
+            moved_at = time.monotonic()
+        elif records:
+            moved_at = time.monotonic()
         if stop.is_set():
             raise TransportError(f"stopped while reading {topic}")
         yield from records

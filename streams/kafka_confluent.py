@@ -1,7 +1,7 @@
 """The adapter for confluent-kafka: librdkafka's consumer and producer, cut down to what kafka_clients.py asks."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -18,6 +18,8 @@ from labelsieve.streams.transport import Positions, TransportError
 
 _LONGEST_POLL_SECONDS = 0.25
 """The end of a rebalance does not end a poll."""
+_CHUNK = 500
+"""Messages are turned into records while they are still in the processor's cache."""
 _RECORD_FIELDS = [getattr(confluent.Message, name) for name in Record.__struct_fields__]
 
 
@@ -75,13 +77,19 @@ class Consumer:
             self._client.assign(_places(positions))
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
+        # With a timeout, the client waits until it has as many as it was asked for.
+        records = self._consume(min(limit, _CHUNK), 0)
+        if timeout and not records:
+            records = self._consume(1, min(timeout, _LONGEST_POLL_SECONDS))
+        while 0 < len(records) < limit and (more := self._consume(min(limit - len(records), _CHUNK), 0)):
+            records += more
+        return records
+
+    def _consume(self, count: int, timeout: float) -> list[Record]:
         with translated_errors():
-            # With a timeout, the client waits until it has as many as it was asked for.
-            fetched = self._client.consume(limit, 0)
-            if not fetched and timeout and (fetched := self._client.consume(1, min(timeout, _LONGEST_POLL_SECONDS))):
-                fetched += self._client.consume(limit - 1, 0)
+            fetched = self._client.consume(count, timeout)
         if any(map(confluent.Message.error, fetched)):
-            fetched = [message for message in fetched if _is_record(message)]
+            fetched = list(filter(_is_record, fetched))
         return list(map(Record, *(map(field, fetched) for field in _RECORD_FIELDS)))
 
     def position(self, partition: Partition) -> int | None:
@@ -105,6 +113,7 @@ class Consumer:
 class Producer:
     def __init__(self, options: KafkaOptions, transactional_id: str | None, seconds: float) -> None:
         self._seconds = seconds
+        self._stuck = False
         config = {
             "enable.idempotence": True,
             "compression.type": options.compression,
@@ -126,8 +135,8 @@ class Producer:
             self._client = confluent.Producer(shared_config(options) | config)
             try:
                 if transactional_id:
-                    self._client.init_transactions(2 * REQUEST_SECONDS)
-            except KafkaException:
+                    self._bounded(2 * REQUEST_SECONDS, lambda: self._client.init_transactions(2 * REQUEST_SECONDS))
+            except Exception:
                 self.close()
                 raise
 
@@ -143,24 +152,38 @@ class Producer:
 
     def transact(self, messages: Sequence[Message], positions: Positions, member: Membership | str) -> None:
         deadline, produce = time.monotonic() + self._seconds, self._client.produce
+        group = _memberless(member) if isinstance(member, str) else member
+
+        def commit() -> None:
+            if positions:
+                self._client.send_offsets_to_transaction(_places(positions), group, self._seconds)
+            self._client.commit_transaction(max(deadline - time.monotonic(), 0.001))
+
         with translated_errors():
             self._client.begin_transaction()
             # No callbacks: a message that is not delivered fails the commit.
             for each in messages:
                 produce(each.topic, each.value, each.key)
-            if positions:
-                group = _memberless(member) if isinstance(member, str) else member
-                self._client.send_offsets_to_transaction(_places(positions), group, self._seconds)
-            self._client.commit_transaction(max(deadline - time.monotonic(), 0.001))
+            self._bounded(self._seconds, commit)
+
+    def _bounded(self, seconds: float, call: Callable[[], object]) -> None:
+        """Without a broker, the client's calls can outlast their own timeouts."""
+        try:
+            within(seconds + 2, call)
+        except TransportError:
+            self._stuck = True
+            raise
 
     def abort(self) -> None:
-        with suppress(KafkaException):
-            self._client.abort_transaction(2)
+        with suppress(TransportError, KafkaException):
+            self._bounded(2, lambda: self._client.abort_transaction(2))
 
     def close(self) -> None:
         self._client.purge(blocking=False)
-        with suppress(TransportError, KafkaException):
-            within(2, self._client.close)
+        # A client that is still in a call is freed when that returns.
+        if not self._stuck:
+            with suppress(TransportError, KafkaException):
+                within(2, self._client.close)
 
 
 @cache

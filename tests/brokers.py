@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 
+from tests.waiting import eventually
 from tools.broker.broker import HOST, Broker, BrokerError, free_ports
 
 CLIENTS = ["kafka-python", "confluent-kafka"]
@@ -33,12 +34,39 @@ class LocalBroker(Broker):
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
                 "org.apache.kafka.common.security.scram.ScramLoginModule required;"
             ),
+            # Or it might fence itself after a freeze.
+            "broker.session.timeout.ms": 120_000,
             "log.retention.check.interval.ms": 1000,
         }
+        self._controller_listener = f"CONTROLLER://{HOST}:{controller}"
         super().__init__(folder, plain, controller, properties)
 
     def format(self, cluster_id):
         super().format(cluster_id, ["--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"])
+
+    def revive(self):
+        """Start it again after a kill, once its controller has run alone and noticed the death.
+
+        Otherwise Kafka 4.3 first resumes as the transaction coordinator, is fenced, and drops the markers that it was
+        about to write. Those transactions then stay open for ever.
+        """
+        alone = {
+            "process.roles": "controller",
+            "listeners": self._controller_listener,
+            "advertised.listeners": self._controller_listener,
+            "broker.session.timeout.ms": 500,
+            "broker.heartbeat.interval.ms": 100,
+        }
+        overrides = [word for key, value in alone.items() for word in ("--override", f"{key}={value}")]
+        command = [*self._java, "-Dlog4j2.level=INFO", "kafka.Kafka", self._config, *overrides]
+        log = self.log.with_name("controller.log")
+        with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as controller:
+            try:
+                eventually(lambda: "fenced=1" in log.read_text().partition("Fencing broker")[2])
+            finally:
+                controller.terminate()
+        self.start()
+        self.wait_until_ready()
 
 
 def make_certificate(folder):

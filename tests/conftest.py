@@ -5,6 +5,7 @@ import uuid
 from contextlib import ExitStack, closing
 
 import pytest
+import structlog
 
 from tests.brokers import CLIENTS, LocalBroker
 from tools.broker.broker import HOST, BrokerError
@@ -32,6 +33,13 @@ def _no_settings_from_the_shell(monkeypatch):
     """They could point a test at somebody's real broker or data."""
     for variable in [name for name in os.environ if name.startswith("LABELSIEVE_")]:
         monkeypatch.delenv(variable)
+
+
+@pytest.fixture(autouse=True)
+def _unconfigured_logging():
+    """A command or a Sieve configures structlog for the whole process."""
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture(scope="session")
@@ -65,6 +73,12 @@ def bootstrap_servers(request):
 @pytest.fixture(params=CLIENTS)
 def client(request):
     return request.param
+
+
+@pytest.fixture
+def opened():
+    with ExitStack() as stack:
+        yield lambda thing: stack.enter_context(closing(thing))
 
 
 @pytest.fixture

@@ -76,6 +76,5 @@ def _tune_interpreter() -> None:
     torch.set_num_threads(1)
     # Each torch call gives up the GIL. By default the learner then waits 5 ms for a busy scorer to give it back.
     sys.setswitchinterval(0.0005)
-    # A batch is tens of thousands of short-lived objects, which would set off a collection every few hundred.
+    # Collections need not walk what the imports have left.
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)

@@ -92,8 +92,7 @@ def scale_down_and_up(rig):
 
 def restart_broker(rig):
     rig.broker.kill()
-    rig.broker.start()
-    rig.broker.wait_until_ready()
+    rig.broker.revive()
 
 
 def freeze_broker(rig):

@@ -123,8 +123,7 @@ def test_a_broker_that_is_absent_at_the_start_is_waited_for(rig):
     rig.broker.kill()
     rig.start(kafka__connect_timeout_seconds=120)
     time.sleep(10)
-    rig.broker.start()
-    rig.broker.wait_until_ready()
+    rig.broker.revive()
     rig.warm_up(1)
     assert rig.audit() == []
 
@@ -138,8 +137,7 @@ def test_a_running_daemon_outlasts_a_long_outage_and_says_so(rig):
         rig.until(lambda: not replica.ready() and "cause" in replica.log.read_text())
         time.sleep(40)
     finally:
-        rig.broker.start()
-        rig.broker.wait_until_ready()
+        rig.broker.revive()
     assert rig.audit() == []
 
 

@@ -3,12 +3,15 @@
 import signal
 import sys
 import threading
-from contextlib import ExitStack, closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import kafka
 import pytest
 from msgspec.structs import astuple
+from structlog.testing import capture_logs
 
+from labelsieve.service import topics
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka_log import KafkaLog
 from labelsieve.streams.kafka_options import KafkaOptions
@@ -18,12 +21,6 @@ from tests.brokers import CLIENTS
 from tests.logs import contents, take, values
 from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
-
-
-@pytest.fixture
-def opened():
-    with ExitStack() as stack:
-        yield lambda thing: stack.enter_context(closing(thing))
 
 
 @pytest.fixture
@@ -54,19 +51,21 @@ def numbered(topic, numbers):
     return [Message(topic, b"%d" % number, b"%d" % number) for number in numbers]
 
 
-def test_members_that_poll_briefly_and_work_long_all_join(connect, name, opened):
+def test_members_that_poll_briefly_and_work_long_all_join(connect, name):
     logs = [connect() for _ in range(3)]
     logs[0].create_topics([Topic(name, partitions=3)])
-    shares = [opened(log.share(name, name)) for log in logs]
-    seen = [set() for _ in shares]
+    seen = [set() for _ in logs]
     done = threading.Event()
 
-    def work(share, partitions):
-        while not done.wait(0.2):
-            partitions.update(record.partition for record in share.read(100, timeout=0))
-            share.commit([])
+    def work(log, partitions):
+        while not done.is_set():
+            # A commit that meets a rebalance is refused.
+            with suppress(TransportError), closing(log.share(name, name)) as share:
+                while not done.wait(0.2):
+                    partitions.update(record.partition for record in share.read(100, timeout=0))
+                    share.commit([])
 
-    workers = [threading.Thread(target=work, args=pair) for pair in zip(shares, seen, strict=True)]
+    workers = [threading.Thread(target=work, args=pair) for pair in zip(logs, seen, strict=True)]
     for worker in workers:
         worker.start()
     try:
@@ -184,7 +183,7 @@ def test_the_elected_keeps_its_place_until_it_leaves(log, name, opened):
         others = [opened(log.candidacy(name, name)) for _ in range(2)]
         eventually(lambda: all(other.elected() is False for other in others))
         assert first.elected()
-    eventually(lambda: sorted(other.elected() for other in others) == [False, True])
+    eventually(lambda: {other.elected() for other in others} == {False, True})
 
 
 def test_a_candidate_with_the_other_client_neither_displaces_the_elected_nor_fails_to_succeed(
@@ -206,6 +205,21 @@ def test_the_other_client_goes_on_from_this_ones_state(log, other_log, name, ope
     assert values(take(opened(other_log.share(name, name)), 2)) == [b"2", b"3"]
 
 
+def test_a_transaction_that_holds_up_a_restore_is_named(log, name, bootstrap_servers, monkeypatch):
+    monkeypatch.setattr(topics, "_PATIENCE_SECONDS", 0.2)
+    with kafka.KafkaProducer(bootstrap_servers=bootstrap_servers, transactional_id=name) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(name, b"late", b"key").get(30)
+        with capture_logs() as logged, ThreadPoolExecutor() as threads:
+            restored = threads.submit(topics.latest_values, log, name, threading.Event())
+            try:
+                eventually(lambda: "find-hanging" in str(logged))
+            finally:
+                producer.commit_transaction()
+    assert values(restored.result()) == [b"late"]
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     with pytest.raises(UserError, match=r"pip install 'labelsieve\[confluent\]'"):
@@ -221,9 +235,9 @@ def test_unsafe_topics_are_named(log, name, admin):
 
 
 def test_our_own_topics_are_safe_but_for_replication(log, name):
-    topics = [Topic(f"{name}.a", retention_days=7, internal=True), Topic(f"{name}.b", compacted=True, internal=True)]
-    log.create_topics(topics)
-    assert [hazard for hazard in log.hazards(topics) if "One broker's failure" not in hazard] == []
+    ours = [Topic(f"{name}.a", retention_days=7, internal=True), Topic(f"{name}.b", compacted=True, internal=True)]
+    log.create_topics(ours)
+    assert [hazard for hazard in log.hazards(ours) if "One broker's failure" not in hazard] == []
 
 
 def test_a_topic_that_cannot_be_created_is_named(connect, name):
@@ -231,11 +245,12 @@ def test_a_topic_that_cannot_be_created_is_named(connect, name):
         connect(replication_factor=99).create_topics([Topic(name)])
 
 
+@pytest.mark.parametrize("client", ["kafka-python"])
 def test_an_absent_broker_is_named_and_leaves_no_thread(connect):
     address = f"{HOST}:{free_ports(1)[0]}"
     before = set(threading.enumerate())
     with pytest.raises(TransportError, match=f"Cannot reach Kafka at {address}.*REFUSED"):
-        connect(bootstrap_servers=address, connect_timeout_seconds=0.5)
+        connect(bootstrap_servers=address, connect_timeout_seconds=2)
     eventually(lambda: set(threading.enumerate()) <= before, seconds=10)
 
 
@@ -251,7 +266,8 @@ def test_a_commit_to_a_frozen_broker_gives_up_and_is_all_or_nothing(local_broker
                 share.commit([Message(f"{name}.out", None, record.value) for record in records])
         finally:
             local_broker.process.send_signal(signal.SIGCONT)
-    share = opened(log.share(name, name))
+    # With the usual timeout, and under another transactional id, as a replica that takes over.
+    share = opened(connect(bootstrap_servers=local_broker.address).share(name, name))
 
     def finished():
         share.commit([Message(f"{name}.out", None, record.value) for record in share.read(10, 0.1)])

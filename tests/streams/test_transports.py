@@ -1,6 +1,6 @@
 """The contract that the embedded log and Kafka both keep."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 
@@ -36,12 +36,6 @@ def source(log, name):
 def sink(log, name):
     log.create_topics([Topic(f"{name}.out", compacted=True)])
     return f"{name}.out"
-
-
-@pytest.fixture
-def opened():
-    with ExitStack() as stack:
-        yield lambda thing: stack.enter_context(closing(thing))
 
 
 def test_records_come_back_in_order_and_unchanged(log, source):
