@@ -19,18 +19,18 @@ def distances_from(margins: Numbers, low: Floats | float = 0.0, high: Floats | f
     return distances
 
 
-def balancing_offsets(sample_scores: Numbers, sharpness: float) -> Floats:
+def balancing_offsets(sample_scores: Numbers, sharpness: float, shares: Floats) -> Floats:
     """(classes,) To add to scores, so that the largest sum is the class with the largest P(class | x) / P(class).
 
     P(class) is the mean probability over an unlabelled sample. Labels lie near the boundary, so small probabilities
     are not to be trusted far: an offset may at most double a class's share, or give it a tenth of all events.
+    `shares` are those of the classes without thresholds.
     """
     sharpness = max(sharpness, _LEAST_SHARPNESS)
     scores = sample_scores.astype(np.float64)
     offsets: Floats = -np.log(np.exp(log_probabilities(scores, sharpness)).sum(axis=0) + _UNSEEN_EVENTS) / sharpness
     if not len(scores):
         return offsets
-    shares = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) / len(scores)
     for k in shares.argsort().tolist():
         most = shares[k] + max(shares[k], _MOST_MOVED)
         if most < 1:

@@ -13,11 +13,12 @@ from labelsieve.learners.directed_predictor import DirectedPredictor
 from labelsieve.learners.galaxy import PENDING, UNLABELLED, Galaxy
 from labelsieve.learners.interface import Columns, Floats, Ints, Labelled, Matrix, Predictor, Ranking
 from labelsieve.learners.isolation import Isolation
+from labelsieve.learners.member import Material
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.predictor import Blend
 from labelsieve.learners.query import rank_at_random, rank_by_ratio, top_two_margin
 from labelsieve.learners.remoteness import fit_remoteness, remoteness
-from labelsieve.learners.resemblance import Resemblance
+from labelsieve.learners.resemblance import Background, Resemblance, Views
 from labelsieve.learners.sampler import NtkSampler
 from labelsieve.learners.steps import Chain
 from labelsieve.learners.transductive import RULES, pick_for_targets
@@ -28,7 +29,11 @@ _MOST_SCORED = 500
 _MOST_TARGETS = 200
 _MOST_PLACED = 1000
 """GALAXY places this many of the latest labels in its orderings."""
-_EAGER_SEARCH_UNTIL = 400
+_EAGER_SEARCH_UNTIL = 100
+_CROWDED_ONE_IN = 8
+"""Of the searches. They find a rare class of near-copies, and show the pool which class is the common one."""
+_LEAN = 0.1
+"""A rare class is asked for a little outside its boundary, where its events are least like its labels."""
 _UNSURE_MARGIN = 0.7
 _REMOTE_PENALTY = 4.0
 _NOTHING = Ranking(np.zeros(0, np.int64), np.zeros(0))
@@ -40,8 +45,9 @@ def is_directed(options: ModelOptions, targeted: bool) -> bool:
 
 class _Balance(NamedTuple):
     resemblance: Resemblance | None
-    sample_scores: Tensor
-    """With the resemblance added."""
+    sample_scores: Views
+    shares: Floats
+    """Of the sample, as the pool predicts them."""
 
 
 class DirectedSampler(NtkSampler):
@@ -62,11 +68,11 @@ class DirectedSampler(NtkSampler):
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         super().restart(columns, unlabelled, labelled)
-        self._surroundings = _Surroundings(columns, torch.tensor(unlabelled), self._targets)
+        self._surroundings = _Surroundings(self._pool.material, self._targets)
 
     def observe(self, unlabelled: Matrix) -> None:
         super().observe(unlabelled)
-        self._surroundings = _Surroundings(self._surroundings.columns, torch.tensor(unlabelled), self._targets)
+        self._surroundings = _Surroundings(self._pool.material, self._targets)
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         strategy, x, waiting = self._options.strategy, torch.tensor(candidates), torch.tensor(pending)
@@ -88,17 +94,19 @@ class DirectedSampler(NtkSampler):
             return None
         strategy, offsets, resemblance = self._options.strategy, None, None
         if self._options.goal == "balanced":
-            resemblance, sample_scores = self._balance()
-            offsets = balancing_offsets(sample_scores.numpy(force=True), blend.sharpness)
+            resemblance, sample_scores, shares = self._balance()
+            offsets = balancing_offsets(sample_scores.to_predict.numpy(force=True), blend.sharpness, shares)
         chain = () if strategy in ("random", "margin") else self._surroundings.remoteness
         # The pure transductive rules do not read margins, so candidates must not be screened by them.
         blend = replace(blend, screens=False) if strategy in RULES else blend
-        return DirectedPredictor(blend, offsets, self._bands() if self._seeks_rare else None, chain, resemblance)
+        isolation = self._surroundings.isolation if self._seeks_rare or resemblance else None
+        bands = self._bands() if self._seeks_rare else None
+        return DirectedPredictor(blend, offsets, bands, chain, isolation, resemblance, strategy == "galaxy")
 
     def _by_margin(self, candidates: Matrix, limit: int) -> Ranking:
         if self._memory.class_count < 2:
             return rank_at_random(candidates, limit, [self._seed, self._memory.learned])
-        margins = top_two_margin(self._scores(torch.tensor(candidates))).double().numpy(force=True)
+        margins = top_two_margin(self._asking_scores(torch.tensor(candidates))).double().numpy(force=True)
         rows = margins.argsort(kind="stable")[:limit]
         return Ranking(rows, margins[rows])
 
@@ -116,9 +124,9 @@ class DirectedSampler(NtkSampler):
     def _for_rare_classes(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         """Some requests search for new classes, and the others work on the boundaries of the known ones."""
         numbers = self._memory.learned + len(waiting) + np.arange(limit)
-        one_in = np.where(numbers < _EAGER_SEARCH_UNTIL, 5, 10) if self._memory.class_count > 1 else 1
+        one_in = np.where(numbers < _EAGER_SEARCH_UNTIL, 4, 10) if self._memory.class_count > 1 else 1
         searching = numbers % one_in == 0
-        found = self._search(x, waiting, (numbers // one_in % 3 == 0)[searching].tolist())
+        found = self._search(x, waiting, (numbers // one_in % _CROWDED_ONE_IN == 0)[searching].tolist())
         rest = np.setdiff1d(np.arange(len(x)), found)
         rows, ratios = np.zeros(limit, np.int64), np.zeros(limit)
         rows[searching] = found
@@ -128,22 +136,23 @@ class DirectedSampler(NtkSampler):
             rows[~searching] = rest[picked]
         return Ranking(rows, ratios)
 
-    def _search(self, x: Tensor, waiting: Tensor, blind: list[bool]) -> Ints:
-        if not blind:
+    def _search(self, x: Tensor, waiting: Tensor, crowded: list[bool]) -> Ints:
+        if not crowded:
             return _NOTHING.rows
         # With targets, only the candidates that are most like them are searched.
         penalties = self._penalty(x).numpy(force=True)
-        rows = np.flatnonzero(penalties <= np.sort(penalties)[len(blind) - 1])
+        rows = np.flatnonzero(penalties <= np.sort(penalties)[len(crowded) - 1])
         asked = torch.cat([self._memory.core.x, waiting])
-        return rows[self._surroundings.isolation.pick(x[rows], asked, blind, self._random())]
+        return rows[self._surroundings.isolation.pick(x[rows], asked, crowded)]
 
     def _by_boundaries(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         counts = self._memory.core.classes.bincount(minlength=self._memory.class_count).double().numpy(force=True)
-        resemblance, sample_scores = self._balance()
-        scores = self._scores(x) + (resemblance(x) if resemblance else 0.0)
-        ranks = torch.tensor(boundary_ranks(scores.numpy(force=True), sample_scores.numpy(force=True), counts))
+        resemblance, sample_scores, _ = self._balance()
+        lean = _LEAN * resemblance.say if resemblance else 0.0
+        scores, usual = ((each + lean).numpy(force=True) for each in (self._asking_scores(x), sample_scores.to_ask))
+        ranks = torch.tensor(boundary_ranks(scores, usual, counts))
         ranks = (ranks + 1 / _MOST_SCORED) * self._penalty(x)
-        rows = ranks.argsort(stable=True)[: 3 * limit + 16]
+        rows = ranks.argsort(stable=True)[: 5 * limit + 16]
         posterior, embed = self._pool.uncertainty()
         points = embed(x[rows])
         # The width cancels, except for what open requests and earlier picks take off it.
@@ -182,13 +191,18 @@ class DirectedSampler(NtkSampler):
                 bands[0] = -bands[1, ::-1]
         return bands
 
+    def _asking_scores(self, x: Tensor) -> Tensor:
+        scores = self._scores(x)
+        resemblance = self._balance().resemblance if self._options.goal == "balanced" else None
+        return resemblance(self._surroundings.isolation, x, scores)[0].to_ask if resemblance else scores
+
     def _balance(self) -> _Balance:
         key = self._pool.blend, self._surroundings
         if self._balanced is None or self._balanced[0] != key:
-            sample = self._surroundings.scored
-            scores = self._scores(sample)
-            fitted = Resemblance.fit(self._surroundings.view, sample, scores, self._memory.core)
-            self._balanced = key, _Balance(fitted[0], scores + fitted[1]) if fitted else _Balance(None, scores)
+            scores = self._scores(self._surroundings.scored)
+            counts = scores.argmax(dim=1).bincount(minlength=scores.shape[1]).numpy(force=True)
+            fitted = Resemblance.fit(self._surroundings.background, scores, self._memory.core)
+            self._balanced = key, _Balance(*fitted or (None, Views(scores, scores)), counts / max(len(scores), 1))
         return self._balanced[1]
 
     def _penalty(self, x: Tensor) -> Tensor:
@@ -205,20 +219,26 @@ class DirectedSampler(NtkSampler):
 class _Surroundings:
     """What follows from the unlabelled sample and the targets alone. Each part is computed when first needed."""
 
-    def __init__(self, columns: Columns, sample: Tensor, targets: Tensor) -> None:
-        self.columns = columns
-        self._sample, self._targets = sample, targets
-        self.reference = targets if len(targets) else sample
+    def __init__(self, material: Material, targets: Tensor) -> None:
+        self._columns, self._sample, self._targets = material.columns, material.unlabelled, targets
+        self.reference = targets if len(targets) else self._sample
         """The events on which the model should be good."""
-        self.scored = self.reference[:: len(self.reference) // (_MOST_SCORED + 1) + 1]
+        # Sampled events are either scored or compared with, since one that meets itself would look too common.
+        step = max(len(self.reference) // (_MOST_SCORED + 1) + 1, 1 if len(targets) else 4)
+        self.scored = self.reference[::step]
+        self._unscored = self._sample if len(targets) else self._sample[torch.arange(len(self._sample)) % step > 0]
 
     @cached_property
     def view(self) -> Chain:
-        return natural_view(self.columns, self._sample if len(self._sample) else self._targets)
+        return natural_view(self._columns, self._sample if len(self._sample) else self._targets)
 
     @cached_property
     def isolation(self) -> Isolation:
-        return Isolation(self.view, self._sample)
+        return Isolation.fit(self.view, self._unscored)
+
+    @cached_property
+    def background(self) -> Background:
+        return Background(self.isolation, self.scored)
 
     @cached_property
     def remoteness(self) -> Chain:

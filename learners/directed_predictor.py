@@ -6,19 +6,22 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from labelsieve.learners.balanced import distances_from
+from labelsieve.learners.densities import Densities
 from labelsieve.learners.galaxy import Numbers, class_margins
-from labelsieve.learners.interface import Arrays, Floats, Matrix, Scores
+from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores
+from labelsieve.learners.isolation import Isolation
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.predictor import Blend
 from labelsieve.learners.remoteness import remoteness
-from labelsieve.learners.resemblance import Resemblance
+from labelsieve.learners.resemblance import Resemblance, Views
 from labelsieve.learners.steps import Chain, chain_arrays, load_chain
 
 PREFIX = "directed"
-_BLIND_ONE_IN = 4
-"""Of the events passed on for rare classes, one in this many ignores the model: it may be of a class not seen yet."""
+_PER_ISOLATED, _PER_BLIND = 4, 12
+"""For classes not seen yet, scorers pass on an isolated event, and a random one, for every so many at a boundary."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,44 +33,76 @@ class DirectedPredictor:
     """(classes, 2) Each class wants candidates whose margin is between these two, or near."""
     targets: Chain = ()
     """Gives each event's remoteness from the targets."""
+    isolation: Isolation | None = None
     resemblance: Resemblance | None = None
     """It bears on predictions and candidates. The probabilities stay the blend's, which are calibrated."""
+    blend_asks: bool = False
+    """The bands are margins of the blend alone, as GALAXY's are."""
+    densities: Densities | None = None
 
     def score(self, x: Matrix) -> Scores:
         rows = torch.tensor(x)
         scores = self.blend(rows)
         probabilities, bound, _ = self.blend.judged(scores.clone())
-        if self.resemblance:
-            scores += self.resemblance(rows)
-        predictions = None if self.offsets is None else (scores.numpy(force=True) + self.offsets).argmax(axis=1)
+        (to_predict, to_ask), isolation = self.views(rows, scores)
+        predictions = None if self.offsets is None else (to_predict.numpy(force=True) + self.offsets).argmax(axis=1)
         if self.bands is not None:
-            bound = _turns(scores.numpy(force=True), self.bands, np.random.default_rng(zlib.crc32(x[:1].tobytes())))
+            random = np.random.default_rng(zlib.crc32(x[:1].tobytes()))
+            asked = (scores if self.blend_asks else to_ask).numpy(force=True)
+            bound = _turns(asked, self.bands, isolation.numpy(force=True), random)
+        elif self.resemblance:
+            bound = self.blend.judged(to_ask).ratio_bound
         if self.targets:
             bound = bound + remoteness(self.targets, rows).numpy(force=True)
         return Scores(probabilities, bound, predictions)
 
+    def views(self, x: Tensor, scores: Tensor) -> tuple[Views, Tensor]:
+        """The blend's scores with what is known of rare classes, and each event's isolation."""
+        if self.isolation and self.resemblance:
+            return self.resemblance(self.isolation, x, scores)
+        scores = scores + self.densities(x) if self.densities else scores
+        return Views(scores, scores), self.isolation(self.isolation.embed(x)) if self.isolation else torch.zeros(len(x))
+
     def arrays(self) -> Arrays:
-        own = {"offsets": self.offsets, "bands": self.bands}
+        own = {"offsets": self.offsets, "bands": self.bands, "blend_asks": np.array([self.blend_asks])}
         arrays: Arrays = {name: array for name, array in own.items() if array is not None}
-        arrays |= under("resemblance", self.resemblance.arrays() if self.resemblance else {})
+        for name, part in {
+            "isolation": self.isolation,
+            "rare": self.resemblance,
+            "resemblance": self.densities,
+        }.items():
+            arrays |= under(name, part.arrays() if part else {})
         return self.blend.arrays() | under(PREFIX, arrays | under("targets", chain_arrays(self.targets)))
 
     @classmethod
     def from_arrays(cls, blend: Blend, arrays: Arrays) -> Self:
         """Raises ValueError unless the arrays are finite and have the right number of axes."""
         own = within(PREFIX, arrays)
-        offsets, bands = _checked(own, "offsets", 1), _checked(own, "bands", 2)
-        resemblance = Resemblance.from_arrays(part) if (part := within("resemblance", own)) else None
-        return cls(blend, offsets, bands, load_chain(within("targets", own)), resemblance)
+        return cls(
+            blend,
+            _checked(own, "offsets", 1),
+            _checked(own, "bands", 2),
+            load_chain(within("targets", own)),
+            Isolation.from_arrays(part) if (part := within("isolation", own)) else None,
+            Resemblance.from_arrays(part) if (part := within("rare", own)) else None,
+            bool(np.any(own.get("blend_asks", False))),
+            Densities.from_arrays(part) if (part := within("resemblance", own)) else None,
+        )
 
 
-def _turns(scores: Numbers, bands: Floats, random: np.random.Generator) -> Matrix:
+def _turns(scores: Numbers, bands: Floats, isolation: Numbers, random: np.random.Generator) -> Matrix:
     """(n,) When each event comes up, from 0 to 1, as the classes take turns to name the one nearest their band."""
     shuffled = random.permutation(len(scores))
-    outside = distances_from(class_margins(scores[shuffled]), *bands.T)
-    places = outside.argsort(axis=0, kind="stable").argsort(axis=0).min(axis=1)
-    turns = np.minimum(places.argsort(kind="stable").argsort(), (_BLIND_ONE_IN - 1) * np.arange(len(scores)) + 1)
-    return np.asarray(turns[shuffled.argsort()] / max(len(scores), 1), dtype=np.float32)
+    turns = np.minimum(_PER_ISOLATED * _places(-isolation[shuffled]) + 1, _PER_BLIND * np.arange(len(scores)) + 2)
+    if scores.shape[1] > 1:
+        outside = distances_from(class_margins(scores[shuffled]), *bands.T)
+        turns = np.minimum(turns, _places(_places(outside).min(axis=1)))
+    return np.asarray(_places(turns)[shuffled.argsort()] / max(len(scores), 1), dtype=np.float32)
+
+
+def _places(values: Numbers | Ints) -> Ints:
+    """Each row's rank in its column."""
+    return values.argsort(axis=0, kind="stable").argsort(axis=0)
 
 
 def _checked(arrays: Arrays, name: str, axes: int) -> Floats | None:

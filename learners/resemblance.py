@@ -1,83 +1,125 @@
-"""Evidence for a rare class from the unlabelled sample.
+"""Scores for rare classes that also learn from the unlabelled sample.
 
-The pool learns from labels alone, so far from them its scores are noise, and balanced thresholds lie in that noise. An
-event that is closer to a rare class's few labels than to the stream's usual events probably belongs to it.
+The pool learns from labels alone, so far from them its scores are noise, and balanced thresholds lie in that noise.
+But hardly any sampled event belongs to a rare class. So a ridge regression per rare class takes the sample as so
+many weak labels against it, and one real label is enough to show what sets the class apart.
 """
 
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.kernel import on_sphere
+from labelsieve.learners.isolation import Isolation, isolation_of, sound_tensor
+from labelsieve.learners.kernel import chords, quick_ntk
 from labelsieve.learners.memory import Labels
-from labelsieve.learners.naming import under, within
-from labelsieve.learners.steps import Chain, Rescale, chain_arrays, load_chain, run
+from labelsieve.learners.steps import in_blocks
 
-_CONCENTRATION = 20.0
-_RARE = 0.25
+_RARE = 0.4
 """A class is rare if it is predicted less than this share as often as it would be if all were equally common."""
-_MOST_RARE_LABELS = 300
-_GAIN, _FADING_LABELS = 1.3, 40
-_LEAST_SAMPLE = 40
-_TINY = 1e-30
+_LEAST_SAMPLE = 10
+_MOST_LABELS = 250
+"""Of the rare classes, and as many of the others."""
+_SAMPLE_RIDGE, _RARE_RIDGE = 1.0, 0.1
+_COMMON_RIDGES = (1.5, 0.1)
+"""To predict and to ask. Labelled events of common classes were chosen for looking rare. Taken at full weight they hide
+the rare class's outskirts, which balanced accuracy needs, but they keep requests from a place that has failed."""
+_ISOLATION_GAIN = 0.25
+_SAY, _FADING_LABELS = 0.9, 400
+"""The pool gains say as labels grow, since only it learns which columns matter."""
+
+
+class Views(NamedTuple):
+    """The scores by which to predict, and by which to ask. Each is (n, classes)."""
+
+    to_predict: Tensor
+    to_ask: Tensor
+
+
+class Background:
+    """The part of the regression that no label changes."""
+
+    def __init__(self, isolation: Isolation, sample: Tensor) -> None:
+        """`sample` holds none of the references, whose own scores are too low."""
+        self.isolation, self.sample = isolation, isolation.embed(sample)
+        gram = quick_ntk(chords(isolation.references, isolation.references))
+        gram.diagonal().add_(_SAMPLE_RIDGE)
+        self._precision = torch.cholesky_inverse(torch.linalg.cholesky(gram)).double()
+        self._rows: dict[int, Tensor] = {}
+        to_references = chords(self.sample, isolation.references)
+        self.sample_kernel, self.sample_isolation = quick_ntk(to_references), isolation_of(to_references)
+
+    def relate(self, labels: Labels) -> tuple[Tensor, ...]:
+        """Their points, their kernel against the references, and that times the precision. Each is computed once."""
+        serials, references = labels.serials.tolist(), self.isolation.references
+        if missing := [row for row, serial in enumerate(serials) if serial not in self._rows]:
+            # In float64 a row does not depend on the batch it came in, so a restored model equals an unbroken one.
+            points = self.isolation.embed(labels.x[missing].double())
+            kernel = quick_ntk(chords(points, references.double()))
+            rows = torch.cat([points, kernel, kernel @ self._precision], dim=1).float()
+            self._rows |= {serials[row]: each.clone() for row, each in zip(missing, rows, strict=True)}
+        self._rows = {serial: self._rows[serial] for serial in serials}
+        widths = references.shape[1], references.shape[1] + len(references)
+        return torch.stack([self._rows[serial] for serial in serials]).tensor_split(widths, dim=1)
 
 
 class Resemblance(NamedTuple):
-    """For each rare class, the log ratio of two kernel density estimates: of its labels, and of the sample."""
+    """It gives each rare class a lead over the common ones, from -1 to about 1, to mix with the pool's."""
 
-    view: Chain
-    points: Tensor
-    groups: Tensor
-    """(points, classes + 1) Which density each point belongs to. The sample's is last."""
-    to_scores: Rescale
+    labelled: Tensor
+    """As points."""
+    weights: Tensor
+    """(references + labelled + 2, 2 classes) On the kernel's values, the isolation and 1; for both of `Views`."""
+    say: Tensor
+    """(classes,) Its share of the mix, which is 0 for a common class."""
 
     @classmethod
-    def fit(cls, view: Chain, sample: Tensor, scores: Tensor, labels: Labels) -> tuple[Self, Tensor] | None:
-        """With what it adds to `scores`, which are the pool's for the sample. None if no class is rare."""
-        count = scores.shape[1]
-        if len(sample) < _LEAST_SAMPLE or count < 2:
+    def fit(cls, background: Background, scores: Tensor, labels: Labels) -> tuple[Self, Views] | None:
+        """With its scores for the background's sample, for which `scores` are the pool's. None if no class is rare."""
+        count, references = scores.shape[1], background.isolation.references
+        if min(len(scores), len(references)) < _LEAST_SAMPLE or count < 2:
             return None
-        rare = scores.argmax(dim=1).bincount(minlength=count) < _RARE * len(sample) / count
         held = labels.classes.bincount(minlength=count)
-        labels = labels.take(rare[labels.classes]).take(slice(-_MOST_RARE_LABELS, None))
-        if not labels.size:
+        rarity = (1 - scores.argmax(dim=1).bincount(minlength=count) * count / (_RARE * len(scores))) * (held > 0)
+        rare = rarity > 0
+        if not rare.any():
             return None
-        points = on_sphere(run(view, torch.cat([sample, labels.x])))
-        groups = torch.eye(count + 1)[torch.cat([torch.full((len(sample),), count), labels.classes])]
-        ratios = _log_ratios(_closeness(points[: len(sample)], points).fill_diagonal_(0.0), groups)
-        # It gets about as much say as the pool at first, and less as the class's labels grow.
-        say = _GAIN * groups[:, :-1].amax(dim=0) / (1 + held / _FADING_LABELS)
-        scale = say * scores.std(dim=0) / ratios.std(dim=0).clamp(min=0.1)
-        to_scores = Rescale(scale, -scale * ratios.mean(dim=0))
-        return cls(view, points, groups, to_scores), to_scores(ratios)
+        of_rare = rare[labels.classes]
+        labels = labels.take(torch.cat([side.nonzero()[-_MOST_LABELS:, 0] for side in (of_rare, ~of_rare)]))
+        points, to_references, explained = background.relate(labels)
+        members = torch.eye(count)[labels.classes] * rare
+        # The kernel among the labels once the sample has been observed.
+        gram = (quick_ntk(chords(points, points)) - explained @ to_references.T).double()
+        ridges = (torch.where(rare[labels.classes], _RARE_RIDGE, ridge).diag() for ridge in _COMMON_RIDGES)
+        own = 2 * torch.cat([torch.linalg.solve(gram + each, members.double()) for each in ridges], dim=1).float()
+        theirs = -explained.T @ own
+        sums = background.sample_kernel @ theirs + quick_ntk(chords(background.sample, points)) @ own
+        # An isolated event is likelier to be of a rare class, however little it resembles that class's labels.
+        isolation = background.sample_isolation
+        gain = _ISOLATION_GAIN * sums.std(dim=0) / (isolation.std() + 0.05 * isolation.mean() + 1e-6)
+        weights = torch.cat([theirs, own, gain[None], (-1 - gain * isolation.mean())[None]])
+        fitted = cls(points.contiguous(), weights, _SAY * (2 * rarity).clamp(0, 1) / (1 + held / _FADING_LABELS))
+        return fitted, fitted._mixed(sums, isolation, scores)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        """(n, classes) To add to the pool's scores."""
-        return self.to_scores(_log_ratios(_closeness(on_sphere(run(self.view, x)), self.points), self.groups))
+    def __call__(self, isolation: Isolation, x: Tensor, scores: Tensor) -> tuple[Views, Tensor]:
+        """From the pool's scores for these events. With their isolation, which comes at no further cost."""
+        stored, sums, isolations = torch.cat([isolation.references, self.labelled]), [], []
+        for block in in_blocks(isolation.embed(x), len(stored)):
+            to_stored = chords(block, stored)
+            sums.append(quick_ntk(to_stored) @ self.weights[:-2])
+            isolations.append(isolation_of(to_stored[:, : len(isolation.references)]))
+        return self._mixed(torch.cat(sums), torch.cat(isolations), scores), torch.cat(isolations)
+
+    def _mixed(self, sums: Tensor, isolation: Tensor, scores: Tensor) -> Views:
+        leads = sums + isolation[:, None] * self.weights[-2] + self.weights[-1]
+        common = scores.masked_fill(self.say > 0, -torch.inf).amax(dim=1, keepdim=True)
+        return Views(*(scores.lerp(common + each, self.say) for each in leads.chunk(2, dim=1)))
 
     def arrays(self) -> Arrays:
-        own: Arrays = {"points": self.points.numpy(force=True), "groups": self.groups.numpy(force=True)}
-        return own | under("steps", chain_arrays((*self.view, self.to_scores)))
+        return {name: tensor.numpy(force=True) for name, tensor in self._asdict().items()}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         """Raises ValueError unless the arrays are whole and finite."""
-        if not {"points", "groups"} <= arrays.keys():
-            raise ValueError("the model's densities are incomplete")
-        *view, last = load_chain(within("steps", arrays))
-        points, groups = (torch.tensor(arrays[name].astype(np.float32)) for name in ("points", "groups"))
-        if not (isinstance(last, Rescale) and points.isfinite().all() and groups.isfinite().all()):
-            raise ValueError("the model's densities are not sound")
-        return cls(tuple(view), points, groups, last)
-
-
-def _closeness(a: Tensor, b: Tensor) -> Tensor:
-    return (a @ b.T).sub_(1.0).mul_(_CONCENTRATION).exp_()
-
-
-def _log_ratios(closeness: Tensor, groups: Tensor) -> Tensor:
-    logs = (closeness @ groups).add_(_TINY).log_()
-    return logs[:, :-1] - logs[:, -1:]
+        return cls(*(sound_tensor(arrays, name, axes) for name, axes in zip(cls._fields, (2, 2, 1), strict=True)))

@@ -6,9 +6,11 @@ from scipy.stats import norm
 from labelsieve.learners.balanced import balancing_offsets, boundary_ranks
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.isolation import Isolation
+from labelsieve.learners.kernel import chords, on_sphere, quick_ntk
 from labelsieve.learners.memory import Labels
+from labelsieve.learners.naming import under
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.resemblance import Resemblance
+from labelsieve.learners.resemblance import Background, Resemblance
 from labelsieve.learners.strategies import load_predictor, make_sampler
 
 WIDTH = 6
@@ -45,14 +47,16 @@ def test_thresholds_are_the_bayes_rule_for_balanced_accuracy():
     x = random.standard_normal(200_000) + 3 * (random.random(200_000) < 0.05)
     log_odds = norm.logpdf(x, 3) - norm.logpdf(x) + np.log(0.05 / 0.95)
     scores = np.column_stack([np.zeros_like(x), log_odds / 6])
-    flagged = (scores + balancing_offsets(scores, 6.0)).argmax(axis=1) == 1
+    flagged = (scores + balancing_offsets(scores, 6.0, np.array([0.95, 0.05]))).argmax(axis=1) == 1
     assert x[flagged].min() == pytest.approx(1.5, abs=0.02)
 
 
 def test_an_offset_gives_a_rare_class_at_most_a_tenth_of_the_events():
     lead = np.random.default_rng(0).normal(-0.5, 0.02, 2000)
     scores = np.column_stack([-lead, lead])
-    assert (scores + balancing_offsets(scores, 5.0)).argmax(axis=1).mean() == pytest.approx(0.1, abs=0.002)
+    assert (scores + balancing_offsets(scores, 5.0, np.array([1.0, 0.0]))).argmax(axis=1).mean() == pytest.approx(
+        0.1, abs=0.002
+    )
 
 
 def test_a_rare_class_far_from_its_boundary_still_gets_the_best_ranks():
@@ -63,29 +67,66 @@ def test_a_rare_class_far_from_its_boundary_still_gets_the_best_ranks():
     assert np.isin(best, rare_lead.argsort()[-30:]).mean() > 0.6
 
 
-def test_the_search_prefers_a_stray_event_beside_a_tight_cluster_to_the_fringe_of_a_wide_one():
+def test_the_search_asks_once_about_a_stray_group_and_can_ask_in_a_crowd():
     random = np.random.default_rng(0)
-    sample = torch.tensor(np.concatenate([random.normal(0, 0.05, (200, 2)), random.normal(10, 2, (200, 2))]))
-    candidates = torch.tensor([[10.0, 14.5], [0.9, 0.0], [0.9, 0.01], [0.0, 0.0]], dtype=torch.float64)
-    first, second = Isolation((), sample).pick(candidates, sample[:0], [False, False], random)
-    assert first in (1, 2)
-    assert second == 0
-    assert Isolation((), sample).pick(candidates, candidates[1:2], [False], random).tolist() == [0]
+    centres = torch.tensor([[1.0, 0, 0], [-1, 0, 0]])
+    sample = centres.repeat(100, 1) + torch.tensor(random.normal(0, 0.1, (200, 3))).float()
+    candidates = torch.cat([centres, torch.tensor([[0, 1, 0], [0, 1, 0.01], [1, 0, 0.5]])])
+    isolation = Isolation.fit((), sample)
+    first, second = isolation.pick(candidates, sample[:0], [False, False])
+    assert (first in (2, 3), second) == (True, 4)
+    assert isolation.pick(candidates, candidates[2:3], [False]).tolist() == [4]
+    assert isolation.pick(candidates, centres[:1], [True]).tolist() == [1]
 
 
-def test_resemblance_follows_the_ratio_of_two_densities():
-    sample, rare, others = (torch.tensor(events(count, count)[0]) / 4 for count in (100, 5, 30))
-    scores = torch.tensor([0.5, -0.5]) + 0.1 * sample[:, :2]
-    labels = Labels(torch.arange(5), rare, torch.ones(5, dtype=torch.int64))
-    added = Resemblance.fit((), sample, scores, labels)[0](others).numpy()
+def test_an_event_is_not_its_own_neighbour():
+    sample = torch.tensor(events(2000, 0)[0])
+    isolation = Isolation.fit((), sample)
+    inside, outside = (float(isolation(isolation.embed(rows)).mean()) for rows in (sample[500:], sample[:500]))
+    assert inside == pytest.approx(outside, rel=0.04)
 
-    def density(rows):
-        a, b = (np.pad(each.double(), ((0, 0), (0, 1)), constant_values=1) for each in (others, rows))
-        return np.exp(20 * (a @ b.T) / np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1))).sum(axis=1)
 
-    assert np.corrcoef(added[:, 1], np.log(density(rare) / density(sample)))[0, 1] > 0.9999
-    assert not added[:, 0].any()
-    assert Resemblance.fit((), sample, sample[:, 2:4], labels) is None
+def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkeypatch):
+    monkeypatch.setattr("labelsieve.learners.resemblance._ISOLATION_GAIN", 0.0)
+    references, scored, (x, classes) = events(100, 0)[0], events(30, 1)[0], events(20, 2, (0.5, 0.5))
+    isolation = Isolation.fit((), torch.tensor(references))
+    background, scores = Background(isolation, torch.tensor(scored)), torch.tensor([[0.5, -0.5]]).repeat(30, 1)
+    labels = Labels(torch.arange(20), torch.tensor(x), torch.tensor(classes))
+    Resemblance.fit(background, scores, labels.take(slice(10)))
+    resemblance, views = Resemblance.fit(background, scores, labels)
+    torch.testing.assert_close(resemblance(isolation, torch.tensor(scored), scores)[0], views)
+
+    points, asked = (isolation.embed(torch.tensor(rows).double()) for rows in (np.vstack([references, x]), scored))
+    members = torch.tensor(np.append(np.zeros(100), classes))
+    for mixed, common_ridge in zip(views, (1.5, 0.1), strict=True):
+        ridges = torch.tensor(np.append(np.ones(100), np.where(classes, 0.1, common_ridge)))
+        gram = quick_ntk(chords(points, points)) + ridges.diag()
+        expected = quick_ntk(chords(asked, points)) @ torch.linalg.solve(gram, members)
+        np.testing.assert_allclose(mixed[:, 1], -0.5 + 2 * resemblance.say[1] * expected, atol=0.005)
+        assert (mixed[:, 0] == 0.5).all()
+    assert Resemblance.fit(background, torch.eye(2).repeat(15, 1), labels) is None
+
+
+def test_the_common_class_is_not_taken_for_the_rare_one_when_the_first_labels_are_all_strays():
+    sampler, *_ = started({"goal": "balanced"}, False, labels=0)
+    x, classes = events(600, 2)
+    rows = sampler.rank(x, x[:0], 20).rows
+    sampler.learn(Labelled(np.arange(20), x[rows], classes[rows]), np.zeros(20, np.bool_))
+    assert np.mean(sampler.predictor().score(x).predictions == classes) > 0.85
+
+
+def test_a_stored_model_with_densities_keeps_its_predictions():
+    sampler, options, _ = started({"strategy": "margin"}, False)
+    x, points = events(200, 2)[0], on_sphere(torch.tensor(events(30, 3, (0.5, 0.5))[0]))
+    groups = np.eye(3, dtype=np.float32)[np.arange(30) % 3]
+    to_scores = {"steps/0/Rescale/scale": np.float32([0, 0.2]), "steps/0/Rescale/shift": np.float32([0, 0.1])}
+    stored = under("resemblance", {"points": points.numpy(), "groups": groups} | to_scores) | {"offsets": np.zeros(2)}
+    predictor = load_predictor(sampler.predictor().arrays() | under("directed", stored), options)
+    densities = np.exp(20 * (on_sphere(torch.tensor(x)) @ points.T).double().numpy()) @ groups
+    lead = np.diff(predictor.blend(torch.tensor(x)).numpy())[:, 0]
+    expected = lead + 0.2 * np.log(densities[:, 1] / densities[:, 2]) + 0.1 > 0
+    assert (expected != (lead > 0)).any()
+    np.testing.assert_array_equal(load_predictor(predictor.arrays(), options).score(x).predictions, expected)
 
 
 @pytest.mark.parametrize(("model", "targeted"), RULES)
@@ -138,7 +179,7 @@ def test_balanced_thresholds_change_predictions_and_not_probabilities():
     assert balanced.predictions.sum() > plain.probabilities.argmax(axis=1).sum()
 
 
-@pytest.mark.parametrize("name", ["offsets", "bands", "resemblance/points"])
+@pytest.mark.parametrize("name", ["offsets", "bands", "rare/weights", "isolation/references"])
 def test_a_model_that_is_not_finite_is_refused(name):
     sampler, options, _ = started({"goal": "balanced"}, False)
     arrays = sampler.predictor().arrays()
