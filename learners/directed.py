@@ -34,7 +34,7 @@ _CROWDED_ONE_IN = 8
 """Of the searches. They find a rare class of near-copies, and show the pool which class is the common one."""
 _LEAN = 0.1
 """A rare class is asked for a little outside its boundary, where its events are least like its labels."""
-_UNSURE_MARGIN = 0.7
+_UNSURE_MARGIN = 1.2
 _REMOTE_PENALTY = 4.0
 _NOTHING = Ranking(np.zeros(0, np.int64), np.zeros(0))
 
@@ -117,8 +117,8 @@ class DirectedSampler(NtkSampler):
         posterior = posterior.expecting(embed(waiting)) if len(waiting) else posterior
         rule, worth = next((rule for rule in RULES if rule == strategy), None), None
         if rule is None:
-            worth = torch.exp(-top_two_margin(self._scores(x)) / _UNSURE_MARGIN) / self._penalty(x)
-        rows, gains = pick_for_targets(posterior, embed(x), embed(targets), rule or "vtl", limit, worth)
+            worth = torch.exp(-top_two_margin(self._scores(x)) / _UNSURE_MARGIN)
+        rows, gains = pick_for_targets(posterior, embed(x), embed(targets), rule or "itl", limit, worth)
         return Ranking(rows, np.exp(-gains))
 
     def _for_rare_classes(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
