@@ -16,7 +16,7 @@ from labelsieve.streams.transport import LostPositionError, Transport, Transport
 
 log = structlog.get_logger()
 
-_SLICE = 2000
+_SLICE = 5000
 """Events scored together. More would only make the temporaries larger."""
 _FIRST_LIMIT, _MAX_LIMIT = 200, 10_000
 _BATCH_SECONDS = 0.2
