@@ -51,6 +51,11 @@ class Student:
         x, sampled = torch.cat([sample, labelled]), slice(len(sample))
         taught, points = teacher(x).double(), on_sphere(run(view, x))
         landmarks, weights = points[:: math.ceil(len(x) / _SPREAD_LANDMARKS)], torch.ones(len(x), 1)
+
+        def pays(margins: Tensor, sure_margin: float) -> bool:
+            passed_on = 1 - float((margins[sampled] > sure_margin).float().mean())
+            return (ChainExpert(view).cost + len(landmarks)) / teacher_cost + passed_on <= _MOST_COST_SHARE
+
         for refits_left in range(_REFITS, -1, -1):
             distances = _distances(points, landmarks)
             features = torch.cat([distances, points], dim=1).double()
@@ -60,14 +65,16 @@ class Student:
             scores = features @ coefficients
             margins, leads = top_two_margin(scores), lead_of(scores.argmax(dim=1), taught)
             misleading = margins * (leads < _LEAST_LEAD)
+            noise = max(_DEVIATIONS * float((margins - leads)[sampled].square().mean().sqrt()), _LEAST_SURE_MARGIN)
+            # Refits mend the worst events, and hardly the noise.
+            if not pays(margins, noise):
+                return None
             if refits_left:
                 worst = misleading.topk(_WORST_PER_REFIT).indices
                 landmarks = torch.cat([landmarks, points[worst]])
                 weights[worst] *= _WORST_WEIGHT
-        deviation = float((margins - leads)[sampled].square().mean().sqrt())
-        sure_margin = max(1.05 * float(misleading.max()), _DEVIATIONS * deviation, _LEAST_SURE_MARGIN)
-        cost = ChainExpert(view).cost + len(landmarks)
-        if not cost / teacher_cost + float((margins[sampled] <= sure_margin).float().mean()) <= _MOST_COST_SHARE:
+        sure_margin = max(1.05 * float(misleading.max()), noise)
+        if not pays(margins, sure_margin):
             return None
         reach = float(distances[sampled].amin(dim=1).quantile(_FAMILIAR_SHARE))
         return cls(view, landmarks, coefficients.T.float().contiguous(), sure_margin, reach)

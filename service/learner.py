@@ -257,8 +257,15 @@ class Learner:
     def _update_served_model(self) -> None:
         books, pace = self._books, self._pace()
         if self._trainer.changes != self._published_changes or pace.far_from(books.pace):
+            same = (
+                self._trainer.changes == self._published_changes
+                and pace.repays_distilling == books.pace.repays_distilling
+            )
             books.model_version, books.pace = books.model_version + 1, pace
-            self._served, self._published_changes = None, self._trainer.changes
+            self._served = (
+                ServedModel(books.model_version, pace, self._served.fitted) if self._served and same else None
+            )
+            self._published_changes = self._trainer.changes
 
 
 def _opening_books(settings: Settings, saved: SavedState | None) -> Books:

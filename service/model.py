@@ -65,6 +65,15 @@ class Model:
         """Empty in regression."""
         return list(self._fitted.classes) if isinstance(self._fitted, Classifier) else []
 
+    @property
+    def id_field(self) -> str:
+        return self._settings.events.id_field
+
+    @property
+    def fields(self) -> list[str]:
+        """The top-level keys that it reads in an event."""
+        return list(dict.fromkeys(field.path[0] for field in self._fitted.encoding.fields if field.width))
+
     def predict(self, events: Given, first_number: int = 0) -> list[Prediction]:
         """An event without an id gets its number, counted from `first_number`."""
         predictions: list[Prediction] = []

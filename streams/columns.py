@@ -1,7 +1,7 @@
-"""Finds the label among a file's columns."""
+"""Finds the label, or a model's fields, among a file's columns."""
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from labelsieve.streams.errors import UserError
 
@@ -18,6 +18,15 @@ def find_column(names: Collection[str], wanted: str) -> str | None:
     if len(matches) > 1:
         raise UserError(f"{wanted!r} could be any of the columns {matches}")
     return matches[0] if matches else None
+
+
+def respelled(names: Set[str], wanted: Set[str]) -> dict[str, str]:
+    """The names that `find_column` would take for a wanted one that is not there, with that one."""
+    others: dict[str, list[str]] = {}
+    for name in names - wanted:
+        others.setdefault(_loosely(name), []).append(name)
+    found = ((find_column(others.get(_loosely(name), ()), name), name) for name in wanted - names)
+    return {name: meant for name, meant in found if name is not None}
 
 
 def missing_column(names: Collection[str], wanted: str) -> UserError:

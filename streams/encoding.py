@@ -9,12 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.streams.decoding import Event
-from labelsieve.streams.fields import AnyField, Category, FieldPath, HashedCategory, Number, Presence, Sentence
+from labelsieve.streams.fields import (
+    AnyField,
+    Category,
+    Embedding,
+    FieldPath,
+    HashedCategory,
+    Number,
+    Numbers,
+    Presence,
+    Sentence,
+)
 from labelsieve.streams.inference import MAX_COLUMNS, infer_fields
 from labelsieve.streams.number_reader import NumberReader
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.sentences import sentence_model
-from labelsieve.streams.table import column
+from labelsieve.streams.table import Table, column
 
 FORMAT_VERSION = 1
 """Rises with any change to the stored form or to the columns that it gives, hashes included."""
@@ -67,7 +77,7 @@ class Encoding:
             reader.encode(_objects_at(parent, objects), x[:, start : start + reader.width])
             start += reader.width
         for field in self._others:
-            values = column(_objects_at(field.path[:-1], objects), field.path[-1])
+            values = _values(field, _objects_at(field.path[:-1], objects))
             field.encode(values, x[:, start : start + field.width])
             start += field.width
         return x
@@ -120,6 +130,13 @@ def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: 
         [options.id_field, options.ignore, options.kinds, options.text_model], order="sorted"
     )
     return Encoding(infer_fields(sample, labelled, options), len(sample), hashlib.sha256(settings).hexdigest()[:16])
+
+
+def _values(field: AnyField, holders: Sequence[Event]) -> Any:
+    key = field.path[-1]
+    if type(field) in (Numbers, Embedding) and isinstance(holders, Table) and key in holders.vectors:
+        return holders.vectors[key]
+    return column(holders, key)
 
 
 def _objects_at(path: FieldPath, found: dict[FieldPath, Sequence[Event]]) -> Sequence[Event]:

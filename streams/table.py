@@ -1,15 +1,17 @@
 """Events that share their keys, held as a tuple each: making and reading a dict costs more than scoring it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from operator import itemgetter
 from typing import Any, overload
 
+from labelsieve.streams.values import Floats
+
 _Event = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table(Sequence[_Event]):
     """Each event that is taken from it is a new dict, in which a missing value is None."""
 
@@ -18,6 +20,8 @@ class Table(Sequence[_Event]):
     rows: Sequence[Sequence[Any]]
     most_bytes: int | None = None
     """No event is longer as JSON. None where that is not known, or where values may be nested."""
+    vectors: Mapping[str, Floats] = field(default_factory=dict)
+    """Further keys, whose values are embeddings. A missing one is all NaN."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -27,18 +31,22 @@ class Table(Sequence[_Event]):
     @overload
     def __getitem__(self, index: slice) -> "Table": ...
     def __getitem__(self, index: int | slice) -> "_Event | Table":
-        return replace(self, rows=self.rows[index]) if isinstance(index, slice) else self._event(self.rows[index])
+        if isinstance(index, slice):
+            vectors = {key: matrix[index] for key, matrix in self.vectors.items()}
+            return replace(self, rows=self.rows[index], vectors=vectors)
+        row = self.rows[index]
+        event = {key: row[position] for key, position in self.positions.items()}
+        for key, matrix in self.vectors.items():
+            event[key] = matrix[index].tolist()
+        return event
 
     def __iter__(self) -> Iterator[_Event]:
-        return map(self._event, self.rows)
-
-    def _event(self, row: Sequence[Any]) -> _Event:
-        return {key: row[position] for key, position in self.positions.items()}
+        return map(self.__getitem__, range(len(self)))
 
 
 def column(events: Sequence[_Event], key: str) -> list[Any]:
     """Each event's value, or None."""
-    if not isinstance(events, Table):
+    if not isinstance(events, Table) or key in events.vectors:
         return [event.get(key) for event in events]
     if key not in events.positions:
         return [None] * len(events)
@@ -47,14 +55,26 @@ def column(events: Sequence[_Event], key: str) -> list[Any]:
 
 def take_column(events: Sequence[_Event], key: str) -> tuple[list[Any], Sequence[_Event]]:
     """The column, and the events without it. Dicts lose the key in place."""
-    if not isinstance(events, Table):
-        return [event.pop(key, None) for event in events], events
+    if not isinstance(events, Table) or key in events.vectors:
+        dicts = list(events)
+        return [event.pop(key, None) for event in dicts], dicts
     others = {name: position for name, position in events.positions.items() if name != key}
     return column(events, key), replace(events, positions=others)
 
 
 def joined(parts: Sequence[Sequence[_Event]]) -> Sequence[_Event]:
-    tables = [part for part in parts if isinstance(part, Table)]
+    tables = [part for part in parts if isinstance(part, Table) and not part.vectors]
     if not tables or len(tables) < len(parts) or any(table.positions != tables[0].positions for table in tables):
         return list(chain.from_iterable(parts))
     return Table(tables[0].positions, list(chain.from_iterable(table.rows for table in tables)))
+
+
+def keys_of(events: Sequence[_Event]) -> set[str]:
+    return {*events.positions, *events.vectors} if isinstance(events, Table) else set[str]().union(*events)
+
+
+def renamed(events: Sequence[_Event], names: Mapping[str, str]) -> Sequence[_Event]:
+    """`names` has the new key of each old one that changes."""
+    if isinstance(events, Table) and not events.vectors:
+        return replace(events, positions={names.get(key, key): at for key, at in events.positions.items()})
+    return [{names.get(key, key): value for key, value in event.items()} for event in events]

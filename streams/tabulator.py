@@ -18,8 +18,11 @@ from labelsieve.streams.decoding import Decoder, Event
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.table import Table, column
+from labelsieve.streams.values import Floats
+from labelsieve.streams.vectors import vectors_from_json, vectors_from_lists
 
 _MOST_KEYS = 1024
+_SHORTEST_VECTOR = 32
 _WIDENINGS_PER_BATCH = 4
 _EVENTS_PER_KEY, _MOST_KEYS_IN_HAND = 16, 4096
 """Making a struct takes time for each key, so a stream whose keys never settle has to earn its tries."""
@@ -28,7 +31,11 @@ _NUMBER_BYTES, _CHARACTER_BYTES = 26, 6
 _Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 Types = Mapping[str, frozenset[type]]
-"""What each key has held: floats and ints as `float`, and lists of them as `list`."""
+"""What each key has held: floats and ints as `float`, lists of them as `list`, and embeddings as `_Vector`."""
+
+
+class _Vector:
+    """A long list of floats. The struct passes it on unread."""
 
 
 class Tabulated(NamedTuple):
@@ -37,27 +44,34 @@ class Tabulated(NamedTuple):
 
 
 class _Shape:
-    """A struct that holds only events within the limits."""
+    """Structs that hold only events within the limits."""
 
     def __init__(self, types: Types, options: EventOptions) -> None:
         self.types = types
-        self.positions = {key: position for position, key in enumerate(types)}
-        self.text_keys = [key for key, seen in types.items() if str in seen]
+        places = {key: position for position, key in enumerate(types)}
+        self.positions = {key: position for key, position in places.items() if _Vector not in types[key]}
+        self.vector_positions = {key: position for key, position in places.items() if _Vector in types[key]}
+        self.text_keys = [key for key in self.positions if str in types[key]]
         room = options.max_bytes - sum(_CHARACTER_BYTES * len(key) + _NUMBER_BYTES + 6 for key in types)
         if room < 0 or len(types) > min(options.max_fields, _MOST_KEYS) or options.max_depth < 2:
             raise ValueError("such events may be past the limits")
-        room //= max(sum(str in seen or list in seen for seen in types.values()), 1)
-        numbers = Meta(max_length=min(room // _NUMBER_BYTES, options.max_vector_length))
+        room //= max(sum(not seen <= {float, bool} for seen in types.values()), 1)
+        self.most_numbers = min(room // _NUMBER_BYTES, options.max_vector_length)
         allowed: dict[type, Any] = {
             float: _Integer | float,
             bool: bool,
             str: Annotated[str, Meta(max_length=room // _CHARACTER_BYTES)],
-            list: Annotated[list[_Integer | float], numbers],
+            list: Annotated[list[_Integer | float], Meta(max_length=self.most_numbers)],
         }
-        names = {f"f{position}": key for key, position in self.positions.items()}
-        fields = [(name, reduce(or_, map(allowed.get, types[key]), type(None)), None) for name, key in names.items()]
-        self.struct = msgspec.defstruct("Flat", fields, rename=names, forbid_unknown_fields=True, gc=False)
-        self.decode = msgspec.json.Decoder(self.struct).decode
+        unions = {key: reduce(or_, map(allowed.get, types[key]), type(None)) for key in self.positions}
+        names = {f"f{position}": key for key, position in places.items()}
+
+        def struct(vector_type: Any) -> type[msgspec.Struct]:
+            fields = [(name, unions.get(key, vector_type), None) for name, key in names.items()]
+            return msgspec.defstruct("Flat", fields, rename=names, forbid_unknown_fields=True, gc=False)
+
+        self.struct = struct(Any)
+        self.decode = msgspec.json.Decoder(struct(msgspec.Raw) if self.vector_positions else self.struct).decode
 
 
 class Tabulator:
@@ -71,21 +85,22 @@ class Tabulator:
     def from_json(self, values: Sequence[Any]) -> Tabulated | None:
         if not all(values) or max(map(len, values), default=0) > self._options.max_bytes:
             return None
-        found = self._tabulate(values, lambda shape: map(shape.decode, values), msgspec.json.decode)
-        return self._identified(found[1]) if found else None
+        found = self._rows(values, lambda shape: map(shape.decode, values), msgspec.json.decode)
+        return self._tabulated(*found, vectors_from_json) if found else None
 
     def from_objects(self, events: Sequence[Any]) -> Tabulated | None:
         options = self._options
         if isinstance(events, Table) and events.most_bytes and events.most_bytes <= options.max_bytes:
             return self._identified(events) if len(events.positions) <= options.max_fields else None
-        found = self._tabulate(events, lambda shape: map(msgspec.convert, events, repeat(shape.struct)), lambda x: x)
-        if found and all(_is_plain_text(column(found[1], key)) for key in found[0].text_keys):
-            return self._identified(found[1])
+        found = self._rows(events, lambda shape: map(msgspec.convert, events, repeat(shape.struct)), lambda x: x)
+        flat = self._tabulated(*found, vectors_from_lists) if found else None
+        if found and flat and all(_is_plain_text(column(flat.events, key)) for key in found[0].text_keys):
+            return flat
         return None
 
-    def _tabulate(
+    def _rows(
         self, items: Sequence[Any], parse: Callable[[_Shape], Any], as_event: Callable[[Any], Event]
-    ) -> tuple[_Shape, Table] | None:
+    ) -> tuple[_Shape, list[tuple[Any, ...]]] | None:
         shape = self._shape
         self._keys_in_hand = min(self._keys_in_hand + len(items) / _EVENTS_PER_KEY, _MOST_KEYS_IN_HAND)
         for _ in range(_WIDENINGS_PER_BATCH if items else 0):
@@ -93,7 +108,7 @@ class Tabulator:
             with suppress(ValueError, RecursionError):
                 if shape:
                     rows.extend(map(astuple, parse(shape)))
-                    return shape, Table(shape.positions, rows)
+                    return shape, rows
             if self._keys_in_hand <= 0:
                 return None
             try:
@@ -104,6 +119,18 @@ class Tabulator:
             except (ValueError, RecursionError):
                 return None
         return None
+
+    def _tabulated(
+        self, shape: _Shape, rows: list[tuple[Any, ...]], read_vectors: Callable[[Sequence[Any]], Floats | None]
+    ) -> Tabulated | None:
+        vectors = {}
+        for key, position in shape.vector_positions.items():
+            matrix = read_vectors([row[position] for row in rows])
+            if matrix is None or matrix.shape[1] > shape.most_numbers:
+                self._shape = None
+                return None
+            vectors[key] = matrix
+        return self._identified(Table(shape.positions, rows, vectors=vectors))
 
     def _identified(self, table: Table) -> Tabulated | None:
         try:
@@ -122,6 +149,8 @@ def _widened(types: Types, event: Event) -> Types:
         kind = float if type(value) is int else type(value)
         if type(key) is not str or (value is not None and kind not in (float, bool, str, list)):
             raise ValueError("not flat")
+        if kind is list and len(value) >= _SHORTEST_VECTOR and type(value[0]) is float:
+            kind = _Vector
         wider[key] = wider.get(key, frozenset()) | (set() if value is None else {kind})
     if wider == types:
         raise ValueError("its keys are not what is wrong")

@@ -5,8 +5,6 @@ import math
 import struct
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -87,12 +85,10 @@ def as_vector(value: Any) -> Floats | None:
         return packed.astype(np.float64)
 
 
-def as_matrix(values: Sequence[Any], length: int) -> Floats:
+def as_matrix(values: Sequence[Any] | Floats, length: int) -> Floats:
     """A row for each value; all NaN where it is not a vector of this length."""
-    if values and set(map(type, values)) == {list}:
-        with suppress(struct.error, OverflowError):
-            packed = b"".join(starmap(struct.Struct(f"{length}d").pack, values))
-            return np.frombuffer(packed).reshape(len(values), length)
+    if isinstance(values, np.ndarray):
+        return values if values.shape[1] == length else np.full((len(values), length), math.nan)
     matrix = np.empty((len(values), length))
     for row, value in enumerate(values):
         vector = as_vector(value)

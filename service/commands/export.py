@@ -1,6 +1,5 @@
 """`labelsieve export` and `labelsieve predict`: taking the labels and the model away, and using the model."""
 
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -61,20 +60,12 @@ def predict(
     """Predict every row of a file with an exported model. It needs no daemon and no settings."""
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.model import Model
+    from labelsieve.service.predicting import predict_file
     from labelsieve.service.writing import refuse_to_overwrite, write_rows
-    from labelsieve.streams.files import read_chunks
-    from labelsieve.streams.messages import Prediction
 
     configure_logging("warning")
     refuse_to_overwrite(output, model, file)
-    loaded = Model.load(model, device=device)
-
-    def predictions() -> Iterator[list[Prediction]]:
-        count = 0
-        for rows in read_chunks(file):
-            yield loaded.predict(rows, first_number=count)
-            count += len(rows)
-
-    count = write_rows(output, chain.from_iterable(predictions()))
+    predictions = predict_file(Model.load(model, device=device), file)
+    count = write_rows(output, chain.from_iterable(predictions))
     if output:
         typer.echo(f"Wrote {count:,} predictions to {output}.")

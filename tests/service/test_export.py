@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
@@ -70,6 +71,23 @@ def test_predict_gives_what_the_daemon_gave(trained, exported):
     done = labelsieve({}, "predict", "blobs.model", "new.jsonl", cwd=exported)
     assert [json.loads(line) for line in done.stdout.splitlines()] == served
     assert {each["prediction"] for each in served} == set(NAMES.values())
+
+
+def test_predict_finds_columns_in_another_case_and_names_those_that_are_missing(trained, exported):
+    _, _, events, served = trained
+
+    def predict(rename):
+        rows = [{rename(key): value for key, value in event.items() if rename(key)} for event in events]
+        write_rows(exported / "new.csv", rows)
+        return labelsieve({}, "predict", "blobs.model", "new.csv", cwd=exported)
+
+    shouted = predict(str.upper)
+    assert [json.loads(line)["id"] for line in shouted.stdout.splitlines()] == [each["id"] for each in served]
+    assert (shouted.stdout, shouted.stderr) == (predict(str).stdout, "")
+    assert re.search(r"lacks fields .*\Wb\W", predict(lambda key: key if key != "b" else None).stderr)
+    unrelated = predict(lambda key: f"other {key}")
+    assert (unrelated.returncode, unrelated.stdout) == (1, "")
+    assert "there is no column" in unrelated.stderr
 
 
 def test_the_csv_holds_every_standing_label_as_text(trained, exported):

@@ -30,7 +30,7 @@ def flat_event(draw, row):
     event |= {"colour": draw.choice(["red", " red", "blue", None]), "count": draw.randrange(1000)}
     event |= {"vector": [draw.gauss(0, 1) for _ in range(40)], "paid": draw.random() < 0.5, "größe": draw.random()}
     if draw.random() < 0.1:
-        event[draw.choice(list(event)[1:])] = draw.choice([None, "12.5", True, 1e200, [1, 2]])
+        event[draw.choice(["size", "colour", "count", "paid"])] = draw.choice([None, "12.5", True, 1e200, [1, 2]])
     keys = [key for key in event if draw.random() < 0.95]
     return {key: event[key] for key in draw.sample(keys, len(keys))}
 
@@ -63,6 +63,9 @@ def test_numbers_are_found_wherever_they_stand_in_a_row(keys):
         ({"max_bytes": 400}, {"a": [0.123456789012345] * 30}),
         ({"max_bytes": 400}, {"a": 10**500}),
         ({"max_vector_length": 3}, {"a": [1, 2, 3, 4]}),
+        ({"max_vector_length": 35}, {"v": [0.5] * 40}),
+        ({"max_bytes": 600}, {"v": [0.123456789012345] * 40}),
+        ({"max_depth": 2}, {"v": [0.5] * 39 + [[0.5]]}),
         ({"max_fields": 2}, {"a": 1, "b": 2, "c": 3}),
         ({"max_depth": 1}, {"a": [1]}),
         ({}, {"id": True}),
@@ -78,7 +81,7 @@ def test_it_stands_back_from_what_the_decoder_refuses(options, bad):
     for _ in range(2):
         assert reader.from_objects(events) is None
         assert reader.from_json([json.dumps(each).encode() for each in events]) is None
-    assert (reader.from_objects(events[:1]) is None) == ("max_depth" in options)
+    assert (reader.from_objects(events[:1]) is None) == (options.get("max_depth") == 1)
 
 
 @pytest.mark.parametrize("value", [Colour.RED, np.str_("red"), np.float32(1), np.zeros(2), {"b": 1}, ["tag"]])
@@ -86,6 +89,19 @@ def test_it_stands_back_from_values_that_are_not_plain(value):
     reader = tabulator()
     assert reader.from_objects([{"a": "blue"}, {"a": 1}, {"a": [1]}]) is not None
     assert reader.from_objects([{"a": "blue"}, {"a": value}]) is None
+
+
+@pytest.mark.parametrize("odd", [[1] * 40, None, [0.5] * 39, [0.5] * 39 + [None], [[0.5] * 20] * 2, "text", 5, []])
+@pytest.mark.parametrize("kinds", [{}, {"v": "tags"}])
+def test_embeddings_are_read_in_bulk_or_not_at_all(odd, kinds):
+    events = [{"v": row} for row in np.random.default_rng(0).normal(size=(60, 40)).round(1).tolist()]
+    encoding = infer_encoding(events, [], EventOptions(kinds=kinds))
+    events += [{"v": odd}, {}]
+    for flat in tabulator().from_objects(events), tabulator().from_json([json.dumps(e).encode() for e in events]):
+        assert (flat is not None) == (odd in ([1] * 40, None))
+        if flat:
+            assert "v" in flat.events.vectors
+            assert np.array_equal(encoding.encode(flat.events), encoding.encode(events))
 
 
 def test_the_tables_of_a_file_can_be_cut_and_joined(tmp_path):

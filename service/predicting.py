@@ -1,0 +1,35 @@
+"""Predicts the rows of a file with an exported model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import structlog
+
+from labelsieve.service.model import Model
+from labelsieve.streams.columns import missing_column, respelled
+from labelsieve.streams.files import read_chunks
+from labelsieve.streams.messages import Prediction
+from labelsieve.streams.table import keys_of, renamed
+
+_MOST_NAMED = 20
+
+log = structlog.get_logger()
+
+
+def predict_file(model: Model, file: Path) -> Iterator[list[Prediction]]:
+    """A column may be spelled as a label's may. Raises UserError if the first rows have none of the model's fields."""
+    fields, count = set(model.fields), 0
+    unseen = set(fields)
+    for rows in read_chunks(file):
+        keys = keys_of(rows)
+        names = respelled(keys, fields | {model.id_field})
+        unseen -= keys | set(names.values())
+        if fields and unseen == fields:
+            raise missing_column(sorted(keys), model.fields[0])
+        yield model.predict(renamed(rows, names) if names else rows, first_number=count)
+        count += len(rows)
+    if unseen and count:
+        named = sorted(unseen)[:_MOST_NAMED]
+        log.warning(
+            "the file lacks fields that the model uses; they count as missing", lacking=len(unseen), such_as=named
+        )
