@@ -19,6 +19,7 @@ from labelsieve.learners.network import Network
 from labelsieve.learners.residual import ResidualNetwork
 
 NEIGHBOURS = 6
+_INDEX_MASK = 2**10 - 1
 _CACHED_VALUES = 2**17
 """Events are compared with stored points in blocks of this many pairs, which stay in the processor's cache."""
 
@@ -184,13 +185,23 @@ def run(chain: Chain, x: Tensor) -> Tensor:
 def nearest(x: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's nearest anchors, and weights that sum to 1. The furthest has none, so ties cause no jumps."""
     count, lengths = min(NEIGHBOURS + 2, len(anchors)), anchors.square().sum(dim=1)
-    found = [
-        torch.addmm(lengths, block, anchors.T, alpha=-2).topk(count, dim=1, largest=False)
-        for block in in_blocks(x, len(anchors))
-    ]
-    distances = torch.cat([each.values for each in found])
+    blocks = in_blocks(x, len(anchors))
+    found = [_least(torch.addmm(lengths, block, anchors.T, alpha=-2), count) for block in blocks]
+    distances, rows = map(torch.cat, zip(*found, strict=True))
     weights = (distances[:, -1:] - distances).add_(1e-6)
-    return torch.cat([each.indices for each in found]), weights / weights.sum(dim=1, keepdim=True)
+    return rows, weights / weights.sum(dim=1, keepdim=True)
+
+
+def _least(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk` of the smallest, in half the time. It overwrites `values`, and rounds float32 to 14 bits."""
+    if values.dtype != torch.float32 or values.shape[1] > _INDEX_MASK:
+        return values.topk(count, dim=1, largest=False)
+    # Each value carries its column in its last bits, since numpy selects plain numbers with vector instructions.
+    values.view(torch.int32).bitwise_and_(~_INDEX_MASK).bitwise_or_(torch.arange(values.shape[1], dtype=torch.int32))
+    marked = values.numpy(force=True)
+    marked.partition(count - 1, axis=1)
+    least = torch.tensor(np.sort(marked[:, :count], axis=1))
+    return least, (least.view(torch.int32) & _INDEX_MASK).long()
 
 
 def chain_arrays(chain: Chain) -> Arrays:

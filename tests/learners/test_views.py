@@ -12,7 +12,7 @@ from labelsieve.learners.relevance import (
     gradient_metric,
     within_class_metric,
 )
-from labelsieve.learners.steps import chain_arrays, load_chain, run
+from labelsieve.learners.steps import chain_arrays, load_chain, nearest, run
 from labelsieve.learners.views import graph_step, natural_view, principal_view, reduction, softened_view, standard_view
 from tests.learners.pool_helpers import blobs, number_columns
 
@@ -105,3 +105,14 @@ def test_within_class_metric_shrinks_a_nuisance_direction():
     x[:, 2] *= 10
     stretches = within_class_metric(x, classes).diagonal()
     assert stretches[2] < 0.5 * stretches[0]
+
+
+@pytest.mark.parametrize("anchor_count", [3, 1000, 1500])
+def test_nearest_finds_the_neighbours_that_sorting_does(anchor_count):
+    x, anchors = torch.randn(2, 1500, 5, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    anchors = anchors[:anchor_count]
+    distances = torch.cdist(x, anchors).square()
+    expected = (distances.sort().values[:, min(8, anchor_count) - 1, None] - distances).clamp(min=0)
+    rows, weights = nearest(x.float(), anchors.float())
+    found = torch.zeros_like(distances).scatter_(1, rows, weights.double())
+    assert (found - expected / expected.sum(dim=1, keepdim=True)).abs().max() < 0.005

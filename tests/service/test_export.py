@@ -84,7 +84,7 @@ def test_predict_finds_columns_in_another_case_and_names_those_that_are_missing(
     shouted = predict(str.upper)
     assert [json.loads(line)["id"] for line in shouted.stdout.splitlines()] == [each["id"] for each in served]
     assert (shouted.stdout, shouted.stderr) == (predict(str).stdout, "")
-    assert re.search(r"lacks fields .*\Wb\W", predict(lambda key: key if key != "b" else None).stderr)
+    assert re.search(r'\["b"\].*lacks fields', predict(lambda key: key if key != "b" else None).stderr)
     unrelated = predict(lambda key: f"other {key}")
     assert (unrelated.returncode, unrelated.stdout) == (1, "")
     assert "there is no column" in unrelated.stderr
