@@ -68,32 +68,32 @@ class DirectedSampler(NtkSampler):
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         super().restart(columns, unlabelled, labelled)
-        self._surroundings = _Surroundings(self._pool.material, self._targets)
+        self._surroundings = _Surroundings(self.pool.material, self._targets)
 
     def observe(self, unlabelled: Matrix) -> None:
         super().observe(unlabelled)
-        self._surroundings = _Surroundings(self._pool.material, self._targets)
+        self._surroundings = _Surroundings(self.pool.material, self._targets)
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
-        strategy, x, waiting = self._options.strategy, torch.tensor(candidates), torch.tensor(pending)
+        strategy, x, waiting = self.options.strategy, torch.tensor(candidates), torch.tensor(pending)
         if strategy == "margin":
             return self._by_margin(candidates, limit)
         if strategy == "random" or not (self._seeks_rare or strategy in RULES or len(self._targets)):
             return super().rank(candidates, pending, limit)
-        novel = np.flatnonzero(self._novel(x, waiting).numpy(force=True))
+        novel = np.flatnonzero(self.novel(x, waiting).numpy(force=True))
         if not limit or not len(novel):
             return _NOTHING
         rule = self._for_rare_classes if self._seeks_rare else self._for_targets
         rows, ratios = rule(x[novel], waiting, min(limit, len(novel)))
-        distinct = ~self._copies.between(x[novel[rows]], x[novel[rows]]).tril(-1).any(dim=1).numpy(force=True)
+        distinct = ~self.copies.between(x[novel[rows]], x[novel[rows]]).tril(-1).any(dim=1).numpy(force=True)
         return Ranking(novel[rows[distinct]], ratios[distinct])
 
     def predictor(self) -> Predictor | None:
         blend = super().predictor()
         if not isinstance(blend, Blend):
             return None
-        strategy, offsets, resemblance = self._options.strategy, None, None
-        if self._options.goal == "balanced":
+        strategy, offsets, resemblance = self.options.strategy, None, None
+        if self.options.goal == "balanced":
             resemblance, sample_scores, shares = self._balance()
             offsets = balancing_offsets(sample_scores.to_predict.numpy(force=True), blend.sharpness, shares)
         chain = () if strategy in ("random", "margin") else self._surroundings.remoteness
@@ -104,34 +104,34 @@ class DirectedSampler(NtkSampler):
         return DirectedPredictor(blend, offsets, bands, chain, isolation, resemblance, strategy == "galaxy")
 
     def _by_margin(self, candidates: Matrix, limit: int) -> Ranking:
-        if self._memory.class_count < 2:
-            return rank_at_random(candidates, limit, [self._seed, self._memory.learned])
+        if self.memory.class_count < 2:
+            return rank_at_random(candidates, limit, [self.seed, self.memory.learned])
         margins = top_two_margin(self._asking_scores(torch.tensor(candidates))).double().numpy(force=True)
         rows = margins.argsort(kind="stable")[:limit]
         return Ranking(rows, margins[rows])
 
     def _for_targets(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
-        strategy, targets = self._options.strategy, self._surroundings.reference
+        strategy, targets = self.options.strategy, self._surroundings.reference
         targets = targets[self._random().permutation(len(targets))[:_MOST_TARGETS]] if len(targets) else x
-        posterior, embed = self._pool.uncertainty()
+        posterior, embed = self.pool.uncertainty()
         posterior = posterior.expecting(embed(waiting)) if len(waiting) else posterior
         rule, worth = next((rule for rule in RULES if rule == strategy), None), None
         if rule is None:
-            worth = torch.exp(-top_two_margin(self._scores(x)) / _UNSURE_MARGIN)
+            worth = torch.exp(-top_two_margin(self.scores(x)) / _UNSURE_MARGIN)
         rows, gains = pick_for_targets(posterior, embed(x), embed(targets), rule or "itl", limit, worth)
         return Ranking(rows, np.exp(-gains))
 
     def _for_rare_classes(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         """Some requests search for new classes, and the others work on the boundaries of the known ones."""
-        numbers = self._memory.learned + len(waiting) + np.arange(limit)
-        one_in = np.where(numbers < _EAGER_SEARCH_UNTIL, 4, 10) if self._memory.class_count > 1 else 1
+        numbers = self.memory.learned + len(waiting) + np.arange(limit)
+        one_in = np.where(numbers < _EAGER_SEARCH_UNTIL, 4, 10) if self.memory.class_count > 1 else 1
         searching = numbers % one_in == 0
         found = self._search(x, waiting, (numbers // one_in % _CROWDED_ONE_IN == 0)[searching].tolist())
         rest = np.setdiff1d(np.arange(len(x)), found)
         rows, ratios = np.zeros(limit, np.int64), np.zeros(limit)
         rows[searching] = found
         if not searching.all():
-            rule = self._by_galaxy if self._options.strategy == "galaxy" else self._by_boundaries
+            rule = self._by_galaxy if self.options.strategy == "galaxy" else self._by_boundaries
             picked, ratios[~searching] = rule(x[rest], torch.cat([waiting, x[found]]), limit - len(found))
             rows[~searching] = rest[picked]
         return Ranking(rows, ratios)
@@ -142,18 +142,18 @@ class DirectedSampler(NtkSampler):
         # With targets, only the candidates that are most like them are searched.
         penalties = self._penalty(x).numpy(force=True)
         rows = np.flatnonzero(penalties <= np.sort(penalties)[len(crowded) - 1])
-        asked = torch.cat([self._memory.core.x, waiting])
+        asked = torch.cat([self.memory.core.x, waiting])
         return rows[self._surroundings.isolation.pick(x[rows], asked, crowded)]
 
     def _by_boundaries(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
-        counts = self._memory.core.classes.bincount(minlength=self._memory.class_count).double().numpy(force=True)
+        counts = self.memory.core.classes.bincount(minlength=self.memory.class_count).double().numpy(force=True)
         resemblance, sample_scores, _ = self._balance()
         lean = _LEAN * resemblance.say if resemblance else 0.0
         scores, usual = ((each + lean).numpy(force=True) for each in (self._asking_scores(x), sample_scores.to_ask))
         ranks = torch.tensor(boundary_ranks(scores, usual, counts))
         ranks = (ranks + 1 / _MOST_SCORED) * self._penalty(x)
         rows = ranks.argsort(stable=True)[: 5 * limit + 16]
-        posterior, embed = self._pool.uncertainty()
+        posterior, embed = self.pool.uncertainty()
         points = embed(x[rows])
         # The width cancels, except for what open requests and earlier picks take off it.
         numerators = ranks[rows] * posterior.variance(points).sqrt()
@@ -163,7 +163,7 @@ class DirectedSampler(NtkSampler):
 
     def _by_galaxy(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         states = np.repeat([UNLABELLED, PENDING], [len(x), len(waiting)])
-        rows = self._galaxy(self._scores(torch.cat([x, waiting])), states).ask(limit)
+        rows = self._galaxy(self.scores(torch.cat([x, waiting])), states).ask(limit)
         # After drift, the labels that are left may all be of one class.
         return Ranking(rows, np.zeros(limit)) if len(rows) else self._by_boundaries(x, waiting, limit)
 
@@ -173,18 +173,18 @@ class DirectedSampler(NtkSampler):
         So answers keep narrowing a cut although the model learns each at once. Each class also has one label where
         training puts it, at the top, since a class's only label would otherwise be lost among the rest.
         """
-        posterior, _ = self._pool.uncertainty()
+        posterior, _ = self.pool.uncertainty()
         count = min(len(posterior), _MOST_PLACED)
         classes = posterior.targets.argmax(dim=1)
         known = torch.unique(classes)
-        placed = torch.cat([scores, posterior.left_out(count), self._memory.targets(known)])
+        placed = torch.cat([scores, posterior.left_out(count), self.memory.targets(known)])
         return Galaxy(
             placed.numpy(force=True), np.array([*states, *classes[len(classes) - count :].tolist(), *known.tolist()])
         )
 
     def _bands(self) -> Floats:
-        bands = np.zeros((self._memory.class_count, 2))
-        if self._options.strategy == "galaxy":
+        bands = np.zeros((self.memory.class_count, 2))
+        if self.options.strategy == "galaxy":
             for k, band in self._galaxy(torch.zeros(0, len(bands)), _NOTHING.rows).bands().items():
                 bands[k] = band
             if len(bands) == 2:
@@ -192,16 +192,16 @@ class DirectedSampler(NtkSampler):
         return bands
 
     def _asking_scores(self, x: Tensor) -> Tensor:
-        scores = self._scores(x)
-        resemblance = self._balance().resemblance if self._options.goal == "balanced" else None
+        scores = self.scores(x)
+        resemblance = self._balance().resemblance if self.options.goal == "balanced" else None
         return resemblance(self._surroundings.isolation, x, scores)[0].to_ask if resemblance else scores
 
     def _balance(self) -> _Balance:
-        key = self._pool.blend, self._surroundings
+        key = self.pool.blend, self._surroundings
         if self._balanced is None or self._balanced[0] != key:
-            scores = self._scores(self._surroundings.scored)
+            scores = self.scores(self._surroundings.scored)
             counts = scores.argmax(dim=1).bincount(minlength=scores.shape[1]).numpy(force=True)
-            fitted = Resemblance.fit(self._surroundings.background, scores, self._memory.core)
+            fitted = Resemblance.fit(self._surroundings.background, scores, self.memory.core)
             self._balanced = key, _Balance(*fitted or (None, Views(scores, scores)), counts / max(len(scores), 1))
         return self._balanced[1]
 
@@ -213,7 +213,7 @@ class DirectedSampler(NtkSampler):
         )
 
     def _random(self) -> np.random.Generator:
-        return np.random.default_rng([self._seed, self._memory.learned])
+        return np.random.default_rng([self.seed, self.memory.learned])
 
 
 class _Surroundings:

@@ -48,42 +48,42 @@ class NtkSampler:
     steered = True
 
     def __init__(self, options: ModelOptions, seed: int) -> None:
-        self._options = options
-        self._seed = seed % 2**63
+        self.options = options
+        self.seed = seed % 2**63
         self._entries = roster(options)
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        self._memory = Memory(self._options.capacity, len(columns.kind))
-        self._pool = Pool(self._entries, Material(columns, torch.tensor(unlabelled), self._memory, self._seed))
-        self._copies = Copies(columns)
+        self.memory = Memory(self.options.capacity, len(columns.kind))
+        self.pool = Pool(self._entries, Material(columns, torch.tensor(unlabelled), self.memory, self.seed))
+        self.copies = Copies(columns)
         labels = Labels.of(labelled)
-        self._pool.learn(labels.take(labels.serials.argsort()))
+        self.pool.learn(labels.take(labels.serials.argsort()))
 
     def observe(self, unlabelled: Matrix) -> None:
-        self._pool.observe(torch.tensor(unlabelled))
+        self.pool.observe(torch.tensor(unlabelled))
 
     def learn(self, labelled: Labelled, quiz: NDArray[np.bool_]) -> None:
-        self._pool.learn(Labels.of(labelled))
+        self.pool.learn(Labels.of(labelled))
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
-        self._pool.note_quizzes(mistakes)
+        self.pool.note_quizzes(mistakes)
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
-        if self._options.strategy == "random":
-            return rank_at_random(candidates, limit, [self._seed, self._memory.learned])
+        if self.options.strategy == "random":
+            return rank_at_random(candidates, limit, [self.seed, self.memory.learned])
         x, waiting = torch.tensor(candidates), torch.tensor(pending)
-        novel = self._novel(x, waiting)
+        novel = self.novel(x, waiting)
         if not limit or not novel.any():
             return Ranking(np.zeros(0, np.int64), np.zeros(0))
         x = x[novel]
-        scores = self._scores(x)
+        scores = self.scores(x)
         margins = top_two_margin(scores)
-        posterior, embed = self._pool.uncertainty()
+        posterior, embed = self.pool.uncertainty()
         posterior, points = posterior.expecting(embed(waiting)) if len(waiting) else posterior, embed(x)
         weighed = weighed_margin(margins, self._influences(Uncertainty(posterior, embed), points))
         if (check := self._spot_check(scores, waiting)) is not None:
             weighed[check] = 0.0
-        rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self._copies.between(x, x))
+        rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self.copies.between(x, x))
         return Ranking(np.flatnonzero(novel.numpy(force=True))[rows], ratios)
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
@@ -94,61 +94,61 @@ class NtkSampler:
         return posterior.variance(embed(x)).sqrt().numpy(force=True)
 
     def excess_risk_bound(self, x: Matrix) -> Floats:
-        if self._memory.class_count < 2:
+        if self.memory.class_count < 2:
             return np.ones(len(x))
-        margins = top_two_margin(self._scores(torch.tensor(x))).numpy(force=True)
+        margins = top_two_margin(self.scores(torch.tensor(x))).numpy(force=True)
         bounds: Floats = np.clip(2 * self.widths(x) - margins, 0.0, 1.0)
         return bounds
 
     def predictor(self) -> Predictor | None:
-        blend = self._pool.blend
-        return replace(blend, screens=False) if blend and self._options.strategy == "random" else blend
+        blend = self.pool.blend
+        return replace(blend, screens=False) if blend and self.options.strategy == "random" else blend
 
     def distilled_predictor(self) -> Predictor | None:
-        predictor, sample = self.predictor(), self._pool.material.unlabelled
-        if not isinstance(predictor, Blend) or len(sample) < _LEAST_TO_DISTIL or self._memory.class_count < 2:
+        predictor, sample = self.predictor(), self.pool.material.unlabelled
+        if not isinstance(predictor, Blend) or len(sample) < _LEAST_TO_DISTIL or self.memory.class_count < 2:
             return predictor
-        return predictor.distilled(sample, self._memory.core.x)
+        return predictor.distilled(sample, self.memory.core.x)
 
     def leader(self) -> tuple[Posterior, Callable[[Matrix], Tensor]]:
         """The posterior that gives the widths, and the map from encoded events to its points."""
-        posterior, embed = self._pool.uncertainty()
+        posterior, embed = self.pool.uncertainty()
         return posterior, lambda x: embed(torch.tensor(x))
 
     def held(self) -> Ints:
-        return self._memory.serials().numpy(force=True)
+        return self.memory.serials().numpy(force=True)
 
     def status(self) -> SamplerStatus:
-        return self._pool.status()
+        return self.pool.status()
 
     def arrays(self) -> Arrays:
-        return under("memory", self._memory.arrays()) | under("pool", self._pool.arrays())
+        return under("memory", self.memory.arrays()) | under("pool", self.pool.arrays())
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         self.restart(columns, unlabelled, Labelled(labelled.serials[:0], labelled.x[:0], labelled.classes[:0]))
-        self._memory.restore(within("memory", arrays), Labels.of(labelled))
-        self._pool.restore(within("pool", arrays))
+        self.memory.restore(within("memory", arrays), Labels.of(labelled))
+        self.pool.restore(within("pool", arrays))
 
-    def _novel(self, x: Tensor, waiting: Tensor) -> Tensor:
+    def novel(self, x: Tensor, waiting: Tensor) -> Tensor:
         """Whether each row is no near-copy of a label or of an open request."""
-        return ~self._copies.between(x, torch.cat([self._memory.core.x, waiting])).any(dim=1)
+        return ~self.copies.between(x, torch.cat([self.memory.core.x, waiting])).any(dim=1)
 
-    def _scores(self, x: Tensor) -> Tensor:
-        return self._pool.blend(x) if self._pool.blend else torch.zeros(len(x), 0)
+    def scores(self, x: Tensor) -> Tensor:
+        return self.pool.blend(x) if self.pool.blend else torch.zeros(len(x), 0)
 
     def _influences(self, uncertainty: Uncertainty, points: Tensor) -> Tensor:
-        unlabelled, (posterior, embed) = self._pool.material.unlabelled, uncertainty
-        if self._memory.class_count < 2 or len(posterior) > _INFLUENCE_UNTIL or not len(unlabelled):
+        unlabelled, (posterior, embed) = self.pool.material.unlabelled, uncertainty
+        if self.memory.class_count < 2 or len(posterior) > _INFLUENCE_UNTIL or not len(unlabelled):
             return torch.ones(len(points))
-        rows = np.random.default_rng([self._seed, self._memory.learned]).permutation(len(unlabelled))
+        rows = np.random.default_rng([self.seed, self.memory.learned]).permutation(len(unlabelled))
         sample = unlabelled[torch.tensor(rows[:_INFLUENCE_SAMPLE])]
         return influence(posterior, points, embed(sample))
 
     def _spot_check(self, scores: Tensor, pending: Tensor) -> int | None:
         """The candidate to ask about because the model is sure of it, when that sureness needs testing."""
-        row = spot_check(scores, self._pool.blend.checked_class) if self._pool.blend else None
+        row = spot_check(scores, self.pool.blend.checked_class) if self.pool.blend else None
         if row is None or not len(pending):
             return row
         # Where answers are slow, checks go on at little more than their usual share of the requests.
-        open_checks = int((top_two_margin(self._scores(pending)) >= SURE_MARGIN).sum())
+        open_checks = int((top_two_margin(self.scores(pending)) >= SURE_MARGIN).sum())
         return row if open_checks <= len(pending) // _PENDING_PER_CHECK else None

@@ -68,7 +68,7 @@ class Asker:
     def _end_interval(self, limit: int, now: float) -> list[Entry]:
         sampler = self.trainer.sampler
         windowed = getattr(sampler, "windowed", False)
-        candidates = self.window.shortlist(limit, whole=windowed)
+        candidates = self.window.shortlist(limit, look_back=max(self.budget.interval_earned, 1) if windowed else 0)
         x = self.trainer.encode(candidate.scored.event for candidate in candidates)
         pending = self.trainer.vectors("pending", list(self.ledger.open.values())[-_MOST_PENDING:])
         rows, ratios = sampler.rank(x, pending, limit)

@@ -78,6 +78,10 @@ class Budget:
         return min(self._books.earned.per_event or 1.0, 1.0) if self._rate.per_second else self._rate.per_event
 
     @property
+    def interval_earned(self) -> float:
+        return self._books.interval_earned
+
+    @property
     def has_surplus(self) -> bool:
         return self._surplus(self._books.learning) >= 2
 

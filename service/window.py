@@ -9,6 +9,8 @@ from labelsieve.service.saved import Store
 
 _SHORTLIST = 1024
 """The most candidates that get exact widths at once."""
+_REQUESTS_PER_ROUND = 12
+"""A rule that looks back sees each earlier candidate about once in this many requests."""
 _MOST_CANDIDATES = 16_384
 _MOST_BYTES = 64 * 2**20
 
@@ -50,13 +52,16 @@ class Window:
         self._bytes -= len(candidate.scored.event)
         return candidate
 
-    def shortlist(self, requests: int, whole: bool) -> list[Candidate]:
-        """The candidates to rank, in order of arrival. Earlier intervals join if asked for, or if choice is thin."""
-        best = self._best_first()[:_SHORTLIST]
-        fresh = [candidate for candidate in best if candidate.interval == self._books.interval]
-        return sorted(
-            fresh if len(fresh) >= 3 * requests + 16 and not whole else best, key=lambda candidate: candidate.arrival
-        )
+    def shortlist(self, requests: int, look_back: float) -> list[Candidate]:
+        """The candidates to rank, in order of arrival.
+
+        Those of earlier intervals join by turns, as many as `look_back` requests justify, or all if choice is thin.
+        """
+        rows, now = self._rows.rows(), self._books.interval
+        parts = max(round(_REQUESTS_PER_ROUND / look_back), 1) if look_back else 0
+        chosen = [row for row in rows if row.interval == now or (parts and (row.arrival + now) % parts == 0)]
+        chosen = chosen if len(chosen) >= 3 * requests + 16 else rows
+        return sorted(_best_first(chosen)[:_SHORTLIST], key=lambda row: row.arrival)
 
     def end_interval(self, keep_leftovers: bool) -> None:
         self._books.interval += 1
@@ -69,14 +74,14 @@ class Window:
         capacity = min(max(_SHORTLIST, int(2 * balance)), _MOST_CANDIDATES)
         if len(self._rows) <= 1.25 * capacity and self._bytes <= _MOST_BYTES:
             return
-        for candidate in reversed(self._best_first()):
+        for candidate in reversed(_best_first(self._rows.rows())):
             if len(self._rows) <= capacity and self._bytes <= _MOST_BYTES:
                 return
             self.take(candidate.scored.id)
 
-    def _best_first(self) -> list[Candidate]:
-        # Before there is a model all bounds are equal, and the hash keeps a fair sample.
-        return sorted(
-            self._rows.rows(),
-            key=lambda row: (-row.interval, row.scored.ratio_bound, zlib.crc32(row.scored.id.encode()), row.arrival),
-        )
+
+def _best_first(rows: list[Candidate]) -> list[Candidate]:
+    # Before there is a model all bounds are equal, and the hash keeps a fair sample.
+    return sorted(
+        rows, key=lambda row: (-row.interval, row.scored.ratio_bound, zlib.crc32(row.scored.id.encode()), row.arrival)
+    )
