@@ -19,6 +19,7 @@ from labelsieve.learners.predictor import Blend
 from labelsieve.learners.query import rank_at_random, rank_by_ratio, top_two_margin
 from labelsieve.learners.remoteness import fit_remoteness, remoteness
 from labelsieve.learners.resemblance import Background, Resemblance, Views
+from labelsieve.learners.roster import roster
 from labelsieve.learners.sampler import NtkSampler
 from labelsieve.learners.steps import Chain
 from labelsieve.learners.transductive import RULES, pick_for_targets
@@ -59,6 +60,7 @@ class DirectedSampler(NtkSampler):
         self._seeks_rare = strategy == "galaxy" or (strategy in ("ntk", "frozen") and options.goal == "balanced")
         self.windowed = self._seeks_rare
         """Each rare label makes its neighbours worth asking, and they may have come before it."""
+        self._learn_scales = {name for name, entry in roster(options).items() if entry.learns_scales}
         self._targets = torch.zeros(0, 0)
         self._balanced: tuple[object, _Balance] | None = None
 
@@ -201,7 +203,8 @@ class DirectedSampler(NtkSampler):
         if self._balanced is None or self._balanced[0] != key:
             scores = self.scores(self._surroundings.scored)
             counts = scores.argmax(dim=1).bincount(minlength=scores.shape[1]).numpy(force=True)
-            fitted = Resemblance.fit(self._surroundings.background, scores, self.memory.core)
+            scaled = sum(weight for name, weight in self.status().weights.items() if name in self._learn_scales)
+            fitted = Resemblance.fit(self._surroundings.background, scores, self.memory.core, scaled)
             self._balanced = key, _Balance(*fitted or (None, Views(scores, scores)), counts / max(len(scores), 1))
         return self._balanced[1]
 

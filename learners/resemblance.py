@@ -26,8 +26,8 @@ _COMMON_RIDGES = (1.5, 0.1)
 """To predict and to ask. Labelled events of common classes were chosen for looking rare. Taken at full weight they hide
 the rare class's outskirts, which balanced accuracy needs, but they keep requests from a place that has failed."""
 _ISOLATION_GAIN = 0.25
-_SAY, _FADING_LABELS = 0.9, 400
-"""The pool gains say as labels grow, since only it learns which columns matter."""
+_SAY, _FADING, _SCALED_FADING = 0.9, 0.0025, 0.1
+"""The pool gains say with each label, and quickly if it has found that only some columns matter."""
 
 
 class Views(NamedTuple):
@@ -75,8 +75,11 @@ class Resemblance(NamedTuple):
     """(classes,) Its share of the mix, which is 0 for a common class."""
 
     @classmethod
-    def fit(cls, background: Background, scores: Tensor, labels: Labels) -> tuple[Self, Views] | None:
-        """With its scores for the background's sample, for which `scores` are the pool's. None if no class is rare."""
+    def fit(cls, background: Background, scores: Tensor, labels: Labels, scaled: float) -> tuple[Self, Views] | None:
+        """With its scores for the background's sample, for which `scores` are the pool's. None if no class is rare.
+
+        `scaled` is the weight in the pool of members that learn a scale for each column.
+        """
         count, references = scores.shape[1], background.isolation.references
         if min(len(scores), len(references)) < _LEAST_SAMPLE or count < 2:
             return None
@@ -99,7 +102,8 @@ class Resemblance(NamedTuple):
         isolation = background.sample_isolation
         gain = _ISOLATION_GAIN * sums.std(dim=0) / (isolation.std() + 0.05 * isolation.mean() + 1e-6)
         weights = torch.cat([theirs, own, gain[None], (-1 - gain * isolation.mean())[None]])
-        fitted = cls(points.contiguous(), weights, _SAY * (2 * rarity).clamp(0, 1) / (1 + held / _FADING_LABELS))
+        say = _SAY * (2 * rarity).clamp(0, 1) / (1 + held * (_FADING + _SCALED_FADING * scaled**2))
+        fitted = cls(points.contiguous(), weights, say)
         return fitted, fitted._mixed(sums, isolation, scores)
 
     def __call__(self, isolation: Isolation, x: Tensor, scores: Tensor) -> tuple[Views, Tensor]:

@@ -92,8 +92,8 @@ def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkey
     isolation = Isolation.fit((), torch.tensor(references))
     background, scores = Background(isolation, torch.tensor(scored)), torch.tensor([[0.5, -0.5]]).repeat(30, 1)
     labels = Labels(torch.arange(20), torch.tensor(x), torch.tensor(classes))
-    Resemblance.fit(background, scores, labels.take(slice(10)))
-    resemblance, views = Resemblance.fit(background, scores, labels)
+    Resemblance.fit(background, scores, labels.take(slice(10)), 0.0)
+    resemblance, views = Resemblance.fit(background, scores, labels, 0.0)
     torch.testing.assert_close(resemblance(isolation, torch.tensor(scored), scores)[0], views)
 
     points, asked = (isolation.embed(torch.tensor(rows).double()) for rows in (np.vstack([references, x]), scored))
@@ -104,7 +104,8 @@ def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkey
         expected = quick_ntk(chords(asked, points)) @ torch.linalg.solve(gram, members)
         np.testing.assert_allclose(mixed[:, 1], -0.5 + 2 * resemblance.say[1] * expected, atol=0.005)
         assert (mixed[:, 0] == 0.5).all()
-    assert Resemblance.fit(background, torch.eye(2).repeat(15, 1), labels) is None
+    assert Resemblance.fit(background, torch.eye(2).repeat(15, 1), labels, 0.0) is None
+    assert Resemblance.fit(background, scores, labels, 1.0)[0].say[1] < 0.6 * resemblance.say[1]
 
 
 def test_the_common_class_is_not_taken_for_the_rare_one_when_the_first_labels_are_all_strays():
