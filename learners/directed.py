@@ -205,7 +205,8 @@ class DirectedSampler(NtkSampler):
             counts = scores.argmax(dim=1).bincount(minlength=scores.shape[1]).numpy(force=True)
             scaled = sum(weight for name, weight in self.status().weights.items() if name in self._learn_scales)
             fitted = Resemblance.fit(self._surroundings.background, scores, self.memory.core, scaled)
-            self._balanced = key, _Balance(*fitted or (None, Views(scores, scores)), counts / max(len(scores), 1))
+            resemblance, views = fitted or (None, Views(scores, scores))
+            self._balanced = key, _Balance(resemblance, views, counts / max(len(scores), 1))
         return self._balanced[1]
 
     def _penalty(self, x: Tensor) -> Tensor:

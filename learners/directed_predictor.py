@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from labelsieve.learners.balanced import distances_from
-from labelsieve.learners.densities import Densities
 from labelsieve.learners.galaxy import Numbers, class_margins
 from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores
-from labelsieve.learners.isolation import Isolation
+from labelsieve.learners.isolation import Isolation, sound_array
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.predictor import Blend
 from labelsieve.learners.remoteness import remoteness
@@ -38,13 +37,12 @@ class DirectedPredictor:
     """It bears on predictions and candidates. The probabilities stay the blend's, which are calibrated."""
     blend_asks: bool = False
     """The bands are margins of the blend alone, as GALAXY's are."""
-    densities: Densities | None = None
 
     def score(self, x: Matrix) -> Scores:
         rows = torch.tensor(x)
         scores = self.blend(rows)
         probabilities, bound, _ = self.blend.judged(scores.clone())
-        (to_predict, to_ask), isolation = self.views(rows, scores)
+        (to_predict, to_ask), isolation = self._views(rows, scores)
         predictions = None if self.offsets is None else (to_predict.numpy(force=True) + self.offsets).argmax(axis=1)
         if self.bands is not None:
             random = np.random.default_rng(zlib.crc32(x[:1].tobytes()))
@@ -56,21 +54,16 @@ class DirectedPredictor:
             bound = bound + remoteness(self.targets, rows).numpy(force=True)
         return Scores(probabilities, bound, predictions)
 
-    def views(self, x: Tensor, scores: Tensor) -> tuple[Views, Tensor]:
+    def _views(self, x: Tensor, scores: Tensor) -> tuple[Views, Tensor]:
         """The blend's scores with what is known of rare classes, and each event's isolation."""
         if self.isolation and self.resemblance:
             return self.resemblance(self.isolation, x, scores)
-        scores = scores + self.densities(x) if self.densities else scores
         return Views(scores, scores), self.isolation(self.isolation.embed(x)) if self.isolation else torch.zeros(len(x))
 
     def arrays(self) -> Arrays:
         own = {"offsets": self.offsets, "bands": self.bands, "blend_asks": np.array([self.blend_asks])}
         arrays: Arrays = {name: array for name, array in own.items() if array is not None}
-        for name, part in {
-            "isolation": self.isolation,
-            "rare": self.resemblance,
-            "resemblance": self.densities,
-        }.items():
+        for name, part in {"isolation": self.isolation, "resemblance": self.resemblance}.items():
             arrays |= under(name, part.arrays() if part else {})
         return self.blend.arrays() | under(PREFIX, arrays | under("targets", chain_arrays(self.targets)))
 
@@ -80,13 +73,12 @@ class DirectedPredictor:
         own = within(PREFIX, arrays)
         return cls(
             blend,
-            _checked(own, "offsets", 1),
-            _checked(own, "bands", 2),
+            sound_array(own, "offsets", 1) if "offsets" in own else None,
+            sound_array(own, "bands", 2) if "bands" in own else None,
             load_chain(within("targets", own)),
             Isolation.from_arrays(part) if (part := within("isolation", own)) else None,
-            Resemblance.from_arrays(part) if (part := within("rare", own)) else None,
+            Resemblance.from_arrays(part) if (part := within("resemblance", own)) else None,
             bool(np.any(own.get("blend_asks", False))),
-            Densities.from_arrays(part) if (part := within("resemblance", own)) else None,
         )
 
 
@@ -103,12 +95,3 @@ def _turns(scores: Numbers, bands: Floats, isolation: Numbers, random: np.random
 def _places(values: Numbers | Ints) -> Ints:
     """Each row's rank in its column."""
     return values.argsort(axis=0, kind="stable").argsort(axis=0)
-
-
-def _checked(arrays: Arrays, name: str, axes: int) -> Floats | None:
-    if name not in arrays:
-        return None
-    array = arrays[name].astype(np.float64)
-    if array.ndim != axes or not np.isfinite(array).all():
-        raise ValueError(f"the model's {name} are not sound")
-    return array

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Ints
+from labelsieve.learners.interface import Arrays, Floats, Ints
 from labelsieve.learners.kernel import chords, on_sphere
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.steps import Chain, Project, chain_arrays, in_blocks, load_chain, run
@@ -77,7 +77,7 @@ class Isolation(NamedTuple):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         """Raises ValueError unless the arrays are whole and finite."""
-        return cls(load_chain(within("view", arrays)), sound_tensor(arrays, "references", 2))
+        return cls(load_chain(within("view", arrays)), torch.tensor(sound_array(arrays, "references", 2)).float())
 
 
 def isolation_of(to_references: Tensor) -> Tensor:
@@ -90,7 +90,7 @@ def isolation_of(to_references: Tensor) -> Tensor:
     return nearest.sum(dim=1) / (nearest > _SAME).sum(dim=1).clamp(min=1)
 
 
-def sound_tensor(arrays: Arrays, name: str, axes: int) -> Tensor:
+def sound_array(arrays: Arrays, name: str, axes: int) -> Floats:
     if name not in arrays or arrays[name].ndim != axes or not np.isfinite(arrays[name]).all():
         raise ValueError(f"the model's {name} are not sound")
-    return torch.tensor(arrays[name].astype(np.float32))
+    return arrays[name].astype(np.float64)

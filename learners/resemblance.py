@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.isolation import Isolation, isolation_of, sound_tensor
+from labelsieve.learners.isolation import Isolation, isolation_of, sound_array
 from labelsieve.learners.kernel import chords, quick_ntk
 from labelsieve.learners.memory import Labels
 from labelsieve.learners.steps import in_blocks
@@ -126,4 +126,5 @@ class Resemblance(NamedTuple):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         """Raises ValueError unless the arrays are whole and finite."""
-        return cls(*(sound_tensor(arrays, name, axes) for name, axes in zip(cls._fields, (2, 2, 1), strict=True)))
+        parts = (sound_array(arrays, name, axes) for name, axes in zip(cls._fields, (2, 2, 1), strict=True))
+        return cls(*(torch.tensor(part).float() for part in parts))

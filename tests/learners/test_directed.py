@@ -6,9 +6,8 @@ from scipy.stats import norm
 from labelsieve.learners.balanced import balancing_offsets, boundary_ranks
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.isolation import Isolation
-from labelsieve.learners.kernel import chords, on_sphere, quick_ntk
+from labelsieve.learners.kernel import chords, quick_ntk
 from labelsieve.learners.memory import Labels
-from labelsieve.learners.naming import under
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.resemblance import Background, Resemblance
 from labelsieve.learners.strategies import load_predictor, make_sampler
@@ -108,26 +107,12 @@ def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkey
     assert Resemblance.fit(background, scores, labels, 1.0)[0].say[1] < 0.6 * resemblance.say[1]
 
 
-def test_the_common_class_is_not_taken_for_the_rare_one_when_the_first_labels_are_all_strays():
+def test_the_first_twenty_requests_teach_both_the_common_class_and_the_rare_one():
     sampler, *_ = started({"goal": "balanced"}, False, labels=0)
     x, classes = events(600, 2)
     rows = sampler.rank(x, x[:0], 20).rows
     sampler.learn(Labelled(np.arange(20), x[rows], classes[rows]), np.zeros(20, np.bool_))
     assert np.mean(sampler.predictor().score(x).predictions == classes) > 0.85
-
-
-def test_a_stored_model_with_densities_keeps_its_predictions():
-    sampler, options, _ = started({"strategy": "margin"}, False)
-    x, points = events(200, 2)[0], on_sphere(torch.tensor(events(30, 3, (0.5, 0.5))[0]))
-    groups = np.eye(3, dtype=np.float32)[np.arange(30) % 3]
-    to_scores = {"steps/0/Rescale/scale": np.float32([0, 0.2]), "steps/0/Rescale/shift": np.float32([0, 0.1])}
-    stored = under("resemblance", {"points": points.numpy(), "groups": groups} | to_scores) | {"offsets": np.zeros(2)}
-    predictor = load_predictor(sampler.predictor().arrays() | under("directed", stored), options)
-    densities = np.exp(20 * (on_sphere(torch.tensor(x)) @ points.T).double().numpy()) @ groups
-    lead = np.diff(predictor.blend(torch.tensor(x)).numpy())[:, 0]
-    expected = lead + 0.2 * np.log(densities[:, 1] / densities[:, 2]) + 0.1 > 0
-    assert (expected != (lead > 0)).any()
-    np.testing.assert_array_equal(load_predictor(predictor.arrays(), options).score(x).predictions, expected)
 
 
 @pytest.mark.parametrize(("model", "targeted"), RULES)
@@ -180,7 +165,7 @@ def test_balanced_thresholds_change_predictions_and_not_probabilities():
     assert balanced.predictions.sum() > plain.probabilities.argmax(axis=1).sum()
 
 
-@pytest.mark.parametrize("name", ["offsets", "bands", "rare/weights", "isolation/references"])
+@pytest.mark.parametrize("name", ["offsets", "bands", "resemblance/weights", "isolation/references"])
 def test_a_model_that_is_not_finite_is_refused(name):
     sampler, options, _ = started({"goal": "balanced"}, False)
     arrays = sampler.predictor().arrays()

@@ -34,6 +34,11 @@ def test_two_rare_classes_are_found_and_predicted_with_twenty_requests_open(stra
     assert np.mean([said == row["label"] for said, row in zip(predictions, held_out, strict=True)]) > 0.9
 
 
+def test_the_default_goal_finds_two_rare_classes_without_quizzes():
+    _, asked = replayed(rows_of([0.98, 0.01, 0.01], 4000))
+    assert {row["label"] for row in asked} == set("012")
+
+
 def test_targets_from_a_file_draw_the_labels_even_if_they_lie_beyond_the_stream(tmp_path):
     write_rows(tmp_path / "targets.csv", [row | {"c": row["c"] + 5} for row in rows_of([0, 0, 1], 50, seed=1)])
     _, asked = replayed(rows_of([0.4, 0.4, 0.2], 1500), targets={"file": tmp_path / "targets.csv"})
