@@ -17,6 +17,8 @@ from labelsieve.learners.interface import Ints
 from labelsieve.service.replay import Replay
 from labelsieve.service.selection import select_rows
 from labelsieve.service.settings import load_settings
+from labelsieve.streams.decoding import Event
+from labelsieve.streams.table import Table, joined
 
 OPEN_AT_ONCE = 20
 _IN_RESERVE = 10
@@ -25,8 +27,8 @@ _CHUNK = 1000
 Labels = NDArray[np.str_]
 Curve = list[dict[str, float]]
 """Figures at each mark."""
-Judge = Callable[[Labels, Ints], dict[str, float]]
-"""From the predictions for the held-out rows, and the rows that were labelled."""
+Judge = Callable[[Labels, Labels], dict[str, float]]
+"""From the predictions for the held-out rows, and the labels that were bought, in order."""
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,16 @@ class Rows:
     def take(self, rows: Ints) -> "Rows":
         return Rows(self.columns, self.values[rows], self.labels[rows])
 
-    def events(self) -> list[dict[str, Any]]:
-        return [event for chunk in self.chunks() for event in chunk]
+    def events(self) -> Sequence[Event]:
+        return joined(list(self.chunks()))
 
-    def chunks(self, labelled: bool = False) -> Iterator[list[dict[str, Any]]]:
+    def chunks(self, labelled: bool = False) -> Iterator[Table]:
         # Python shares small integers, so whole numbers take far less memory and time.
-        values = self.values.astype(np.int64) if (self.values % 1 == 0).all() else self.values
-        for start in range(0, len(values), _CHUNK):
-            chunk = [dict(zip(self.columns, row, strict=True)) for row in values[start : start + _CHUNK].tolist()]
-            if labelled:
-                for event, label in zip(chunk, self.labels[start:].tolist(), strict=False):
-                    event["label"] = label
-            yield chunk
+        kind = np.int64 if (self.values % 1 == 0).all() else np.float32
+        positions = {name: place for place, name in enumerate([*self.columns, *["label"] * labelled])}
+        for start in range(0, len(self.labels), _CHUNK):
+            rows, labels = self.values[start : start + _CHUNK].astype(kind), self.labels[start : start + _CHUNK]
+            yield Table(positions, [(*row, label) for row, label in zip(rows.tolist(), labels.tolist(), strict=True)])
 
 
 @lru_cache(maxsize=1)
@@ -83,7 +83,7 @@ def stream_curve(rows: Rows, held_out: Rows, marks: Sequence[int], judge: Judge,
     run.run(rows.chunks(labelled=True), on_batch)
     if run.labels < marks[-1]:
         raise RuntimeError(f"the stream ended after {run.labels} labels")
-    events, asked = held_out.events(), np.array(list(run.requested))
+    events, asked = held_out.events(), rows.labels[list(run.requested)]
     return [judge(np.array(models[mark].predict(events).values), asked[:mark]) for mark in marks]
 
 
@@ -94,7 +94,7 @@ def pool_curve(rows: Rows, held_out: Rows, marks: Sequence[int], judge: Judge, *
         labels = [{"id": str(row), "label": rows.labels.item(row)} for row in asked]
         selection = select_rows(pool, labels, following - held, settings)
         if selection.model and held in marks:
-            curve.append(judge(np.array(selection.model.predict(events).values), np.array(asked)))
+            curve.append(judge(np.array(selection.model.predict(events).values), rows.labels[asked]))
         asked += [int(row["id"]) for row in selection.rows]
     return curve
 

@@ -30,7 +30,6 @@ from benchmarks.protocol import BATCH, Conditions, run_peer
 from benchmarks.store import RESULTS
 from benchmarks.tables import markdown
 from labelsieve.learners.galaxy import UNLABELLED, Galaxy
-from labelsieve.learners.interface import Ints
 from labelsieve.ops.logs import configure_logging
 
 TASKS = {
@@ -71,11 +70,14 @@ def thinned(rows: Rows, rare: Sequence[str], size: int, seed: int) -> tuple[Rows
     return rows.take(random.permutation(np.concatenate(kept))), rows.take(np.concatenate(held_out))
 
 
-def judge(rows: Rows, held_out: Rows, predictions: Labels, asked: Ints) -> dict[str, float]:
-    recalls = [np.mean(predictions[held_out.labels == name] == name) for name in np.unique(held_out.labels)]
+def judge(held_out: Rows, predictions: Labels, labels: Labels) -> dict[str, float]:
+    """A class that is not among the labels counts as seen with the next one."""
+    names = np.unique(held_out.labels)
+    recalls = [np.mean(predictions[held_out.labels == name] == name) for name in names]
     return {
         "balanced accuracy": 100 * float(np.mean(recalls)),
-        "rare labels": float(np.sum(rows.labels[asked] != OTHER)),
+        "rare labels": float(np.sum(labels != OTHER)),
+        "until all seen": float(max(np.append(labels, name).tolist().index(name) for name in names) + 1),
     }
 
 
@@ -100,12 +102,11 @@ class Forest(RefittedPeer):
 
     def _note(self) -> None:
         probabilities, usual = (self.scores(x).clip(min=0) for x in (self._held_out.values, self._rows.values[:2000]))
-        rare = float(np.sum(self._names[self._classes] != OTHER))
         figures = [
-            judge(self._rows, self._held_out, self._names[(probabilities / priors).argmax(axis=1)], np.zeros(0, int))
+            judge(self._held_out, self._names[(probabilities / priors).argmax(axis=1)], self._names[self._classes])
             for priors in (1.0, usual.mean(axis=0) + 1e-9)
         ]
-        self.curve.append(max(figures, key=lambda each: each["balanced accuracy"]) | {"rare labels": rare})
+        self.curve.append(max(figures, key=lambda each: each["balanced accuracy"]))
 
 
 def forest_curve(rows: Rows, held_out: Rows, percent: float | None, seed: int) -> Curve:
@@ -131,7 +132,7 @@ def curve_of(data: Path, name: str, percent: float | None, method: str, seed: in
         raise SystemExit(f"{name} is too short for {MARKS[-1]} labels at {percent:g}%")
     if METHODS[method] is None:
         return forest_curve(rows, held_out, percent, seed)
-    arguments = rows, held_out, MARKS, partial(judge, rows, held_out)
+    arguments = rows, held_out, MARKS, partial(judge, held_out)
     if percent:
         return stream_curve(*arguments, percent, seed=seed, model=METHODS[method])
     return pool_curve(*arguments, seed=seed, model=METHODS[method])
@@ -158,7 +159,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--budgets", nargs="+", type=float, default=[3.5, 0], help="in percent; 0 is a pool")
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS), help="none: only print")
-    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
+    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(100, 105)))
     parser.add_argument("--speed", action="store_true", help="time GALAXY on a million scored rows instead")
     options = parser.parse_args()
     if options.speed:
@@ -176,8 +177,10 @@ def main() -> None:
         ]
         if all(curves):
             where = f"stream, {percent:g}%" if percent else "pool"
-            table.append([name, where, method, *means(curves, "balanced accuracy"), means(curves, "rare labels")[-1]])
-    print(markdown(["Data", "Setting", "Method", *(f"{mark} labels" for mark in MARKS), "Rare labels"], table))
+            counts = (means(curves, figure)[-1] for figure in ("rare labels", "until all seen"))
+            table.append([name, where, method, *means(curves, "balanced accuracy"), *counts])
+    marks = (f"{mark} labels" for mark in MARKS)
+    print(markdown(["Data", "Setting", "Method", *marks, "Rare labels", "Labels until all are seen"], table))
 
 
 if __name__ == "__main__":

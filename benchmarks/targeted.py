@@ -14,7 +14,6 @@ from benchmarks.label_curves import Curve, Labels, Rows, events_for, load_rows, 
 from benchmarks.store import RESULTS
 from benchmarks.tables import markdown
 from labelsieve.learners.fine_tuning import pick_by_embedding
-from labelsieve.learners.interface import Ints
 from labelsieve.learners.transductive import RULES
 from labelsieve.ops.logs import configure_logging
 from labelsieve.service.writing import write_rows
@@ -26,8 +25,8 @@ AIMED = ("ntk", *RULES)
 BASELINES = ("margin", "random")
 
 
-def judge(rows: Rows, held_out: Rows, predictions: Labels, asked: Ints) -> dict[str, float]:
-    accuracy, on_target = np.mean(predictions == held_out.labels), np.isin(rows.labels[asked], DIGITS).mean()
+def judge(held_out: Rows, predictions: Labels, labels: Labels) -> dict[str, float]:
+    accuracy, on_target = np.mean(predictions == held_out.labels), np.isin(labels, DIGITS).mean()
     return {"accuracy": 100 * float(accuracy), "on target": 100 * float(on_target)}
 
 
@@ -44,7 +43,7 @@ def curve_of(data: Path, percent: float, strategy: str, seed: int) -> Curve:
     rows, targets, held_out = split(load_rows(data, "mnist"), size, seed)
     if percent:
         rows = rows.take(np.arange(events_for(marks[-1], percent)))
-    arguments = rows, held_out, marks, partial(judge, rows, held_out)
+    arguments = rows, held_out, marks, partial(judge, held_out)
     with tempfile.TemporaryDirectory() as folder:
         write_rows(file := Path(folder, "targets.jsonl"), targets.events())
         given = {"seed": seed, "model": {"strategy": strategy}, "targets": {"file": file} if strategy in AIMED else {}}

@@ -1,6 +1,7 @@
 """A uniform sample of a sequence of unknown length."""
 
 import random
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -14,11 +15,16 @@ class Reservoir(Generic[Item]):
         self.seen = 0
 
     def add(self, item: Item) -> None:
-        if self.seen < self._size:
-            self._kept.append((self.seen, item))
-        elif (place := self._random.randrange(self.seen + 1)) < self._size:
-            self._kept[place] = self.seen, item
-        self.seen += 1
+        self.extend([item])
+
+    def extend(self, items: Sequence[Item]) -> None:
+        """It takes out of the sequence only those that it keeps."""
+        for index, number in enumerate(range(self.seen, self.seen + len(items))):
+            if number < self._size:
+                self._kept.append((number, items[index]))
+            elif (place := self._random.randrange(number + 1)) < self._size:
+                self._kept[place] = number, items[index]
+        self.seen += len(items)
 
     def items(self) -> list[Item]:
         """In the order in which they came."""

@@ -5,9 +5,9 @@ The pool is read twice and never held whole: once for a sample and the labelled 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from labelsieve.service.label_reading import label_reader
@@ -27,6 +27,8 @@ from labelsieve.streams.messages import Value
 
 MOST_PICKS = 2000
 _LEAST_SHORTLIST = 1000
+_LEAST_TO_DISTIL = 50_000
+"""In a pool of this many rows, a distilled model saves more time than it takes to make."""
 
 Chunks = Callable[[], Iterable[Sequence[Event]]]
 """Reads a pool from its start, a chunk of rows at a time."""
@@ -40,6 +42,11 @@ class Selection:
     """What the labels so far teach; None without any."""
     pool_size: int
     labels: int
+
+
+class _Chunk(NamedTuple):
+    ids: list[str]
+    rows: Sequence[Event]
 
 
 class _Answer(NamedTuple):
@@ -78,15 +85,15 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     task.restart(encoding, encoding.encode(survey.sample), labelled)
     model = task.fitted(encoding)
 
-    shortlist = Shortlist(max(_LEAST_SHORTLIST, 3 * count), model, known, random)
-    for chunk in _identified(chunks, decoder):
-        rows = [pair for pair in chunk if pair[0] not in survey.ids]
-        shortlist.add(encoding.encode([row for _, row in rows]), list(map(msgspec.json.encode, rows)))
-    x, texts = shortlist.best()
+    screen = task.fitted(encoding, distilled=True) if survey.size >= _LEAST_TO_DISTIL else model
+    shortlist = Shortlist(max(_LEAST_SHORTLIST, 3 * count), screen, known, random)
+    for ids, rows in _identified(chunks, decoder):
+        shortlist.add(encoding.encode(rows), ids, rows, np.array([name not in survey.ids for name in ids], np.bool_))
+    x, candidates = shortlist.best()
     picks = task.sampler.rank(x, x[:0], count).rows.tolist() if len(x) else []
     # The rule passes over near-copies. They come last, so that a small pool still gives what was asked for.
     picks = list(dict.fromkeys([*picks, *range(len(x))]))[:count]
-    chosen = (msgspec.json.decode(texts[pick]) for pick in picks)
+    chosen = ((name, dict(row)) for name, row in map(candidates.__getitem__, picks))
     id_field = settings.events.id_field
     named = [row if decoder.identifier(row) else {id_field: None} | row | {id_field: name} for name, row in chosen]
     return Selection(named, model, survey.size, len(examples))
@@ -95,21 +102,20 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
 class _Survey:
     """What the first reading of the pool finds."""
 
-    def __init__(
-        self, chunks: Iterable[list[tuple[str, Event]]], answers: dict[str | int, _Answer], settings: Settings
-    ) -> None:
+    def __init__(self, chunks: Iterable[_Chunk], answers: dict[str | int, _Answer], settings: Settings) -> None:
         sample, on_target = Reservoir[Event](CAPACITY, settings.seed), Reservoir[Event](MOST_TARGETS, settings.seed)
         found: dict[str | int, Event] = {}
         self.ids: set[str] = set()
-        for chunk in chunks:
-            for identifier, row in chunk:
-                sample.add(row)
-                if settings.targets.where and matches(settings.targets, row):
-                    on_target.add(row)
-                # An id such as -a comes back from a CSV file with the apostrophe that kept it from being a formula.
-                if (spelled := identifier if identifier in answers else csv_cell(identifier)) in answers:
-                    found.setdefault(spelled, row)
-                    self.ids.add(identifier)
+        # An id such as -a comes back from a CSV file with the apostrophe that kept it from being a formula.
+        spelled = {key: key for key in answers if isinstance(key, str)}
+        spelled = {key[1:]: key for key in spelled if csv_cell(key[1:]) == key} | spelled
+        for ids, rows in chunks:
+            sample.extend(rows)
+            if settings.targets.where:
+                on_target.extend([row for row in rows if matches(settings.targets, row)])
+            for place in compress(range(len(ids)), map(spelled.__contains__, ids)):
+                found.setdefault(spelled[ids[place]], rows[place])
+                self.ids.add(ids[place])
         if not sample.seen:
             raise UserError("the pool has no rows")
         self.size, self.sample = sample.seen, sample.items()
@@ -139,14 +145,19 @@ def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -
     return answers
 
 
-def _identified(chunks: Chunks, decoder: Decoder) -> Iterator[list[tuple[str, Event]]]:
-    number = 0
+def _identified(chunks: Chunks, decoder: Decoder) -> Iterator[_Chunk]:
+    start = 0
     for rows in chunks():
-        chunk = []
-        for row in rows:
-            try:
-                chunk.append((decoder.identifier(row) or str(number), row))
-            except BadMessageError as error:
-                raise UserError(f"row {number + 1:,} of the pool cannot be used: {error.detail}") from None
-            number += 1
-        yield chunk
+        try:
+            given = decoder.identifiers(rows)
+        except BadMessageError:
+            given = [_identifier(decoder, row, number) for number, row in enumerate(rows, start + 1)]
+        yield _Chunk([name or str(number) for number, name in enumerate(given, start)], rows)
+        start += len(rows)
+
+
+def _identifier(decoder: Decoder, row: Event, number: int) -> str | None:
+    try:
+        return decoder.identifier(row)
+    except BadMessageError as error:
+        raise UserError(f"row {number:,} of the pool cannot be used: {error.detail}") from None

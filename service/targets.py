@@ -41,7 +41,7 @@ def read_targets(options: TargetOptions) -> list[dict[str, Any]]:
     for rows in read_rows(options.file):
         for row in rows:
             row.pop("label", None)
-            kept.add(row)
+        kept.extend(rows)
     if not kept.seen:
         raise UserError(f"{options.file} has no rows, so there are no targets")
     return kept.items()

@@ -41,7 +41,7 @@ def select(
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.settings import load_settings
     from labelsieve.service.writing import refuse_to_overwrite, write_rows
-    from labelsieve.streams.files import read_rows
+    from labelsieve.streams.files import read_chunks, read_rows
 
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
     settings = load_settings(config, {"log": {"level": "warning"}}, seed=seed, task=task, **tables)
@@ -53,7 +53,7 @@ def select(
 
     from labelsieve.service.selection import select_rows
 
-    selection = select_rows(lambda: read_rows(pool, column), answers, count, settings)
+    selection = select_rows(lambda: read_chunks(pool, column), answers, count, settings)
     if not selection.rows:
         raise UserError(f"every row of {pool} has a label, or equals a row that has one")
     write_rows(output, (_to_fill_in(row, column, label) for row in selection.rows))
