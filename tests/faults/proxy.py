@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tools.broker.broker import HOST
 
-PRODUCE, INIT_PRODUCER, ADD_PARTITIONS, END_TRANSACTION, COMMIT_OFFSETS = 0, 22, 24, 26, 28
+PRODUCE, INIT_PRODUCER, ADD_PARTITIONS, ADD_OFFSETS, END_TRANSACTION, COMMIT_OFFSETS = 0, 22, 24, 25, 26, 28
 
 
 @dataclass

@@ -8,7 +8,7 @@ import pytest
 
 from tests.faults import faults, unguarded
 from tests.faults.faults import FAULTS, inject
-from tests.faults.proxy import ADD_PARTITIONS, COMMIT_OFFSETS, PRODUCE
+from tests.faults.proxy import ADD_OFFSETS, ADD_PARTITIONS, COMMIT_OFFSETS, PRODUCE
 from tests.faults.rig import Rig
 from tools.broker.broker import HOST, Broker, free_ports, new_cluster_id
 from tools.replica import total
@@ -37,17 +37,20 @@ def test_the_audit_fails_when_offsets_are_committed_apart(rig):
 @pytest.mark.long
 @pytest.mark.parametrize("guarded", [True, False])
 @pytest.mark.parametrize(
-    ("remove_guard", "role"),
-    [(unguarded.without_group_fencing, faults.SCORER), (unguarded.without_learner_fencing, faults.LEARNING)],
+    ("remove_guard", "api", "role"),
+    [
+        (unguarded.without_group_fencing, ADD_OFFSETS, faults.SCORER),
+        (unguarded.without_learner_fencing, ADD_PARTITIONS, faults.LEARNING),
+    ],
     ids=["scorer", "learner"],
 )
-def test_the_audit_fails_when_zombies_are_not_fenced(rig, remove_guard, role, guarded):
+def test_the_audit_fails_when_zombies_are_not_fenced(rig, remove_guard, api, role, guarded):
     # With a long timeout the zombie's transaction stays valid, so that nothing but the fence stops it.
     rig.environment["kafka__transaction_timeout_seconds"] = 60
     if not guarded:
         rig.remove_guard = remove_guard
     rig.warm_up(2)
-    faults.freeze_at(rig, ADD_PARTITIONS, role)
+    faults.freeze_at(rig, api, role)
     findings = rig.audit()
     print(findings)
     assert (findings == []) == guarded

@@ -4,6 +4,7 @@ import os
 import uuid
 
 from labelsieve.streams import kafka_confluent, kafka_python
+from labelsieve.streams.kafka_log import KafkaLog
 
 PRODUCERS = kafka_python.Producer, kafka_confluent.Producer
 
@@ -36,3 +37,5 @@ def without_learner_fencing():
         construct(self, options, f"{transactional_id}-{uuid.uuid4()}", seconds)
 
     _replace("__init__", with_own_id)
+    # Or the zombie would stop at the candidates that its successor has deleted, and no audit would take place.
+    KafkaLog.trim = lambda self, positions: None
