@@ -1,4 +1,4 @@
-"""What raw input costs: error with useless columns, memory and time with endless identifiers, and reading speed."""
+"""What raw input costs: error with useless columns, and memory and time with endless identifiers."""
 
 import argparse
 import json
@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,9 +19,6 @@ from benchmarks.datasets import Stream, load_stream
 from benchmarks.protocol import Conditions
 from benchmarks.replays import run_labelsieve
 from benchmarks.tables import markdown
-from labelsieve.streams.decoding import Decoder
-from labelsieve.streams.encoding import infer_encoding
-from labelsieve.streams.options import EventOptions
 
 START_MILLISECONDS = 1_700_000_000_000
 YEAR_MILLISECONDS = 365 * 86_400_000
@@ -110,38 +106,7 @@ def _watch_replay(path: Path, budget: str) -> tuple[float, list[float]]:
     return after.children_user + after.children_system - before.children_user - before.children_system, megabytes
 
 
-def reading_speed(arguments: argparse.Namespace) -> str:
-    draw = random.Random(0)
-    texts = [text for (text,) in load_stream(arguments.data, "sms_spam", seed=0).rows]
-    shapes: dict[str, Callable[[], dict[str, object]]] = {
-        "30 numbers": lambda: {f"f{index}": draw.gauss() for index in range(30)},
-        "784 whole numbers": lambda: {f"p{index}": draw.randrange(256) for index in range(784)},
-        "an array of 384 numbers": lambda: {"vector": [draw.gauss() for _ in range(384)]},
-        "a text message": lambda: {"text": draw.choice(texts)},
-    }
-    rows = [
-        [name, *_microseconds([json.dumps({"id": f"e{index}", **make()}).encode() for index in range(1000)])]
-        for name, make in shapes.items()
-    ]
-    return markdown(["CPU µs an event", "Decode", "Encode, batches of 1,000", "Encode, batches of 50"], rows)
-
-
-def _microseconds(messages: list[bytes]) -> list[str]:
-    decode = Decoder(EventOptions()).event
-    events = [decode(message)[1] for message in messages]
-    encode = infer_encoding(events, [], EventOptions()).encode
-    figures = []
-    for work in (
-        lambda: [decode(message) for message in messages],
-        lambda: encode(events),
-        lambda: [encode(events[start : start + 50]) for start in range(0, len(events), 50)],
-    ):
-        seconds = sorted(timeit.repeat(work, timer=time.process_time, number=1, repeat=9))
-        figures.append(f"{seconds[4] / len(messages) * 1e6:.1f}")
-    return figures
-
-
-PARTS = {"junk": junk_columns, "identifiers": endless_identifiers, "speed": reading_speed}
+PARTS = {"junk": junk_columns, "identifiers": endless_identifiers}
 
 
 def main() -> None:
