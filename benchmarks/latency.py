@@ -57,15 +57,21 @@ def at_half_load(log: str, workload: str, count: int, probe_count: int) -> None:
         probes, per_tick, first = wrong[-probe_count:], round(peak / 2 * TICK), events.made
         topic = deployment.settings.topic("predictions")
         reader = deployment.enter_context(closing(deployment.log.reader([topic], deployment.log.ends([topic]))))
-        waits, answers, started = [], {}, time.monotonic() + 1
+        arrivals, started = [], time.monotonic() + 1
         feeding = threads.submit(feed, deployment, events, probes, per_tick, started)
-        while sum(map(len, waits)) + len(answers) < len(probes) * PROBE_TICKS * (per_tick + 1):
+        # It shares the processor with the daemon, so all that can wait is left until the end.
+        expected = len(probes) * PROBE_TICKS * (per_tick + 1)
+        while expected:
             if feeding.done():
                 feeding.result()
-            records, now = reader.read(50_000, timeout=0.1), time.monotonic() - started
-            numbers = np.array([int(record.key) for record in records if record.key.isdigit()])
-            waits.append(now - (numbers - first) // per_tick * TICK)
-            answers |= {int(r.key[1:]): (now, orjson.loads(r.value)) for r in records if not r.key.isdigit()}
+            records = reader.read(50_000, timeout=0.1)
+            arrivals.append((time.monotonic() - started, records))
+            expected -= len(records)
+    waits, answers = [], {}
+    for now, records in arrivals:
+        numbers = np.array([int(record.key) for record in records if record.key.isdigit()])
+        waits.append(now - (numbers - first) // per_tick * TICK)
+        answers |= {int(r.key[1:]): (now, orjson.loads(r.value)) for r in records if not r.key.isdigit()}
     median, p99, longest = np.percentile(1000 * np.concatenate(waits), [50, 99, 100]).round().tolist()
     delays, right = zip(*label_delays(answers, [events.truth(probe) for probe in probes]), strict=True)
     report(
