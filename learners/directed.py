@@ -65,7 +65,6 @@ class DirectedSampler(NtkSampler):
         self._balanced: tuple[object, _Balance] | None = None
 
     def aim(self, targets: Matrix) -> None:
-        """Comes before `restart`, `restore` or `observe`. With no rows, the whole stream is the target."""
         self._targets = torch.tensor(targets)
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:

@@ -76,6 +76,11 @@ class Sampler(Protocol):
 
     steered: bool
     """False for a rule with its own threshold: it sees every event, and the budget only caps it."""
+    windowed: bool
+    """True for a rule that looks again at the candidates of earlier intervals."""
+
+    def aim(self, targets: Matrix) -> None:
+        """Comes before `restart`, `restore` or `observe`. With no rows, the whole stream is the target."""
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         """Drop all that was learned and fit to these labels. Called first, and after a correction or a new encoding."""

@@ -23,6 +23,7 @@ SERIAL, ACTION, LEARNER = range(3)
 
 class PaperSampler:
     steered = False
+    windowed = False
     _model: PaperModel
     _converted: PaperModel | None
     """The model of a past round, which is served under the online-to-batch conversion."""
@@ -42,6 +43,9 @@ class PaperSampler:
         self._held: Ints = np.zeros((0, 3), dtype=np.int64)
         self._open = OpenRequests()
         self._rounds = 0
+
+    def aim(self, targets: Matrix) -> None:
+        """The paper's rules know no targets."""
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         # A label keeps the action and the learner that asked for it. The tests start again, with everyone alive.

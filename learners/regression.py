@@ -29,6 +29,7 @@ class RegressionSampler:
     """
 
     steered = True
+    windowed = False
 
     def __init__(self, options: ModelOptions, seed: int) -> None:
         """Raises ValueError for a strategy that is for classification."""

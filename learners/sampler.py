@@ -46,11 +46,15 @@ _LEAST_TO_DISTIL = 1000
 
 class NtkSampler:
     steered = True
+    windowed = False
 
     def __init__(self, options: ModelOptions, seed: int) -> None:
         self.options = options
         self.seed = seed % 2**63
         self._entries = roster(options)
+
+    def aim(self, targets: Matrix) -> None:
+        """With targets, `make_sampler` gives a `DirectedSampler` instead."""
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         self.memory = Memory(self.options.capacity, len(columns.kind))

@@ -29,7 +29,7 @@ class Asker:
     def quiet_events(self, asked_lately: bool) -> float:
         """Under a share: how many events can come before the next interval has to end."""
         sampler = self.trainer.sampler
-        if not sampler.steered or getattr(sampler, "windowed", False) or (asked_lately and self.budget.has_surplus):
+        if not sampler.steered or sampler.windowed or (asked_lately and self.budget.has_surplus):
             return 0
         return self.budget.events_left_in_interval
 
@@ -67,8 +67,8 @@ class Asker:
 
     def _end_interval(self, limit: int, now: float) -> list[Entry]:
         sampler = self.trainer.sampler
-        windowed = getattr(sampler, "windowed", False)
-        candidates = self.window.shortlist(limit, look_back=max(self.budget.interval_earned, 1) if windowed else 0)
+        look_back = max(self.budget.interval_earned, 1) if sampler.windowed else 0
+        candidates = self.window.shortlist(limit, look_back)
         x = self.trainer.encode(candidate.scored.event for candidate in candidates)
         pending = self.trainer.vectors("pending", list(self.ledger.open.values())[-_MOST_PENDING:])
         rows, ratios = sampler.rank(x, pending, limit)
@@ -84,7 +84,7 @@ class Asker:
             # The rule has seen these and wants no more of them.
             for candidate in candidates:
                 self.window.take(candidate.scored.id)
-        self.window.end_interval(keep_leftovers=windowed or not sampler.steered or self.budget.wants_leftovers)
+        self.window.end_interval(keep_leftovers=sampler.windowed or not sampler.steered or self.budget.wants_leftovers)
         return requests
 
     def _end_stratum(self, quiz: Scored, now: float, random: np.random.Generator) -> list[Entry]:

@@ -79,8 +79,7 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     events = [example.event for example in examples]
     encoding = infer_encoding(survey.sample, events[:CAPACITY], settings.events)
     task, known = task_of(settings), encoding.encode(events)
-    if aim := getattr(task.sampler, "aim", None):
-        aim(encoding.encode(survey.targets))
+    task.sampler.aim(encoding.encode(survey.targets))
     labelled = Examples(np.arange(len(examples)), known, [example.label for example in examples])
     task.restart(encoding, encoding.encode(survey.sample), labelled)
     model = task.fitted(encoding)

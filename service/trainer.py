@@ -175,9 +175,8 @@ class Trainer:
     def _encode_sample(self) -> None:
         events, options = _decoded(row.event for row in self._sample.rows()), self._settings.targets
         self.unlabelled = self._encoding.encode(events)
-        if aim := getattr(self.sampler, "aim", None):
-            on_target = [event for event in events if matches(options, event)] if options.where else []
-            aim(self._encoding.encode(self._file_targets + on_target))
+        on_target = [event for event in events if matches(options, event)] if options.where else []
+        self.sampler.aim(self._encoding.encode(self._file_targets + on_target))
 
     def _examples(self, entries: Sequence[Entry]) -> Examples:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)
