@@ -15,6 +15,7 @@ from labelsieve.streams.kafka_connection import REQUEST_SECONDS
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.kafka_python_batching import queue_in_transaction
 from labelsieve.streams.kafka_python_connection import bounded, connect, translated_errors
+from labelsieve.streams.kafka_python_garbage import collect_when_due
 from labelsieve.streams.records import Message, Record
 from labelsieve.streams.transport import Positions, TransportError
 
@@ -54,6 +55,7 @@ class Consumer:
         return membership if membership.state == "<stable>" else None
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
+        collect_when_due()
         with translated_errors():
             try:
                 fetched = self._client.poll(timeout_ms=1000 * timeout, max_records=limit)
@@ -129,6 +131,7 @@ class Producer:
                 raise
 
     def send(self, messages: Sequence[Message]) -> None:
+        collect_when_due()
         send = self._client.send
         bounded(self._seconds, lambda: self._deliver([send(each.topic, each.value, each.key) for each in messages]))
 

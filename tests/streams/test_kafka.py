@@ -1,8 +1,11 @@
 """Each trap of the Kafka clients, and each way in which a position can be lost, on a real broker."""
 
+import gc
+import math
 import signal
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -12,6 +15,7 @@ from msgspec.structs import astuple
 from structlog.testing import capture_logs
 
 from labelsieve.service import topics
+from labelsieve.streams import kafka_python_garbage
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka_log import KafkaLog
 from labelsieve.streams.kafka_options import KafkaOptions
@@ -275,3 +279,20 @@ def test_a_commit_to_a_frozen_broker_gives_up_and_is_all_or_nothing(local_broker
 
     eventually(finished)
     assert values(contents(log, f"{name}.out")) == [b"0", b"1", b"2"]
+
+
+def test_an_idle_read_does_not_keep_its_callers_batch_alive(log, name, opened, monkeypatch, request):
+    monkeypatch.setattr(kafka_python_garbage.collect_when_due, "_due", math.inf)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    reader = opened(log.reader([name]))
+
+    def step():
+        batch = {"a large batch"}
+        reader.read(10, timeout=0.02)
+        return weakref.ref(batch)
+
+    batches = [step() for _ in range(20)]
+    kafka_python_garbage.collect_when_due._due = 0
+    reader.read(10, timeout=0)
+    assert not any(batch() for batch in batches[:10])
