@@ -178,7 +178,9 @@ class Rig:
         """End the load, let the daemons finish and stop, and return the promises that they broke."""
         self.stop_load()
         self.wait_for_progress()
-        self.until(self._agree_on_the_model)
+        # Two unfenced learners publish rival models under the same numbers, and scorers may never agree.
+        if not self.remove_guard:
+            self.until(self._agree_on_the_model)
         self.scale_to(0)
         accounts = self._stored_accounts()
         short_names = ("events", "predictions", "requests", "labels", "examples", "rejected")
