@@ -31,7 +31,11 @@ class River:
         self._sampler.learn_one(dict(enumerate(event["embedding"])) if self._embedding else event, label)
 
     def decide(self, event: Event) -> Decision:
-        chances, ask = self._sampler.query_proba_one(dict(enumerate(event["embedding"])) if self._embedding else event)
+        x = dict(enumerate(event["embedding"])) if self._embedding else event
+        try:
+            chances, ask = self._sampler.query_proba_one(x)
+        except ZeroDivisionError:  # The sampler fails while only one class has a chance.
+            chances, ask = self._sampler.predict_proba_one(x), True
         if not chances:
             return None, 0.0, True
         best = max(chances, key=chances.__getitem__)
