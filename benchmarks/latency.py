@@ -39,7 +39,10 @@ def label_delays(answers: dict[int, tuple[float, dict]], truths: list[str]) -> I
     """For each probe, the seconds from its label to a changed answer, and whether that answer is now right."""
     for number, truth in enumerate(truths):
         labelled = number * PROBE_TICKS + PROBE_TICKS // 4
-        before, later = answers[labelled - 1][1], map(answers.get, range(labelled, (number + 1) * PROBE_TICKS))
+        earlier = [answers[tick] for tick in range(number * PROBE_TICKS, labelled)]
+        # One that was still waiting when the label came may have been scored with it.
+        before = next((body for at, body in reversed(earlier) if at < labelled * TICK), earlier[0][1])
+        later = map(answers.get, range(labelled, (number + 1) * PROBE_TICKS))
         changed = (
             (at - labelled * TICK, body["prediction"] == truth)
             for at, body in later
