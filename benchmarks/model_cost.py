@@ -1,12 +1,10 @@
 """CPU time of the model alone: scoring, ranking and learning, as the labels grow."""
 
 import argparse
-import logging
 import time
 from collections.abc import Callable
 
 import numpy as np
-import structlog
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import markdown
@@ -68,7 +66,6 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="+", default=["30x2", "16x26", "384x10"], metavar="COLUMNSxCLASSES")
     parser.add_argument("--labels", nargs="+", type=int, default=[1000], help="increasing, at least 500 apart")
     arguments = parser.parse_args()
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     with threadpool_limits(1):
         shapes = [map(int, shape.split("x")) for shape in arguments.shapes]
         rows = [row for columns, classes in shapes for row in measure(columns, classes, arguments.labels)]

@@ -1,12 +1,10 @@
 """Replays a stream in this process, and tests the served model on held-out events as it goes."""
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import structlog
 
 from benchmarks.datasets import Stream
 from benchmarks.protocol import BATCH
@@ -41,7 +39,6 @@ def watch_replay(
     events: Sequence[Event], held_out: Callable[[int], Sequence[Event]], batch: int = BATCH, **settings: Any
 ) -> tuple[list[Watched], list[int]]:
     """`held_out` gives the events to test on after so many events. The requested rows are returned too."""
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     replay = Replay(load_settings(None, **({"budget": "3%", "quiz_share": 0} | settings)), batch)
     checks = []
 

@@ -61,7 +61,7 @@ class DirectedSampler(NtkSampler):
         self.windowed = self._seeks_rare
         """Each rare label makes its neighbours worth asking, and they may have come before it."""
         self._learn_scales = {name for name, entry in roster(options).items() if entry.learns_scales}
-        self._targets = torch.zeros(0, 0)
+        self._targets = torch.zeros(0, 0, dtype=torch.float32)
         self._balanced: tuple[object, _Balance] | None = None
 
     def aim(self, targets: Matrix) -> None:
@@ -186,7 +186,7 @@ class DirectedSampler(NtkSampler):
     def _bands(self) -> Floats:
         bands = np.zeros((self.memory.class_count, 2))
         if self.options.strategy == "galaxy":
-            for k, band in self._galaxy(torch.zeros(0, len(bands)), _NOTHING.rows).bands().items():
+            for k, band in self._galaxy(torch.zeros(0, len(bands), dtype=torch.float32), _NOTHING.rows).bands().items():
                 bands[k] = band
             if len(bands) == 2:
                 bands[0] = -bands[1, ::-1]
@@ -212,7 +212,9 @@ class DirectedSampler(NtkSampler):
         """(n,) 1 for events like the targets, and more for others."""
         chain = self._surroundings.remoteness
         return (
-            torch.exp(_REMOTE_PENALTY * remoteness(chain, x).double().clamp(max=10.0)) if chain else torch.ones(len(x))
+            torch.exp(_REMOTE_PENALTY * remoteness(chain, x).double().clamp(max=10.0))
+            if chain
+            else torch.ones(len(x), dtype=torch.float32)
         )
 
     def _random(self) -> np.random.Generator:

@@ -58,7 +58,9 @@ class DirectedPredictor:
         """The blend's scores with what is known of rare classes, and each event's isolation."""
         if self.isolation and self.resemblance:
             return self.resemblance(self.isolation, x, scores)
-        return Views(scores, scores), self.isolation(self.isolation.embed(x)) if self.isolation else torch.zeros(len(x))
+        return Views(scores, scores), self.isolation(self.isolation.embed(x)) if self.isolation else torch.zeros(
+            len(x), dtype=torch.float32
+        )
 
     def arrays(self) -> Arrays:
         own = {"offsets": self.offsets, "bands": self.bands, "blend_asks": np.array([self.blend_asks])}

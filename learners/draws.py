@@ -5,8 +5,8 @@ from torch import Tensor
 
 
 def normal(generator: torch.Generator, *shape: int) -> Tensor:
-    return torch.as_tensor(torch.randn(shape, generator=generator, device="cpu"))
+    return torch.as_tensor(torch.randn(shape, generator=generator, device="cpu", dtype=torch.float32))
 
 
 def uniform(generator: torch.Generator, *shape: int) -> Tensor:
-    return torch.as_tensor(torch.rand(shape, generator=generator, device="cpu"))
+    return torch.as_tensor(torch.rand(shape, generator=generator, device="cpu", dtype=torch.float32))

@@ -49,7 +49,7 @@ def pick_by_embedding(
     if len(observed) > observed.shape[1]:
         # A linear model's covariance depends on its observations only through X'X = R'R.
         observed = torch.linalg.qr(observed, mode="r").R
-    posterior = Posterior.fit(_DotProduct(), noise**2, observed, torch.zeros(len(observed), 1))
+    posterior = Posterior.fit(_DotProduct(), noise**2, observed, torch.zeros(len(observed), 1, dtype=torch.float32))
     return pick_for_targets(posterior, candidates, targets, rule, count)
 
 

@@ -61,7 +61,7 @@ class Isolation(NamedTuple):
         about, so one odd cluster of a common class does not take every label.
         """
         points = self.embed(candidates)
-        isolation = self(points) if len(self.references) else torch.full((len(points),), _LONGEST)
+        isolation = self(points) if len(self.references) else points.new_full((len(points),), _LONGEST)
         unasked = torch.nn.functional.pad(chords(points, self.embed(asked)), (0, 1), value=_LONGEST).amin(dim=1)
         rows: list[int] = []
         for in_crowd in crowded[: len(points)]:

@@ -103,4 +103,4 @@ def _ntk_coefficients(device: torch.device) -> tuple[Tensor, ...]:
     weight = torch.exp(-2 * chord**2)
     powers = chord ** torch.arange(1, _POLYNOMIAL_DEGREE + 1, device=device)
     fitted = torch.linalg.lstsq(weight * powers, weight * (relu_ntk(1 - chord**2, 2) - 1), driver="gels").solution
-    return (torch.ones((), device=device), *fitted.float().flatten())
+    return (torch.ones((), device=device, dtype=torch.float32), *fitted.float().flatten())

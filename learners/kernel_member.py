@@ -85,13 +85,13 @@ class KernelMember:
         present, classes = torch.unique(latest.classes, return_inverse=True)
         if latest.size < _LEAST_FOR_METRIC or len(present) < 2:
             return view
-        targets = torch.nn.functional.one_hot(classes) - 1 / len(present)
+        targets = torch.nn.functional.one_hot(classes).float() - 1 / len(present)
         reduced = material.view(design.base, reduced=True)[len(view) :] if design.geometry else ()
         if design.learns_scales:
             fields = torch.tensor(np.unique(material.columns.field, return_inverse=True)[1])
-            start = torch.zeros(2, len(fields)) if self._log_scales is None else self._log_scales
+            start = torch.zeros(2, len(fields), dtype=torch.float32) if self._log_scales is None else self._log_scales
             self._log_scales = fit_log_scales(run(view, latest.x), targets, design.ridge, fields, start)
-            view += (Rescale(column_scales(self._log_scales, fields), torch.zeros(len(fields))),)
+            view += (Rescale(column_scales(self._log_scales, fields), torch.zeros(len(fields), dtype=torch.float32)),)
         view += reduced
         if design.geometry is None:
             return view

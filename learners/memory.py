@@ -38,7 +38,7 @@ class Memory:
     def __init__(self, capacity: int, columns: int) -> None:
         self._capacity = capacity
         none = torch.zeros(0, dtype=torch.int64)
-        self.core = self.reserve = Labels(none, torch.zeros(0, columns), none)
+        self.core = self.reserve = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
         self.class_count = 0
         self.learned = 0
         """All the labels ever added."""
@@ -53,7 +53,7 @@ class Memory:
 
     def targets(self, classes: Tensor) -> Tensor:
         """Centred one-hot rows."""
-        return torch.nn.functional.one_hot(classes, self.class_count) - 1 / self.class_count
+        return torch.nn.functional.one_hot(classes, self.class_count).float() - 1 / self.class_count
 
     def draw(self, count: int, random: np.random.Generator) -> Labels:
         """Labels drawn with replacement, in random order: half from the core, once there is a reserve."""

@@ -61,7 +61,8 @@ class MetricFamily(NamedTuple):
         width = len(self.groups) * self.rotates
         metric = Metric(
             _USUAL_SCALE * torch.exp(_OVERALL_PRIOR * overall + _GROUP_PRIOR * by_group[self.groups]),
-            torch.eye(width) + mixing.view(width, width) * (_ROTATION_PRIOR / math.sqrt(len(self.groups))),
+            torch.eye(width, dtype=torch.float32)
+            + mixing.view(width, width) * (_ROTATION_PRIOR / math.sqrt(len(self.groups))),
             time.new_tensor(_USUAL_TIME_SCALES) * torch.exp(_TIME_PRIOR * time),
         )
         return metric, _USUAL_RIDGE * torch.exp(_RIDGE_PRIOR * ridge[0]) + _LEAST_RIDGE

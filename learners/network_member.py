@@ -137,5 +137,5 @@ def _random_layers(material: Material) -> Layers:
 
 def _with_outputs(layers: Layers, count: int) -> Layers:
     """A copy in which each new class has an output that starts at zero."""
-    last = torch.cat([layers.last, torch.zeros(count - len(layers.last), _WIDTH)])
+    last = torch.cat([layers.last, torch.zeros(count - len(layers.last), _WIDTH, dtype=torch.float32)])
     return Layers(layers.first.clone(), layers.second.clone(), last)

@@ -11,7 +11,9 @@ from labelsieve.learners.network import Network
 def mirrored_network(inputs: int, width: int, seed: int) -> Network:
     """Two copies of one random network with opposite output weights, so that it starts at 0 on `doubled` rows."""
     hidden, output = Network.random([inputs, width // 2, 1], torch.Generator().manual_seed(seed)).weights
-    return Network((torch.kron(torch.eye(2), hidden), torch.cat([output, -output], dim=1)), math.sqrt(width))
+    return Network(
+        (torch.kron(torch.eye(2, dtype=torch.float32), hidden), torch.cat([output, -output], dim=1)), math.sqrt(width)
+    )
 
 
 def doubled(points: Tensor) -> Tensor:

@@ -161,7 +161,9 @@ class PaperSampler:
         self._point_size = 2 * inputs if self._trained else inputs
         kernel = FROZEN_KERNEL if self._initial is None else self._initial.tangent_kernel
         feature_size = inputs if self._initial is None else sum(self._initial.tangent_kernel.sizes)
-        self._prior = Posterior.fit(kernel, RIDGE, torch.zeros(0, feature_size), torch.zeros(0, 1))
+        self._prior = Posterior.fit(
+            kernel, RIDGE, torch.zeros(0, feature_size, dtype=torch.float32), torch.zeros(0, 1, dtype=torch.float32)
+        )
         self._model = PaperModel(
             scale=len(np.unique(columns.field)) ** -0.5,
             posteriors=(self._prior,) * learners,

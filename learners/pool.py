@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import structlog
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -26,6 +25,7 @@ from labelsieve.learners.roster import CHALLENGER, Entry, challenger
 from labelsieve.learners.scoreboard import Scoreboard
 from labelsieve.learners.steps import run
 from labelsieve.learners.views import natural_view
+from labelsieve.logs import Log
 
 _REFIT_GROWTH, _LONGEST_REFIT_GAP = 0.2, 400
 _LEAST_SERVED_WEIGHT = 0.04
@@ -41,7 +41,7 @@ _LEAN = 0.5
 """A member is judged by the blend moved this far towards it. Labels are chosen where the blend is undecided, so on its
 own any member but the leader would look overconfident."""
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 
 class Pool:
@@ -81,7 +81,8 @@ class Pool:
         view = self.material.view(natural_view)
         points = on_sphere(run(view, self._memory.core.x))
         return Uncertainty(
-            Posterior.fit(ReluNtk(), 0.02, points, torch.zeros(0, 0)), lambda x: on_sphere(run(view, x.double()))
+            Posterior.fit(ReluNtk(), 0.02, points, torch.zeros(0, 0, dtype=torch.float32)),
+            lambda x: on_sphere(run(view, x.double())),
         )
 
     def status(self) -> SamplerStatus:

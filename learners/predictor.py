@@ -55,7 +55,7 @@ class Blend:
 
     def judged(self, scores: Tensor) -> Scores:
         """From this blend's scores, which it overwrites."""
-        bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores))
+        bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores), dtype=torch.float32)
         if (row := spot_check(scores, self.checked_class)) is not None:
             bound[row] = 0.0
         # Torch is slow along a short last axis.

@@ -38,7 +38,7 @@ class RegressionSampler:
         self._options = options
         self._at_random = options.strategy == "random"
         self._seed = seed % 2**63
-        self._targets = torch.zeros(0, 0)
+        self._targets = torch.zeros(0, 0, dtype=torch.float32)
 
     def aim(self, targets: Matrix) -> None:
         """Lower the variance at these events, and not over the whole stream, unless there are none."""

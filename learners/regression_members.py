@@ -67,9 +67,12 @@ class MetricMember:
         metric, ridge = family.metric(torch.zeros(sum(family.sizes), dtype=torch.float64))
 
         def embed(x: Tensor) -> Tensor:
-            return metric(run(view, x.double()), torch.zeros(2))
+            return metric(run(view, x.double()), torch.zeros(2, dtype=torch.float32))
 
-        return Uncertainty(Posterior.fit(Multiquadric(), ridge.item(), embed(sample[:0]), torch.zeros(0, 0)), embed)
+        return Uncertainty(
+            Posterior.fit(Multiquadric(), ridge.item(), embed(sample[:0]), torch.zeros(0, 0, dtype=torch.float32)),
+            embed,
+        )
 
     def prepare(self, columns: Columns, sample: Tensor, lesson: Lesson) -> None:
         """Fit the labels under the last metric, which they have not bent yet."""

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import structlog
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -25,6 +24,7 @@ from labelsieve.learners.regression_members import (
 from labelsieve.learners.regression_record import Record
 from labelsieve.learners.regression_views import scaled_view
 from labelsieve.learners.wild_labels import FURTHEST, tamed
+from labelsieve.logs import Log
 
 _REFIT_GROWTH, _LONGEST_REFIT_GAP = 0.15, 400
 _KEPT_SHARE = 0.8
@@ -33,7 +33,7 @@ _LEAST_FOR_ERRORS = 4
 _WATCHED, _MISSES_FOR_DRIFT = 10, 7
 """By chance, so many of ten independent labels miss a 90% interval about once in 100,000."""
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 
 class RegressionPool:

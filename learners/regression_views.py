@@ -57,17 +57,17 @@ def stepped_view(columns: Columns, sample: Tensor) -> tuple[Chain, MetricFamily]
     """Each number becomes ramps between its quantiles, so that a threshold is as easy to learn as for a tree."""
     view, number = standard_view(columns, sample), torch.tensor(columns.kind == "number")
     seen = run(view, sample)
-    edges = seen[:, number].quantile(torch.linspace(0, 1, _RAMPS + 1), dim=0)
+    edges = seen[:, number].quantile(torch.linspace(0, 1, _RAMPS + 1, dtype=torch.float32), dim=0)
     rise = (edges[1:] - edges[:-1]).flatten()
     height = typical_length(seen[:, number]) * (6 / _RAMPS / int(number.sum())) ** 0.5
-    indices, others = torch.arange(len(number)), torch.ones(int((~number).sum()))
+    indices, others = torch.arange(len(number)), torch.ones(int((~number).sum()), dtype=torch.float32)
     ramps = Ramps(
         torch.cat([indices[number].repeat(_RAMPS), indices[~number]]).float(),
         torch.cat([edges[:-1].flatten(), -_WHOLE_RANGE * others]),
         torch.cat([edges[1:].flatten(), _WHOLE_RANGE * others]),
         torch.cat([torch.where(rise > 1e-6, height / rise, 0.0), others]),
     )
-    centring = Rescale(torch.ones(len(ramps.low)), -ramps(seen).mean(dim=0))
+    centring = Rescale(torch.ones(len(ramps.low), dtype=torch.float32), -ramps(seen).mean(dim=0))
     return (*view, ramps, centring), MetricFamily(_groups(columns)[ramps.column.long()], rotates=False)
 
 

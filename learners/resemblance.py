@@ -91,7 +91,7 @@ class Resemblance(NamedTuple):
         of_rare = rare[labels.classes]
         labels = labels.take(torch.cat([side.nonzero()[-_MOST_LABELS:, 0] for side in (of_rare, ~of_rare)]))
         points, to_references, explained = background.relate(labels)
-        members = torch.eye(count)[labels.classes] * rare
+        members = torch.eye(count, dtype=torch.float32)[labels.classes] * rare
         # The kernel among the labels once the sample has been observed.
         gram = (quick_ntk(chords(points, points)) - explained @ to_references.T).double()
         ridges = (torch.where(rare[labels.classes], _RARE_RIDGE, ridge).diag() for ridge in _COMMON_RIDGES)

@@ -62,7 +62,7 @@ class ResidualNetwork:
             weight = normal(generator, width, size + 1)
             weights.append(weight * torch.tensor([spread] * size + [0.5]) * connected)
             connections.append(connected)
-        weights.append(torch.zeros(outputs, width + 1))
+        weights.append(torch.zeros(outputs, width + 1, dtype=torch.float32))
         return cls(tuple(weights), (*connections, torch.ones(outputs, width + 1, dtype=torch.bool)))
 
     @property

@@ -89,7 +89,8 @@ class SafeOptimiser:
         self._declared = len(start)
         self._beta, self._seed = beta, seed
         self._posteriors = [
-            Posterior.fit(prior, prior.noise**2, start[:0], torch.empty(0, 1)) for prior in self._priors
+            Posterior.fit(prior, prior.noise**2, start[:0], torch.empty(0, 1, dtype=torch.float32))
+            for prior in self._priors
         ]
         self.bounds = self._bounds()
 
@@ -142,7 +143,9 @@ class SafeOptimiser:
         points = self._points[random.permutation(np.flatnonzero(self.potential_optima()))[:_MOST_COMPARED]]
         draws = []
         for prior, posterior in zip(self._priors, self._posteriors, strict=True):
-            covariance = posterior.covariance(points, points) + _JITTER * prior.scale**2 * torch.eye(len(points))
+            covariance = posterior.covariance(points, points) + _JITTER * prior.scale**2 * torch.eye(
+                len(points), dtype=torch.float32
+            )
             deviations = torch.linalg.cholesky(covariance) @ torch.tensor(random.standard_normal((len(points), _DRAWS)))
             draws.append(prior.mean + posterior.mean(points) + deviations)
         objective, slack = draws[0], torch.stack(draws[1:]).amin(dim=0)

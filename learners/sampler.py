@@ -138,12 +138,12 @@ class NtkSampler:
         return ~self.copies.between(x, torch.cat([self.memory.core.x, waiting])).any(dim=1)
 
     def scores(self, x: Tensor) -> Tensor:
-        return self.pool.blend(x) if self.pool.blend else torch.zeros(len(x), 0)
+        return self.pool.blend(x) if self.pool.blend else torch.zeros(len(x), 0, dtype=torch.float32)
 
     def _influences(self, uncertainty: Uncertainty, points: Tensor) -> Tensor:
         unlabelled, (posterior, embed) = self.pool.material.unlabelled, uncertainty
         if self.memory.class_count < 2 or len(posterior) > _INFLUENCE_UNTIL or not len(unlabelled):
-            return torch.ones(len(points))
+            return torch.ones(len(points), dtype=torch.float32)
         rows = np.random.default_rng([self.seed, self.memory.learned]).permutation(len(unlabelled))
         sample = unlabelled[torch.tensor(rows[:_INFLUENCE_SAMPLE])]
         return influence(posterior, points, embed(sample))

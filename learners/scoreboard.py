@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import structlog
 
 from labelsieve.learners.interface import Arrays, Floats
+from labelsieve.logs import Log
 
 TEST = "paired-log-loss"
 _LEARNING_RATE = 0.3
@@ -16,7 +16,7 @@ _HALF_LIFE = 200
 _LEAST_DEFICIT, _LEAST_Z = 14.0, 2.5
 _RETURN_DEFICIT = 8.0
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 
 class Schedule(NamedTuple):

@@ -50,7 +50,10 @@ class Student:
         """
         x, sampled = torch.cat([sample, labelled]), slice(len(sample))
         taught, points = teacher(x).double(), on_sphere(run(view, x))
-        landmarks, weights = points[:: math.ceil(len(x) / _SPREAD_LANDMARKS)], torch.ones(len(x), 1)
+        landmarks, weights = (
+            points[:: math.ceil(len(x) / _SPREAD_LANDMARKS)],
+            torch.ones(len(x), 1, dtype=torch.float32),
+        )
 
         def pays(margins: Tensor, sure_margin: float) -> bool:
             passed_on = 1 - float((margins[sampled] > sure_margin).float().mean())
@@ -60,7 +63,7 @@ class Student:
             distances = _distances(points, landmarks)
             features = torch.cat([distances, points], dim=1).double()
             weighted = (features * weights).T
-            gram = weighted @ features + _RIDGE * torch.eye(len(weighted))
+            gram = weighted @ features + _RIDGE * torch.eye(len(weighted), dtype=torch.float32)
             coefficients = torch.linalg.solve(gram, weighted @ taught)
             scores = features @ coefficients
             margins, leads = top_two_margin(scores), lead_of(scores.argmax(dim=1), taught)

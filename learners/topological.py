@@ -34,7 +34,7 @@ def derivative_blocks(network: ResidualNetwork, loss: TrainingLoss) -> Tensor:
     trace = network.trace(loss.x)
     adjoints = network.signals(trace, loss.targets - trace.sums[-1]).states
     blocks = [(p.T[:, None, :] * z.T) @ z for p, z in zip(adjoints, trace.inputs[1:], strict=True)]
-    return (torch.stack(blocks) - loss.decay * torch.eye(blocks[0].shape[-1])) / 2
+    return (torch.stack(blocks) - loss.decay * torch.eye(blocks[0].shape[-1], dtype=torch.float32)) / 2
 
 
 def best_insertion(network: ResidualNetwork, loss: TrainingLoss) -> Insertion | None:

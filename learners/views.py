@@ -59,7 +59,7 @@ def principal_view(columns: Columns, sample: Tensor) -> Chain:
     variances, rotation = torch.linalg.eigh((rows @ basis).T.cov())
     usual = variances[0].clamp(min=0.02 * float(variances[-1]) + 1e-9)
     stretch = Stretch(basis @ rotation, (variances / usual).clamp(min=1.0).sqrt() - 1)
-    return _normalised((*view, stretch), torch.ones(sample.shape[1]), sample)
+    return _normalised((*view, stretch), torch.ones(sample.shape[1], dtype=torch.float32), sample)
 
 
 def reduction(sample: Tensor) -> Chain:
@@ -71,7 +71,7 @@ def graph_step(sample: Tensor) -> Chain:
     """Coordinates under which events are close if short walks over the sample's neighbour graph join them."""
     anchors = sample[:: math.ceil(len(sample) / _MOST_ANCHORS)].contiguous()
     rows, weights = nearest(anchors, anchors)
-    edges = torch.zeros(len(anchors), len(anchors)).scatter_(1, rows, weights).fill_diagonal_(0.0)
+    edges = torch.zeros(len(anchors), len(anchors), dtype=torch.float32).scatter_(1, rows, weights).fill_diagonal_(0.0)
     edges = edges + edges.T
     scale = edges.sum(dim=1).clamp(min=1e-9).rsqrt()
     walk = edges.mul_(scale).mul_(scale[:, None])

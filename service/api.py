@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from labelsieve.ops.library_logs import quiet_unless_configured
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.given_events import EventReader, Given, to_json
 from labelsieve.service.learner import Learner
@@ -59,7 +58,6 @@ class Sieve:
         return sieve
 
     def _open(self, settings: Settings, clock: Callable[[], float], saved: _Saved | None) -> None:
-        quiet_unless_configured()
         self._settings, self._clock = settings, clock
         self._reader = EventReader(settings.events)
         # Here no label can overtake its event, so one with an unknown id is refused at once.

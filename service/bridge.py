@@ -13,8 +13,8 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-import structlog
 
+from labelsieve.logs import Log
 from labelsieve.service.label_studio import REQUEST_SECONDS, LabelStudio, Project, UnavailableError
 from labelsieve.service.label_studio_forms import labelling_form, request_id, task_data, task_label
 from labelsieve.service.open_requests import OpenRequests
@@ -26,7 +26,7 @@ from labelsieve.streams.messages import Request
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import AlreadyRunningError, Candidacy, Topic, Transport, TransportError
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 FORMAT_VERSION = 1
 IMPORT_GRACE_SECONDS = 2 * REQUEST_SECONDS

@@ -7,8 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import Literal
 
-import structlog
-
+from labelsieve.logs import Log
 from labelsieve.ops.status import Histogram, LearnerStatus, ScorerStatus, Status
 from labelsieve.service.backlog import Backlog, measure_backlog
 from labelsieve.service.learning_session import LearningSession
@@ -18,7 +17,7 @@ from labelsieve.service.settings import Settings
 from labelsieve.service.topics import election_group, open_transport, topic_layout
 from labelsieve.streams.transport import Candidacy, Transport, TransportError
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 Role = Literal["all", "scorer", "learner"]
 

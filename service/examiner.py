@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
-import structlog
 
 from labelsieve.learners import stopping
 from labelsieve.learners.risk import Z
+from labelsieve.logs import Log
 from labelsieve.ops.status import Figures
 from labelsieve.service.evidence import Evidence, Rescored
 from labelsieve.service.ledger import Ledger
@@ -29,7 +29,7 @@ _QUIZZES_TO_RESUME = 30
 _RISE_TO_RESUME = 0.03
 """Without this allowance, one mistake would end the pause of a nearly perfect model."""
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 
 class ExaminerBooks(msgspec.Struct):

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
-import structlog
-
+from labelsieve.logs import Log
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.learner import Learner
 from labelsieve.service.settings import Settings
@@ -18,7 +17,7 @@ from labelsieve.streams.errors import UserError
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import LostPositionError, Positions, Transport
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 _BATCH = 5000
 

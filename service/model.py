@@ -9,7 +9,6 @@ from typing import Self
 
 import msgspec
 
-from labelsieve.ops.library_logs import quiet_unless_configured
 from labelsieve.service.device import open_device
 from labelsieve.service.given_events import EventReader, Given, several
 from labelsieve.service.prediction import Classifier, Predictions
@@ -43,7 +42,6 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str], *, device: str = "cpu") -> Self:
         """Read a file from `labelsieve export --model` or from `save`."""
-        quiet_unless_configured()
         saved = read_sealed(Path(path), "model", _Saved)
         try:
             settings = Settings.model_validate_json(saved.settings).model_copy(update={"device": device})

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import structlog
-
+from labelsieve.logs import Log
 from labelsieve.service.model import Model
 from labelsieve.streams.columns import missing_column, respelled
 from labelsieve.streams.files import read_chunks
@@ -13,7 +12,7 @@ from labelsieve.streams.table import keys_of, renamed
 
 _MOST_NAMED = 20
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 
 def predict_file(model: Model, file: Path) -> Iterator[list[Prediction]]:

@@ -13,7 +13,6 @@ from river import base
 from river.active.base import ActiveLearningClassifier
 from river.base.typing import ClfTarget
 
-from labelsieve.ops.library_logs import quiet_unless_configured
 from labelsieve.service.given_events import to_json
 from labelsieve.service.ledger import Ledger, LedgerBooks
 from labelsieve.service.prediction import Classifier
@@ -92,7 +91,6 @@ class _Model(base.Classifier):
         self.__setstate__((settings, SavedState(msgspec.msgpack.encode(_Books()), None, {}), [], []))
 
     def __setstate__(self, state: tuple[Settings, SavedState, list[ClfTarget], list[bytes]]) -> None:
-        quiet_unless_configured()
         self._settings, self._saved, self._targets, pending = state
         self.pending = deque(pending, maxlen=_MOST_PENDING)
         self._books = books = msgspec.msgpack.decode(self._saved.books, type=_Books)

@@ -5,8 +5,7 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 
-import structlog
-
+from labelsieve.logs import Log
 from labelsieve.service.scorer import Scorer
 from labelsieve.service.settings import Settings
 from labelsieve.service.slots import NewerFormatError, Slots
@@ -14,7 +13,7 @@ from labelsieve.service.topics import catch_up, scorer_group
 from labelsieve.streams.records import Record
 from labelsieve.streams.transport import LostPositionError, Transport, TransportError
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 _SLICE = 5000
 """Events scored together. More would only make the temporaries larger."""

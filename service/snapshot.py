@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 
 import msgspec
-import structlog
 
+from labelsieve.logs import Log
 from labelsieve.service.saved import SavedState
 from labelsieve.service.slots import NewerFormatError, Sealed, Slots, seal, unseal
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.records import Message, Record
 from labelsieve.streams.transport import Positions
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 _ENTRY = b"entry/"
 

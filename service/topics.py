@@ -5,14 +5,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-import structlog
-
+from labelsieve.logs import Log
 from labelsieve.service.settings import Settings
 from labelsieve.streams.embedded import EmbeddedLog
 from labelsieve.streams.records import Record
 from labelsieve.streams.transport import Reader, Topic, Transport, TransportError, read_until
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 _PATIENCE_SECONDS = 90
 """Longer than a dead learner's transaction stays open by default."""

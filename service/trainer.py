@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
-import structlog
 from safetensors import SafetensorError
 
 from labelsieve.learners.interface import Ints, Matrix
+from labelsieve.logs import Log
 from labelsieve.service.ledger import Entry, Ledger
 from labelsieve.service.prediction import Fitted
 from labelsieve.service.sample import CAPACITY, Sample
@@ -21,7 +21,7 @@ from labelsieve.streams.encoding import Encoding, infer_encoding
 _MOST_REFITTED = 20_000
 """A fit from scratch takes the labels that the model held, and this many of the newest."""
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 
 class TrainerBooks(msgspec.Struct):

@@ -5,8 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-import structlog
-
+from labelsieve.logs import Log
 from labelsieve.streams.decoding import Label
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import LabelOptions
@@ -14,7 +13,7 @@ from labelsieve.streams.options import LabelOptions
 MAX_CLASS_LENGTH = 256
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 
 class ClassNames:

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 
-import structlog
-
+from labelsieve.logs import Log
 from labelsieve.streams.kafka_clients import Consumer, Membership, OutOfRangeError, Partition, Producer
 from labelsieve.streams.records import Message, Record
 from labelsieve.streams.transport import LostPositionError, Positions, TransportError
 
-log = structlog.get_logger()
+log = Log(__name__)
 
 JOIN_POLL_SECONDS = 2.0
 """kafka-python discards a join that ends between two polls, so a joining member polls for long."""

@@ -37,7 +37,7 @@ def _no_settings_from_the_shell(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _unconfigured_logging():
-    """A command or a Sieve configures structlog for the whole process."""
+    """A command configures structlog for the whole process."""
     yield
     structlog.reset_defaults()
 
