@@ -81,12 +81,13 @@ class DirectedSampler(NtkSampler):
             return self._by_margin(candidates, limit)
         if strategy == "random" or not (self._seeks_rare or strategy in RULES or len(self._targets)):
             return super().rank(candidates, pending, limit)
-        novel = np.flatnonzero(self.novel(x, waiting).numpy(force=True))
+        novel = np.flatnonzero(self.novel(candidates, pending))
         if not limit or not len(novel):
             return _NOTHING
         rule = self._for_rare_classes if self._seeks_rare else self._for_targets
         rows, ratios = rule(x[novel], waiting, min(limit, len(novel)))
-        distinct = ~self.copies.between(x[novel[rows]], x[novel[rows]]).tril(-1).any(dim=1).numpy(force=True)
+        picks = candidates[novel[rows]]
+        distinct = ~np.tril(self.copies.between(picks, picks), -1).any(axis=1)
         return Ranking(novel[rows[distinct]], ratios[distinct])
 
     def predictor(self) -> Predictor | None:

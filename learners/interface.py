@@ -97,6 +97,9 @@ class Sampler(Protocol):
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         """Choose at most `limit` candidates, with the open requests `pending` counted as observed. No side effects."""
 
+    def sure(self, picks: Matrix, ratios: Floats) -> NDArray[np.bool_]:
+        """Which of the picks that `rank` gave, with these ratios, the rule would do without to save labels."""
+
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         """Record what became of the candidates just ranked: a request's serial, or -1."""
 

@@ -70,6 +70,10 @@ class PaperSampler:
         rows = np.flatnonzero(verdicts.asks)[:limit]
         return Ranking(rows, np.abs(verdicts.upper_bounds[rows] - 0.5) / verdicts.widths[rows])
 
+    def sure(self, picks: Matrix, ratios: Floats) -> NDArray[np.bool_]:
+        """The paper's rule already picks only what it is unsure of."""
+        return np.zeros(len(picks), np.bool_)
+
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         if not len(candidates):
             return

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.interface import Columns, Matrix, Ranking
+from labelsieve.learners.interface import Matrix, Ranking
 from labelsieve.learners.posterior import Posterior
 
 SURE_MARGIN = 0.4
@@ -15,7 +16,6 @@ _MARGIN_FLOOR = 0.03
 """Added to every margin: among events that are all nearly on the boundary, the widest is the best."""
 _INFLUENCE_POWER, _MOST_INFLUENCE = 0.4, 2.0
 _UNSURE_MARGIN = 0.2
-_TEXT_COPY_DISTANCE = 0.2
 
 
 def top_two_margin(scores: Tensor) -> Tensor:
@@ -65,26 +65,8 @@ def influence(posterior: Posterior, points: Tensor, sample: Tensor) -> Tensor:
     return ((told / told.mean()) ** _INFLUENCE_POWER).clamp(1 / _MOST_INFLUENCE, _MOST_INFLUENCE)
 
 
-class Copies:
-    """Finds near-copies among encoded events. It uses no learned view, since a flood of copies would bend that."""
-
-    def __init__(self, columns: Columns) -> None:
-        text, vector = columns.kind == "text", columns.kind == "vector"
-        _, field, sizes = np.unique(columns.field, return_inverse=True, return_counts=True)
-        dimensions = max(len(np.unique(field[~text & ~vector])) + int(vector.sum()), 1)
-        # In few dimensions distinct events lie close together, so the radius must be smaller.
-        radius = 0.1 * 0.02 ** (1 / dimensions) * dimensions**0.5
-        scale = np.where(text, _TEXT_COPY_DISTANCE**-0.5, np.where(vector, sizes[field] ** 0.5, 1.0) / radius)
-        # Events in different categories are never copies, however many other columns there are.
-        self._scale = torch.tensor(np.where(columns.kind == "indicator", np.maximum(scale, 1.0), scale))
-
-    def between(self, a: Tensor, b: Tensor) -> Tensor:
-        """(len(a), len(b)) booleans."""
-        return torch.cdist(a * self._scale, b * self._scale) < 1
-
-
 def rank_by_ratio(
-    posterior: Posterior, points: Tensor, margins: Tensor, limit: int, copies: Tensor | None = None
+    posterior: Posterior, points: Tensor, margins: Tensor, limit: int, copies: NDArray[np.bool_] | None = None
 ) -> Ranking:
     """Pick by smallest margin / width, counting each pick as observed before the next.
 
@@ -104,7 +86,7 @@ def rank_by_ratio(
         ratios.append(ratio[row])
         numerators[row] = np.inf
         if copies is not None:
-            numerators[copies[row].numpy(force=True)] = np.inf
+            numerators[copies[row]] = np.inf
         remaining = covariance[row] - explained[:pick, row] @ explained[:pick]
         explained[pick] = remaining / np.sqrt(max(variances[row], 0.0) + posterior.ridge)
         variances -= explained[pick] ** 2

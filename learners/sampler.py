@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.copies import Copies
 from labelsieve.learners.interface import (
     Arrays,
     Columns,
@@ -28,7 +29,6 @@ from labelsieve.learners.posterior import Posterior
 from labelsieve.learners.predictor import Blend
 from labelsieve.learners.query import (
     SURE_MARGIN,
-    Copies,
     influence,
     rank_at_random,
     rank_by_ratio,
@@ -42,6 +42,7 @@ _INFLUENCE_SAMPLE, _INFLUENCE_UNTIL = 256, 600
 """Influence is measured on this many unlabelled events, while there are at most so many labels."""
 _PENDING_PER_CHECK = 12
 _LEAST_TO_DISTIL = 1000
+_SURE_WIDTHS = 1.5
 
 
 class NtkSampler:
@@ -75,11 +76,11 @@ class NtkSampler:
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         if self.options.strategy == "random":
             return rank_at_random(candidates, limit, [self.seed, self.memory.learned])
-        x, waiting = torch.tensor(candidates), torch.tensor(pending)
-        novel = self.novel(x, waiting)
+        novel = self.novel(candidates, pending)
         if not limit or not novel.any():
             return Ranking(np.zeros(0, np.int64), np.zeros(0))
-        x = x[novel]
+        candidates = candidates[novel]
+        x, waiting = torch.tensor(candidates), torch.tensor(pending)
         scores = self.scores(x)
         margins = top_two_margin(scores)
         posterior, embed = self.pool.uncertainty()
@@ -87,8 +88,13 @@ class NtkSampler:
         weighed = weighed_margin(margins, self._influences(Uncertainty(posterior, embed), points))
         if (check := self._spot_check(scores, waiting)) is not None:
             weighed[check] = 0.0
-        rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self.copies.between(x, x))
-        return Ranking(np.flatnonzero(novel.numpy(force=True))[rows], ratios)
+        rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self.copies.between(candidates, candidates))
+        return Ranking(np.flatnonzero(novel)[rows], ratios)
+
+    def sure(self, picks: Matrix, ratios: Floats) -> NDArray[np.bool_]:
+        """The margin is well above the width. A pick of ratio 0 is there to test the model, whatever it believes."""
+        margins = top_two_margin(self.scores(torch.tensor(picks))).numpy(force=True)
+        return (margins > _SURE_WIDTHS * self.widths(picks)) & (ratios > 0) & (self.memory.class_count > 1)
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         """The rule keeps no record of its requests: they come back as `pending`."""
@@ -133,9 +139,12 @@ class NtkSampler:
         self.memory.restore(within("memory", arrays), Labels.of(labelled))
         self.pool.restore(within("pool", arrays))
 
-    def novel(self, x: Tensor, waiting: Tensor) -> Tensor:
-        """Whether each row is no near-copy of a label or of an open request."""
-        return ~self.copies.between(x, torch.cat([self.memory.core.x, waiting])).any(dim=1)
+    def novel(self, x: Matrix, pending: Matrix) -> NDArray[np.bool_]:
+        """Whether each row is no near-copy of an open request, or of labels that settle it."""
+        core = self.memory.core
+        settled = self.copies.settled(x, core.x.numpy(force=True), core.classes.numpy(force=True))
+        novel: NDArray[np.bool_] = ~(settled | self.copies.between(x, pending).any(axis=1))
+        return novel
 
     def scores(self, x: Tensor) -> Tensor:
         return self.pool.blend(x) if self.pool.blend else torch.zeros(len(x), 0, dtype=torch.float32)

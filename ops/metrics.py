@@ -45,6 +45,7 @@ def metric_families(status: Status) -> Iterator[Metric]:
 
 def _request_families(learner: LearnerStatus) -> Iterator[Metric]:
     yield _counter("learner_events", "Events from all scorers that the budget has counted.", learner.events)
+    yield _counter("unpredicted_events", "Of those, the events whose prediction was null.", learner.unpredicted)
     yield _counter("requests", "Label requests issued.", _by_label(learner.requests), ["kind"])
     yield _counter("labels", "Label messages, by what became of them.", _by_label(learner.outcomes), ["outcome"])
     yield _counter("expired_requests", "Requests that expired unanswered.", learner.expired)

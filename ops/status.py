@@ -55,6 +55,8 @@ class Figures:
 @dataclass(frozen=True)
 class LearnerStatus:
     events: int
+    unpredicted: int
+    """Of the events, those whose prediction was null."""
     requests: Mapping[str, int]
     outcomes: Mapping[str, int]
     rejected: Mapping[str, int]

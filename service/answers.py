@@ -57,7 +57,8 @@ class Answers:
         earlier = self.waiting.pop(answer.id, None)
         if earlier:
             self._count(Outcome.DUPLICATE if earlier.label == label else Outcome.CORRECTED)
-        if entry := self._ledger.get(answer.id):
+        name = answer.id if answer.event is None else self._ledger.name_for(answer.id, answer.event)
+        if entry := self._ledger.get(name):
             if entry.state != "closed":
                 self._books.delays = self._books.delays.added(max(now - entry.opened_at, 0.0))
             outcome = self._ledger.answer(entry, label)
@@ -71,10 +72,9 @@ class Answers:
                 raise BadMessageError("unmatched_label", "no request or label with this id is known")
             self._count(Outcome.RETRACTED)
         elif answer.event is not None:
-            self._window.take(answer.id)
             self._adopt(answer.id, answer.event, label, Outcome.UNREQUESTED)
-        elif candidate := self._window.take(answer.id):
-            self._adopt(answer.id, candidate.scored.event, label, Outcome.EARLY)
+        elif candidate := self._window.get(answer.id):
+            self._adopt(candidate.scored.id, candidate.scored.event, label, Outcome.EARLY)
         else:
             self.waiting[answer.id] = Waiting(label, now, record)
 
@@ -96,14 +96,18 @@ class Answers:
         self.rejected[error.reason] += 1
         self._outbox.append(rejection(self._settings.topic("rejected"), record, error))
 
-    def erase(self, identifier: str) -> None:
+    def erase(self, identifier: str) -> list[str]:
+        """Every event with this id. Returns the names that they had."""
         if self.waiting.pop(identifier, None):
             self._count(Outcome.FORGOTTEN)
-        if entry := self._ledger.get(identifier):
+        entries = self._ledger.under_id(identifier)
+        for entry in entries:
             self._ledger.erase(entry)
         self._count(Outcome.FORGOTTEN)
         self._names_outdated = True
-        self._outbox.append(Message(self._settings.topic("examples"), identifier.encode(), None))
+        names = list(dict.fromkeys([identifier, *(entry.id for entry in entries)]))
+        self._outbox += [Message(self._settings.topic("examples"), name.encode(), None) for name in names]
+        return names
 
     def tidy(self, now: float) -> None:
         """Give up on labels that have waited too long, and on classes that no label has any more."""
@@ -126,7 +130,8 @@ class Answers:
         self._names_outdated = False
 
     def _adopt(self, identifier: str, event: bytes, label: Value, outcome: Outcome) -> None:
-        self._write_example(self._ledger.adopt(identifier, event, label))
+        self._window.discard(identifier, event)
+        self._write_example(self._ledger.adopt(self._ledger.name_for(identifier, event), event, label))
         self._count(outcome)
 
     def _write_example(self, entry: Entry) -> None:

@@ -38,6 +38,7 @@ class _Saved(msgspec.Struct):
     state: SavedState
     requests: list[LabelRequest]
     numbered: int
+    taught: int = 0
 
 
 class Sieve:
@@ -66,7 +67,7 @@ class Sieve:
         self._scorer = Scorer(settings)
         self._state = saved.state if saved else SavedState(b"", None, {})
         self._requests = saved.requests if saved else []
-        self._numbered = saved.numbered if saved else 0
+        self._numbered, self._taught = (saved.numbered, saved.taught) if saved else (0, 0)
 
     def process(self, events: Given) -> list[Prediction]:
         """Predict a batch, and weigh its events for labelling. One bad event refuses the whole batch."""
@@ -90,12 +91,15 @@ class Sieve:
         self._answer([{"id": identifier, "label": label} for identifier, label in labels.items()])
 
     def teach(self, events: Given, labels: Iterable[Any]) -> None:
-        """Learn from labelled events that were not requested. They cost no budget."""
-        ids, _, json_of = self._reader.read(events, self._numbered)
+        """Learn from labelled events that were not requested. They cost no budget, and may be in any order.
+
+        Those without an id are named `taught-0` and so on.
+        """
+        ids, _, json_of = self._reader.read(events, self._taught, prefix="taught-")
         labels = list(labels)
         if len(labels) != len(ids):
             raise UserError(f"there are {len(ids):,} events and {len(labels):,} labels")
-        self._numbered += len(ids)
+        self._taught += len(ids)
         texts = map(msgspec.Raw, map(json_of, range(len(ids))))
         self._answer([{"id": i, "label": y, "event": x} for i, x, y in zip(ids, texts, labels, strict=True)])
 
@@ -111,7 +115,7 @@ class Sieve:
         """Write all state, events and labels included."""
         self._state = self._state.after(self._learner.changes())
         settings = portable_settings(self._settings, *Settings.model_fields.keys() - _NOT_SAVED)
-        write_sealed(Path(path), "state", _Saved(settings, self._state, self._requests, self._numbered))
+        write_sealed(Path(path), "state", _Saved(settings, self._state, self._requests, self._numbered, self._taught))
 
     def _answer(self, answers: Sequence[Mapping[str, Any]]) -> None:
         records, refusals = [], []

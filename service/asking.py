@@ -25,6 +25,7 @@ class Asker:
     strata: Strata
     trainer: Trainer
     counts: Counter[str]
+    stop_when_sure: bool
 
     def quiet_events(self, asked_lately: bool) -> float:
         """Under a share: how many events can come before the next interval has to end."""
@@ -72,6 +73,9 @@ class Asker:
         x = self.trainer.encode(candidate.scored.event for candidate in candidates)
         pending = self.trainer.vectors("pending", list(self.ledger.open.values())[-_MOST_PENDING:])
         rows, ratios = sampler.rank(x, pending, limit)
+        if self.stop_when_sure and len(rows):
+            unsure = ~sampler.sure(x[rows], ratios)
+            rows, ratios = rows[unsure], ratios[unsure]
         admitted = self.budget.admit(ratios.tolist(), sampler.steered)
         requests, serials = [], np.full(len(candidates), -1)
         for row in rows[:admitted].tolist():
@@ -83,15 +87,15 @@ class Asker:
         if not sampler.steered or (admitted < limit and (admitted == len(rows) or self.budget.has_surplus)):
             # The rule has seen these and wants no more of them.
             for candidate in candidates:
-                self.window.take(candidate.scored.id)
+                self.window.discard(candidate.scored.id, candidate.scored.event)
         self.window.end_interval(keep_leftovers=sampler.windowed or not sampler.steered or self.budget.wants_leftovers)
         return requests
 
     def _end_stratum(self, quiz: Scored, now: float, random: np.random.Generator) -> list[Entry]:
         """An event that has been asked about already serves as the quiz without a second request."""
-        known = self.ledger.get(quiz.id)
+        known = self.ledger.find(quiz.id, quiz.event)
         entry = known or self._request(quiz, "quiz", now)
-        probability = self.strata.close()
+        probability = self.strata.close(entry.id)
         if entry.training_label is None and entry.probability is None:
             width = self.trainer.sampler.widths(self.trainer.encode([entry.event])).item()
             self.ledger.update(entry, probability=probability, width=width, lottery=random.random(), reserved=False)
@@ -99,11 +103,11 @@ class Asker:
 
     def _reserve(self, draw: Draw | None, reserved: bool) -> None:
         """A learning request that may yet become the quiz is not trained on, so that it can test the model."""
-        entry = self.ledger.get(draw.scored.id) if draw else None
+        entry = self.ledger.find(draw.scored.id, draw.scored.event) if draw else None
         if entry and entry.reserved != reserved and not (reserved and entry.label is not None):
             self.ledger.update(entry, reserved=reserved)
 
     def _request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
-        self.window.take(scored.id)
+        self.window.discard(scored.id, scored.event)
         self.counts[kind] += 1
         return self.ledger.request(scored, kind, now, position)

@@ -15,8 +15,6 @@ _RESERVE_SHARE = 0.015
 _MOST_RESERVE = 8
 _GAMMA_MEMORY = 48
 """Gamma is a quantile of the ratios of this many intervals, or of fewer where each has many."""
-_SURE_RATIO = 1.5
-"""The model counts as sure of an event whose margin is this many widths."""
 _MOST_AT_ONCE = 256
 
 
@@ -63,7 +61,6 @@ class Budget:
         self._rate = settings.rate
         self._quiz_share = settings.quiz_share
         self._most_for_quizzes = settings.advance * settings.quiz_share + 3 if settings.quiz_share else 0
-        self._most_ratio = _SURE_RATIO if settings.requests.stop_when_sure else math.inf
         self._bank = max(_LEAST_BANK, self._rate.per_second * _BANKED_SECONDS) if self._rate.per_second else math.inf
         self._quizzes_per_event = 0.0
         self._books = books
@@ -138,7 +135,7 @@ class Budget:
         if steered and ratios:
             gamma = self._steered_gamma(ratios)
             forced = min(_whole(self._surplus(books.learning)), len(ratios))
-            books.gamma = min(max([gamma, *ratios[:forced]]), self._most_ratio)
+            books.gamma = max([gamma, *ratios[:forced]])
             count = next((row for row, ratio in enumerate(ratios) if ratio > books.gamma), count)
         books.learning -= count
         self._spend(count)

@@ -28,7 +28,7 @@ class ClassFigures:
         precision, recall = _per_class(evidence)
         return Figures(
             served=served,
-            recent=self.served(evidence.newest(RECENT_QUIZZES), rescored and rescored.newest(RECENT_QUIZZES)),
+            recent=self.of_predictions(evidence.newest(RECENT_QUIZZES), rescored and rescored.newest(RECENT_QUIZZES)),
             target=_on_target(evidence),
             current=self.current(newest) if newest else None,
             cross_entropy=self._cross_entropy(newest) if newest else None,
@@ -53,6 +53,15 @@ class ClassFigures:
         known = totals.expected_loss + later.total + sum(stratum.known_residual for stratum in evidence.strata)
         certain = totals.unpredicted + sum(stratum.known_mistakes for stratum in evidence.strata)
         return residual.scaled(1 / totals.events, known / totals.events).clipped(certain / totals.events, 1)
+
+    def of_predictions(self, evidence: Evidence, rescored: Rescored | None = None) -> Interval | None:
+        """The share of wrong ones among the served predictions that were not null."""
+        served = self.served(evidence, rescored)
+        if served is None or not any(quiz.stratum.prediction and quiz.label for quiz in evidence.quizzes):
+            return None
+        totals = evidence.totals
+        made = totals.events - totals.unpredicted
+        return served.scaled(totals.events / made, -totals.unpredicted / made).clipped(0, 1)
 
     def current(self, rescored: Rescored) -> Interval | None:
         """The current model's share of mistakes on events that it has not been trained on."""
@@ -112,13 +121,14 @@ def _integrated_terms(rescored: Rescored) -> tuple[Floats, Floats] | None:
 
 
 def _per_class(evidence: Evidence) -> tuple[dict[str, Interval], dict[str, Interval]]:
-    """The precision and the recall of served predictions."""
+    """The precision and the recall of the served predictions that were not null."""
     precision: dict[str, Interval] = {}
     recall: dict[str, Interval] = {}
-    weights = evidence.weights
-    labels = np.array([quiz.label for quiz in evidence.quizzes], dtype=object)
-    predictions = np.array([quiz.stratum.prediction for quiz in evidence.quizzes], dtype=object)
-    unanswered = np.array([label is None for label in labels])
+    quizzes = [quiz for quiz in evidence.quizzes if quiz.stratum.prediction is not None]
+    weights = evidence.weights[[quiz.stratum.prediction is not None for quiz in evidence.quizzes]]
+    labels = np.array([quiz.label for quiz in quizzes], dtype=object)
+    predictions = np.array([quiz.stratum.prediction for quiz in quizzes], dtype=object)
+    unanswered = np.array([label is None for label in labels], dtype=np.bool_)
     for name in sorted({*labels, *predictions} - {None}):
         said, was = predictions == name, labels == name
         hits, maybe_hits = weights[said & was], weights[said & unanswered]
@@ -130,8 +140,8 @@ def _per_class(evidence: Evidence) -> tuple[dict[str, Interval], dict[str, Inter
 
 
 def _on_target(evidence: Evidence) -> Interval | None:
-    """The share of mistakes among the served events that match the target filter."""
-    inside = np.array([quiz.stratum.on_target for quiz in evidence.quizzes])
+    """The share of mistakes among the predictions for events that match the target filter."""
+    inside = np.array([quiz.stratum.on_target and quiz.stratum.prediction is not None for quiz in evidence.quizzes])
     outcomes = _mistakes(evidence.quizzes, [quiz.stratum.prediction for quiz in evidence.quizzes])[inside]
     weights = evidence.weights[inside]
     unknown = weights[outcomes == risk.UNANSWERED]

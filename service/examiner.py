@@ -13,7 +13,7 @@ from labelsieve.ops.status import Figures
 from labelsieve.service.evidence import Evidence, Rescored
 from labelsieve.service.ledger import Ledger
 from labelsieve.service.reports import Lot, Scored
-from labelsieve.service.sample import Sample
+from labelsieve.service.sample import Sample, Sampled
 from labelsieve.service.saved import Store
 from labelsieve.service.strata import Strata
 from labelsieve.service.tasks import Classification
@@ -106,7 +106,7 @@ class Examiner:
         fitted = self._trainer.fitted()
         entries = [quiz.entry for quiz in evidence.quizzes if quiz.entry]
         rows = self._sample.rows()
-        untrained = [number for number, row in enumerate(rows) if not self._trained_on(row.id)]
+        untrained = [number for number, row in enumerate(rows) if not self._trained_on(row)]
         if fitted is None or not entries or not untrained:
             return None
         # A forgotten quiz has no event any more. It stays, as an unanswered one at the origin.
@@ -115,8 +115,8 @@ class Examiner:
         sample = fitted.predict_encoded(self._trainer.unlabelled[untrained])
         return Rescored(evidence, fitted.predict_encoded(x), sample, [rows[number] for number in untrained])
 
-    def _trained_on(self, identifier: str) -> bool:
-        entry = self._ledger.get(identifier)
+    def _trained_on(self, row: Sampled) -> bool:
+        entry = self._ledger.find(row.id, row.event)
         return entry is not None and entry.training_label is not None
 
     def _checkpoint(self) -> None:
@@ -137,7 +137,7 @@ class Examiner:
 
     def _risk_has_risen(self, settled_risk: float) -> bool:
         evidence = Evidence.gather(self._strata, self._ledger).newest(_QUIZZES_TO_RESUME, self._books.settled_at)
-        recent = self._trainer.task.figures().served(evidence)
+        recent = self._trainer.task.figures().of_predictions(evidence)
         return recent is not None and recent.low / self._books.unit > settled_risk + _RISE_TO_RESUME
 
     def _resume(self, cause: str) -> None:

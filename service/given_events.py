@@ -24,7 +24,7 @@ class EventReader:
         self._decoder = Decoder(options)
         self._tabulator = Tabulator(self._decoder, options)
 
-    def read(self, events: Given, number: int) -> Batch:
+    def read(self, events: Given, number: int, prefix: str = "") -> Batch:
         """An event without an id gets its number, counted from `number`. Raises UserError for a bad one."""
         given = events if isinstance(events, Sequence) else list(several(events))
         if flat := self._tabulator.from_objects(given):
@@ -32,7 +32,9 @@ class EventReader:
         else:
             read = [self._decoded(event, at) for at, event in enumerate(given, number)]
             ids, decoded = [each[0] for each in read], [each[1] for each in read]
-        return Batch([each or f"{at}" for at, each in enumerate(ids, number)], decoded, lambda row: to_json(given[row]))
+        return Batch(
+            [each or f"{prefix}{at}" for at, each in enumerate(ids, number)], decoded, lambda row: to_json(given[row])
+        )
 
     def _decoded(self, event: Mapping[str, Any], number: int) -> tuple[str | None, Event, bytes]:
         try:

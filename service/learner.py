@@ -72,7 +72,15 @@ class Learner:
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
         self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved.model if saved else None)
         self._examiner = Examiner(books.examiner, store, self._strata, self._ledger, self._sample, self._trainer)
-        self._asker = Asker(self._budget, self._ledger, self._window, self._strata, self._trainer, counts)
+        self._asker = Asker(
+            self._budget,
+            self._ledger,
+            self._window,
+            self._strata,
+            self._trainer,
+            counts,
+            settings.requests.stop_when_sure,
+        )
         books.events = max(books.events, self._strata.open.start)
         self._published_changes = self._trainer.changes
         self._served: ServedModel | None = None
@@ -148,6 +156,7 @@ class Learner:
         oldest = next(iter(self._ledger.open.values()), None)
         return LearnerStatus(
             events=books.events,
+            unpredicted=self._strata.unpredicted,
             requests=dict(books.requests),
             outcomes={outcome.value: self._answers.outcomes[outcome.value] for outcome in Outcome},
             rejected=dict(self._answers.rejected),
@@ -205,9 +214,9 @@ class Learner:
             self._answers.reject(record, error)
 
     def _erase(self, identifier: str) -> None:
-        for holder in (self._answers, self._sample, self._strata):
-            holder.erase(identifier)
-        self._window.take(identifier)
+        for name in self._answers.erase(identifier):
+            for holder in (self._window, self._sample, self._strata):
+                holder.erase(name)
         self._erased = True
 
     def _on_label(self, entry: Entry, earlier_label: Value | None) -> None:
@@ -224,7 +233,7 @@ class Learner:
             for scored in (*report.candidates, *report.sample, *([report.draw.scored] if report.draw else [])):
                 self._answers.match(scored)
             for scored in report.candidates:
-                if scored.id not in self._ledger:
+                if not self._ledger.find(scored.id, scored.event):
                     self._window.add(scored, position)
             keep = Sample.share(books.events, self._budget.per_event) / report.sample_share
             for scored in report.sample:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from labelsieve.learners.risk import hold_out_probability
+from labelsieve.service.event_names import qualified, same_event, stem
 from labelsieve.service.prediction import loss
 from labelsieve.service.reports import Scored
 from labelsieve.service.saved import Store
@@ -104,15 +105,30 @@ class Ledger:
         self._unlearned: dict[str, Entry] = {}
         self._bytes = sum(len(entry.event) for entry in entries)
         self._next_trim = 0
+        self._stems = Counter(entry.id.rpartition("#")[0] for entry in entries)
         self.class_labels = Counter(entry.label for entry in entries if isinstance(entry.label, str))
         books.next_serial = max([books.next_serial, *(entry.serial + 1 for entry in entries)])
         books.revision = max([books.revision, *(entry.revision for entry in entries)])
 
-    def __contains__(self, identifier: str) -> bool:
-        return identifier in self._entries
-
     def get(self, identifier: str | None) -> Entry | None:
         return None if identifier is None else self._entries.get(identifier)
+
+    def name_for(self, identifier: str, event: bytes) -> str:
+        """The name that this event has in the ledger, or would get."""
+        holder = self._entries.get(identifier)
+        if same_event(holder.event, event) if holder else not self._stems[stem(identifier)]:
+            return identifier
+        name = qualified(identifier, event)
+        return name if holder or name in self._entries else identifier
+
+    def find(self, identifier: str, event: bytes) -> Entry | None:
+        return self._entries.get(self.name_for(identifier, event))
+
+    def under_id(self, identifier: str) -> list[Entry]:
+        """The entry of this name, and those of other events with this id."""
+        prefix, rows = f"{stem(identifier)}#", self._entries.rows() if self._stems[stem(identifier)] else []
+        others = [row for row in rows if row.id.startswith(prefix) and row.id == qualified(identifier, row.event)]
+        return [*filter(None, [self.get(identifier)]), *others]
 
     def by_age(self) -> list[Entry]:
         return sorted(self._entries.rows(), key=lambda entry: entry.serial)
@@ -122,7 +138,7 @@ class Ledger:
         return max(self._options.max_open - len(self.open), 0)
 
     def request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
-        entry = self._add(scored.id, kind, scored.event)
+        entry = self._add(self.name_for(scored.id, scored.event), kind, scored.event)
         self.update(entry, state="open", opened_at=now, position=position)
         entry.prediction, entry.expected_loss = scored.prediction, scored.expected_loss
         self.open[entry.id] = entry
@@ -201,15 +217,21 @@ class Ledger:
         entry = self._entries[identifier] = Entry(identifier, self.books.next_serial, kind, event, "closed")
         self.books.next_serial += 1
         self._bytes += len(event)
+        self._stems[identifier.rpartition("#")[0]] += 1
         return entry
 
     def _drop(self, entry: Entry) -> None:
         del self._entries[entry.id]
         self._bytes -= len(entry.event)
+        _count(self._stems, entry.id.rpartition("#")[0], -1)
         self._count_class(entry.label, -1)
 
     def _count_class(self, label: Value | None, change: int) -> None:
         if isinstance(label, str):
-            self.class_labels[label] += change
-            if not self.class_labels[label]:
-                del self.class_labels[label]
+            _count(self.class_labels, label, change)
+
+
+def _count(counts: Counter[str], key: str, change: int) -> None:
+    counts[key] += change
+    if not counts[key]:
+        del counts[key]

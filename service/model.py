@@ -1,8 +1,9 @@
 """A trained model on its own: it predicts as the scorers do, without a daemon or a log."""
 
+import math
 import threading
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -38,6 +39,7 @@ class Model:
             raise UserError("there is no model yet, as no label has been learned")
         self._served, self._fitted, self._settings = served, served.fitted, settings
         self._reader = EventReader(settings.events)
+        self._field_set = frozenset(self.fields)
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, device: str = "cpu") -> Self:
@@ -73,18 +75,30 @@ class Model:
         return list(dict.fromkeys(field.path[0] for field in self._fitted.encoding.fields if field.width))
 
     def predict(self, events: Given, first_number: int = 0) -> list[Prediction]:
-        """An event without an id gets its number, counted from `first_number`."""
-        predictions: list[Prediction] = []
-        for ids, served in self._slices(events, first_number):
-            predictions += served.messages(ids, self.version)
-        return predictions
+        """An event without an id gets its number, counted from `first_number`.
+
+        One with none of the model's fields gets None. Raises UserError if that is so for all of them.
+        """
+        return list(self.predictions(self._known(events), first_number))
+
+    def predictions(self, events: Given, first_number: int = 0) -> Iterator[Prediction]:
+        """As `predict`, but one by one, and whatever fields the events have."""
+        slices = self._slices(events, first_number)
+        return chain.from_iterable(served.messages(ids, self.version) for ids, served in slices)
 
     def probabilities(self, events: Given) -> list[dict[str, float]]:
-        """For each event, the probability of every class."""
+        """For each event, the probability of every class; of none where `predict` gives None."""
         if not (classes := self.classes):
             raise UserError("a regression model has no classes; its predictions have an interval instead")
-        rows = (row for _, served in self._slices(events, 0) for row in served.outputs.tolist())
-        return [dict(zip(classes, row, strict=True)) for row in rows]
+        rows = (row for _, served in self._slices(self._known(events), 0) for row in served.outputs.tolist())
+        return [{} if math.isnan(row[0]) else dict(zip(classes, row, strict=True)) for row in rows]
+
+    def _known(self, events: Given) -> Given:
+        given, fields = events if isinstance(events, Sequence) else list(several(events)), self._field_set
+        # What is no mapping at all gets the reader's own message.
+        if given and fields and all(isinstance(each, Mapping) and fields.isdisjoint(map(str, each)) for each in given):
+            raise UserError(f"the events have none of the model's fields, such as {self.fields[0]!r}")
+        return given
 
     def _slices(self, events: Given, number: int) -> Iterator[tuple[Sequence[str], Predictions]]:
         for part in _in_slices(events):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from labelsieve.service.event_names import qualified
 from labelsieve.service.label_reading import label_reader
 from labelsieve.service.settings import Settings
 from labelsieve.streams.classes import spelling
@@ -29,6 +30,8 @@ class OpenRequests:
         self._decoder = Decoder(settings.events)
         self._readers: dict[str, Reader] = {}
         self._closed: set[str] = set()
+        self._with_events: set[str] = set()
+        """Answers that brought an event are about that event, and not about others with its id."""
         self._found_classes: set[str] = set()
         self.open: dict[str, Request] = {}
         """Oldest first, as of the last refresh."""
@@ -47,7 +50,7 @@ class OpenRequests:
         for record in self._new_records("requests"):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 request = msgspec.json.decode(record.value or b"", type=Request)
-                if request.id not in self._closed:
+                if request.id not in self._closed and not self._answered_with_event(request):
                     self.open[request.id] = request
 
     def answer(self, identifier: str, label: object, reopen: bool = False) -> Message:
@@ -67,6 +70,9 @@ class OpenRequests:
             yield from records
 
     def _take_example(self, record: Record) -> None:
+        # The learner names each event that it forgets under an id.
+        if record.value is None and record.key:
+            self._close(record.key.decode(errors="replace"))
         with suppress(BadMessageError):
             example = self._decoder.answer(record.value)
             if example.label is not None:
@@ -89,7 +95,18 @@ class OpenRequests:
                 if answer.label is not None:
                     # A label that the learner must reject leaves its request open.
                     label_reader(self._settings)(answer.label)
-                self._close(answer.id)
+                if answer.event is None:
+                    self._close(answer.id)
+                    return
+                self._with_events.add(qualified(answer.id, answer.event))
+                for name in (answer.id, qualified(answer.id, answer.event)):
+                    if name in self.open and self._answered_with_event(self.open[name]):
+                        self._close(name)
+
+    def _answered_with_event(self, request: Request) -> bool:
+        return bool(self._with_events) and not self._with_events.isdisjoint(
+            [request.id, qualified(request.id, bytes(request.event))]
+        )
 
     def _close(self, identifier: str) -> None:
         self._closed.add(identifier)

@@ -25,7 +25,7 @@ def predict_file(model: Model, file: Path) -> Iterator[list[Prediction]]:
         unseen -= keys | set(names.values())
         if fields and unseen == fields:
             raise missing_column(sorted(keys), model.fields[0])
-        yield model.predict(renamed(rows, names) if names else rows, first_number=count)
+        yield list(model.predictions(renamed(rows, names) if names else rows, first_number=count))
         count += len(rows)
     if unseen and count:
         named = sorted(unseen)[:_MOST_NAMED]

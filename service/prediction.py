@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import product, repeat
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Floats, Matrix, Predictor
+from labelsieve.learners.interface import Columns, Floats, Matrix, Predictor
 from labelsieve.learners.regression_interface import COVERAGE, Estimator
 from labelsieve.learners.risk import quiz_proposal
 from labelsieve.streams.decoding import Event
@@ -31,13 +31,35 @@ class Predictions(NamedTuple):
     ratio_bound: Floats
     outputs: Floats
     """The probability of each class, or the mean of each target."""
+    inputs: Matrix
+    """The events as they were encoded."""
 
     @classmethod
     def blank(cls, count: int, regression: bool) -> "Predictions":
         """What is served before any label. A null class counts as a mistake; a null number has no error to count."""
         nothing, zeros = [None] * count, np.zeros(count)
         loss = zeros if regression else np.ones(count)
-        return cls(nothing, nothing, nothing, nothing, loss, quiz_proposal(zeros), zeros, np.zeros((count, 0)))
+        return cls(
+            nothing,
+            nothing,
+            nothing,
+            nothing,
+            loss,
+            quiz_proposal(zeros),
+            zeros,
+            np.zeros((count, 0)),
+            np.zeros((count, 0), np.float32),
+        )
+
+    def without(self, rows: Sequence[int], regression: bool) -> "Predictions":
+        """With null for these rows. It overwrites the arrays."""
+        if not rows:
+            return self
+        values, confidences, lows, highs = columns = [list(column) for column in self[:4]]
+        for column, row in product(columns, rows):
+            column[row] = None
+        self.expected_loss[rows], self.outputs[rows] = 0.0 if regression else 1.0, np.nan
+        return Predictions(values, confidences, lows, highs, *self[4:])
 
     def messages(self, ids: Iterable[str], version: int) -> Iterator[Prediction]:
         return map(Prediction, ids, self.values, self.confidences, repeat(version), self.lows, self.highs)
@@ -54,7 +76,8 @@ class Classifier:
         return np.array(self.classes, dtype=object)
 
     def predict(self, events: Sequence[Event]) -> Predictions:
-        return self.predict_encoded(self.encoding.encode(events))
+        x = self.encoding.encode(events)
+        return self.predict_encoded(x).without(self.encoding.strangers(events, x), regression=False)
 
     def predict_encoded(self, x: Matrix) -> Predictions:
         scores = self.predictor.score(x)
@@ -71,6 +94,7 @@ class Classifier:
             quiz_proposal(1 - confidence),
             scores.ratio_bound.astype(np.float64),
             probabilities,
+            x,
         )
 
 
@@ -80,7 +104,8 @@ class Regressor:
     predictor: Estimator
 
     def predict(self, events: Sequence[Event]) -> Predictions:
-        return self.predict_encoded(self.encoding.encode(events))
+        x = self.encoding.encode(events)
+        return self.predict_encoded(x).without(self.encoding.strangers(events, x), regression=True)
 
     def predict_encoded(self, x: Matrix) -> Predictions:
         estimates = self.predictor.score(x)
@@ -95,10 +120,15 @@ class Regressor:
             variance / variance.mean() + 0.5,
             estimates.ratio_bound.astype(np.float64),
             estimates.mean.astype(np.float64),
+            x,
         )
 
 
 Fitted = Classifier | Regressor
+
+
+def columns_of(encoding: Encoding) -> Columns:
+    return Columns(encoding.column_kinds, encoding.column_fields, encoding.centres, encoding.scales)
 
 
 def loss(prediction: Value | None, label: Value) -> float:

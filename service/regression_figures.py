@@ -20,16 +20,16 @@ class RegressionFigures:
     def all(self, evidence: Evidence, rescored: Rescored | None, since: int) -> Figures:
         newest = rescored and rescored.newest(since=since)
         return Figures(
-            served=self.served(evidence),
-            recent=self.served(evidence.newest(RECENT_QUIZZES)),
+            served=self.of_predictions(evidence),
+            recent=self.of_predictions(evidence.newest(RECENT_QUIZZES)),
             target=_on_target(evidence),
             current=self.current(newest) if newest else None,
             regret=_regret(rescored) if rescored else None,
-            served_absolute=self.served(evidence, power=1),
+            served_absolute=self.of_predictions(evidence, power=1),
             current_absolute=self.current(newest, power=1) if newest else None,
         )
 
-    def served(self, evidence: Evidence, power: int = 2) -> Interval | None:
+    def of_predictions(self, evidence: Evidence, power: int = 2) -> Interval | None:
         """The mean squared or absolute error of the predictions that were not null."""
         if not evidence.answered:
             return None

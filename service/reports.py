@@ -27,7 +27,7 @@ class Lot(msgspec.Struct, array_like=True, gc=False):
 
     events: int = 0
     unpredicted: int = 0
-    """Events scored before there was a model."""
+    """Events whose prediction was null."""
     expected_loss: float = 0.0
     mass: float = 0.0
     """The sum of the events' weights in the quiz proposal."""

@@ -132,7 +132,7 @@ class _Model(base.Classifier):
         event, fitted = msgspec.json.decode(_as_json(x)), self._current()
         if fitted is None:
             return {}
-        (row,) = fitted.predict([event]).outputs
+        (row,) = fitted.predict_encoded(fitted.encoding.encode([event])).outputs
         pairs = zip(fitted.classes, (row / row.sum()).tolist(), strict=True)
         return {self._targets[int(name)]: probability for name, probability in pairs}
 

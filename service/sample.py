@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from labelsieve.service.event_names import is_named
 from labelsieve.service.reports import Scored
 from labelsieve.service.saved import Store, Table
 from labelsieve.streams.messages import Value
@@ -68,7 +69,7 @@ class Sample:
     def erase(self, identifier: str) -> None:
         for table in (self._kept, self._incoming):
             for row in table.rows():
-                if row.id == identifier:
+                if is_named(identifier, row.id, row.event):
                     del table[str(row.arrival)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Floats, Ints
+from labelsieve.learners.interface import Ints
 from labelsieve.ops.status import ScorerStatus
 from labelsieve.service.device import open_device
 from labelsieve.service.pace import Pace
@@ -139,18 +139,19 @@ class Scorer:
         reports = []
         for start, sums in zip(starts, totals, strict=True):
             size = min(lot_size, count - start)
-            lot = Lot(size, 0 if self.model.fitted else size, *sums)
+            lot = Lot(size, served.values[start : start + size].count(None), *sums)
             row = start + int(clocks[start : start + size].argmin())
             draw = Draw(scored(row), masses.item(row), on_target.item(row)) if self._settings.quiz_share else None
             reports.append(Report(FORMAT_VERSION, lot, draw, sample_share=sample_share))
-        for row in self._candidates(served.ratio_bound, random).tolist():
+        for row in self._candidates(served, random).tolist():
             reports[row // lot_size].candidates.append(scored(row))
         for row in np.flatnonzero(random.random(count) < sample_share).tolist():
             reports[row // lot_size].sample.append(scored(row))
         return reports
 
-    def _candidates(self, bounds: Floats, random: Generator) -> Ints:
+    def _candidates(self, served: Predictions, random: Generator) -> Ints:
         """The rows most likely to be worth a label: a few times more than the budget can pay for."""
+        bounds, copies = served.ratio_bound, self.model.copies
         count, pace, fitted = len(bounds), self.model.pace, self.model.fitted
         if not pace.screened:
             return np.arange(count)
@@ -159,10 +160,9 @@ class Scorer:
         wanted = math.ceil(max(3 * requests + min(16, 256 * requests), count / 100))
         if fitted is None or (isinstance(fitted, Classifier) and len(fitted.classes) < 2):
             wanted = max(wanted, _COLD_CANDIDATES)
-        lots, rows = random.random(count), np.arange(count)
-        if wanted < count:
-            rows = np.flatnonzero(~(bounds > np.partition(bounds, wanted)[wanted]))
-        return np.sort(rows[np.lexsort((lots[rows], bounds[rows]))[:wanted]])
+        # Bounds have the precision of float32, so the lots break ties and nothing else.
+        order = np.argsort(bounds + 1e-12 * random.random(count))
+        return np.sort(copies.best_without_floods(served.inputs, order, wanted) if copies else order[:wanted])
 
 
 def _place(record: Record) -> str:

@@ -1,6 +1,7 @@
 """The model as the learner publishes it and scorers run it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import msgspec
@@ -8,12 +9,13 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from labelsieve.learners.copies import Copies
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.regression_estimator import BlendedEstimator
 from labelsieve.learners.strategies import load_predictor
 from labelsieve.service.device import on_device
 from labelsieve.service.pace import Pace
-from labelsieve.service.prediction import Classifier, Fitted, Regressor
+from labelsieve.service.prediction import Classifier, Fitted, Regressor, columns_of
 from labelsieve.service.saved import FORMAT_VERSION
 from labelsieve.service.settings import Settings
 from labelsieve.streams.encoding import Encoding
@@ -40,6 +42,10 @@ class ServedModel:
     fitted: Fitted | None
     """None until a label has been learned."""
 
+    @cached_property
+    def copies(self) -> Copies | None:
+        return Copies(columns_of(self.fitted.encoding)) if self.fitted else None
+
     def to_bytes(self) -> bytes:
         parts = None
         if fitted := self.fitted:
@@ -52,7 +58,7 @@ class ServedModel:
         """Raises ValueError unless the model loads and gives a finite prediction."""
         try:
             published = msgspec.msgpack.decode(blob, type=_Published)
-            if published.format != FORMAT_VERSION:
+            if published.format > FORMAT_VERSION:
                 raise ValueError(f"it has format {published.format}, and this release reads {FORMAT_VERSION}")
             fitted = _checked(published.parts, settings) if published.parts else None
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError) as error:
@@ -67,7 +73,7 @@ def _checked(parts: _Parts, settings: Settings) -> Fitted:
         fitted = Regressor(encoding, on_device(settings.device, BlendedEstimator.from_arrays, arrays))
     else:
         fitted = Classifier(encoding, on_device(settings.device, load_predictor, arrays, settings.model), parts.classes)
-    outputs = fitted.predict([{}]).outputs
+    outputs = fitted.predict_encoded(encoding.encode([{}])).outputs
     if not np.isfinite(outputs).all() or (parts.classes is not None and outputs.shape[1] != len(parts.classes)):
         raise ValueError("it does not give a finite output for each class or target")
     return fitted

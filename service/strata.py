@@ -9,6 +9,7 @@ from bisect import bisect_right
 import msgspec
 import numpy as np
 
+from labelsieve.service.event_names import is_named
 from labelsieve.service.ledger import Entry
 from labelsieve.service.reports import Draw, Lot
 from labelsieve.service.saved import Store
@@ -47,6 +48,7 @@ class Strata:
         self._table = store.table("stratum", Stratum)
         self._leader = store.table("leader", Draw)
         self.closed = sorted(self._table.rows(), key=lambda stratum: stratum.start)
+        self.unpredicted = sum(stratum.lot.unpredicted for stratum in (*self.closed, self.open))
 
     @property
     def open(self) -> Stratum:
@@ -59,13 +61,14 @@ class Strata:
 
     def extend(self, lot: Lot, draw: Draw | None, random: np.random.Generator) -> None:
         self.open.lot += lot
+        self.unpredicted += lot.unpredicted
         if draw and (self.leader is None or random.random() * self.open.lot.mass < lot.mass):
             self._leader[""] = draw
 
-    def close(self) -> float:
-        """Make the leader the stratum's quiz, and return the probability that it had."""
+    def close(self, name: str) -> float:
+        """Make the leader the stratum's quiz, under its name in the ledger, and return the probability that it had."""
         stratum, draw = self.open, self._leader.pop("")
-        stratum.quiz_id, stratum.weight = draw.scored.id, stratum.lot.mass / draw.mass
+        stratum.quiz_id, stratum.weight = name, stratum.lot.mass / draw.mass
         stratum.prediction, stratum.expected_loss = draw.scored.prediction, draw.scored.expected_loss
         stratum.on_target = draw.on_target
         self.closed.append(stratum)
@@ -117,7 +120,7 @@ class Strata:
 
     def erase(self, identifier: str) -> None:
         """Its stratum is left with an unanswered quiz; an open one draws again from the events to come."""
-        if self.leader and self.leader.scored.id == identifier:
+        if self.leader and is_named(identifier, self.leader.scored.id, self.leader.scored.event):
             del self._leader[""]
         for stratum in self.closed:
             if stratum.quiz_id == identifier:

@@ -13,7 +13,7 @@ from labelsieve.learners.regression_interface import Measured
 from labelsieve.learners.strategies import make_sampler
 from labelsieve.service.class_figures import ClassFigures
 from labelsieve.service.device import on_device, open_device
-from labelsieve.service.prediction import Classifier, Regressor
+from labelsieve.service.prediction import Classifier, Regressor, columns_of
 from labelsieve.service.regression_figures import RegressionFigures
 from labelsieve.service.settings import Settings
 from labelsieve.streams.encoding import Encoding
@@ -52,13 +52,13 @@ class _Task(ABC, Generic[Rows]):
 
     def restart(self, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
         self.classes = []
-        self.sampler.restart(_columns(encoding), unlabelled, self._rows(*examples))
+        self.sampler.restart(columns_of(encoding), unlabelled, self._rows(*examples))
 
     def learn(self, examples: Examples, quiz: NDArray[np.bool_]) -> None:
         self.sampler.learn(self._rows(*examples), quiz)
 
     def restore(self, arrays: Arrays, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
-        self.sampler.restore(arrays, _columns(encoding), unlabelled, self._rows(*examples))
+        self.sampler.restore(arrays, columns_of(encoding), unlabelled, self._rows(*examples))
 
     @abstractmethod
     def _rows(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Rows: ...
@@ -110,7 +110,3 @@ def task_of(settings: Settings) -> Classification | Regression:
         return Regression(settings) if settings.task == "regression" else Classification(settings)
     except ValueError as error:
         raise UserError(f"wrong setting: {error}") from None
-
-
-def _columns(encoding: Encoding) -> Columns:
-    return Columns(encoding.column_kinds, encoding.column_fields, encoding.centres, encoding.scales)

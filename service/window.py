@@ -4,6 +4,7 @@ import zlib
 
 import msgspec
 
+from labelsieve.service.event_names import is_named, qualified, same_event
 from labelsieve.service.reports import Scored
 from labelsieve.service.saved import Store
 
@@ -35,22 +36,29 @@ class Window:
         self._books = books
         self._rows = store.table("window", Candidate)
         self._bytes = sum(len(candidate.scored.event) for candidate in self._rows.rows())
+        self._shared_ids = any(key != row.scored.id for key, row in self._rows.items())
+        """Until ids repeat, no digest has to be computed."""
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def add(self, scored: Scored, position: int | None) -> None:
-        self.take(scored.id)
+        key = self._key(scored.id, scored.event)
+        self._remove(key)
         self._bytes += len(scored.event)
         self._books.arrivals += 1
-        self._rows[scored.id] = Candidate(scored, position, self._books.interval, self._books.arrivals)
+        self._rows[key] = Candidate(scored, position, self._books.interval, self._books.arrivals)
 
-    def take(self, identifier: str) -> Candidate | None:
-        if identifier not in self._rows:
-            return None
-        candidate = self._rows.pop(identifier)
-        self._bytes -= len(candidate.scored.event)
-        return candidate
+    def get(self, identifier: str) -> Candidate | None:
+        return self._rows.get(identifier)
+
+    def discard(self, identifier: str, event: bytes) -> None:
+        self._remove(self._key(identifier, event))
+
+    def erase(self, name: str) -> None:
+        for key, row in list(self._rows.items()):
+            if is_named(name, row.scored.id, row.scored.event):
+                self._remove(key)
 
     def shortlist(self, requests: int, look_back: float) -> list[Candidate]:
         """The candidates to rank, in order of arrival.
@@ -61,13 +69,14 @@ class Window:
         parts = max(round(_REQUESTS_PER_ROUND / look_back), 1) if look_back else 0
         chosen = [row for row in rows if row.interval == now or (parts and (row.arrival + now) % parts == 0)]
         chosen = chosen if len(chosen) >= 3 * requests + 16 else rows
-        return sorted(_best_first(chosen)[:_SHORTLIST], key=lambda row: row.arrival)
+        chosen = _best_first(chosen)[:_SHORTLIST] if len(chosen) > _SHORTLIST else chosen
+        return sorted(chosen, key=lambda row: row.arrival)
 
     def end_interval(self, keep_leftovers: bool) -> None:
         self._books.interval += 1
         if not keep_leftovers:
-            for identifier in list(self._rows):
-                self.take(identifier)
+            for key in list(self._rows):
+                self._remove(key)
 
     def trim(self, balance: float) -> None:
         """A large unspent balance keeps more candidates, so that it can still be spent when labellers catch up."""
@@ -77,11 +86,28 @@ class Window:
         for candidate in reversed(_best_first(self._rows.rows())):
             if len(self._rows) <= capacity and self._bytes <= _MOST_BYTES:
                 return
-            self.take(candidate.scored.id)
+            self.discard(candidate.scored.id, candidate.scored.event)
+
+    def _key(self, identifier: str, event: bytes) -> str:
+        holder = self._rows.get(identifier)
+        if holder and same_event(holder.scored.event, event):
+            return identifier
+        self._shared_ids |= holder is not None
+        if self._shared_ids and ((key := qualified(identifier, event)) in self._rows or holder):
+            return key
+        return identifier
+
+    def _remove(self, key: str) -> None:
+        if key in self._rows:
+            self._bytes -= len(self._rows.pop(key).scored.event)
 
 
 def _best_first(rows: list[Candidate]) -> list[Candidate]:
-    # Before there is a model all bounds are equal, and the hash keeps a fair sample.
-    return sorted(
-        rows, key=lambda row: (-row.interval, row.scored.ratio_bound, zlib.crc32(row.scored.id.encode()), row.arrival)
-    )
+    """Within an interval, by bound; but every fourth place goes by lot, so copies of one event cannot take them all."""
+    by_lot = sorted(rows, key=lambda row: (zlib.crc32(row.scored.id.encode(), row.arrival), row.arrival))
+    # Before there is a model all bounds are equal, and the lots keep a fair sample.
+    by_bound = sorted(by_lot, key=lambda row: (-row.interval, row.scored.ratio_bound))
+    by_lot.sort(key=lambda row: -row.interval)
+    places = {row.arrival: 3 * place for place, row in enumerate(by_lot)}
+    places = {row.arrival: min(place, places[row.arrival]) for place, row in enumerate(by_bound)}
+    return sorted(by_bound, key=lambda row: (-row.interval, places[row.arrival]))

@@ -58,7 +58,7 @@ class Decoder:
         value = event.get(self._id_field)
         if type(value) is str and 0 < len(value) <= MAX_ID_LENGTH:
             return value
-        return _identifier(_nested(event, self._id_path) if value is None and self._id_path else value)
+        return _identifier(nested(event, self._id_path) if value is None and self._id_path else value)
 
     def identifiers(self, events: Sequence[Event]) -> Sequence[str | None]:
         if self._id_path:
@@ -158,7 +158,7 @@ def _is_label(value: object) -> bool:
     return not isinstance(value, dict)
 
 
-def _nested(value: Any, path: list[str]) -> object:
+def nested(value: Any, path: Sequence[str]) -> object:
     for key in path:
         value = value.get(key) if type(value) is dict else None
     return value

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.streams.decoding import Event
+from labelsieve.streams.decoding import Event, nested
 from labelsieve.streams.fields import (
     AnyField,
     Category,
@@ -26,10 +27,11 @@ from labelsieve.streams.options import EventOptions
 from labelsieve.streams.sentences import sentence_model
 from labelsieve.streams.table import Table, column
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Rises with any change to the stored form or to the columns that it gives, hashes included."""
 _GROWTH = 1.9
 _ENOUGH_EVENTS = 1000
+_USUAL_BLANKS = 0.01
 
 
 class _Stored(msgspec.Struct):
@@ -37,13 +39,16 @@ class _Stored(msgspec.Struct):
     settings: str
     events: int
     fields: list[AnyField]
+    knows_blanks: bool = True
 
 
 class Encoding:
     """Immutable. An event's row depends on nothing but the event."""
 
-    def __init__(self, fields: list[AnyField], events: int, settings: str) -> None:
+    def __init__(self, fields: list[AnyField], events: int, settings: str, knows_blanks: bool = True) -> None:
         self.fields = fields
+        self._knows_blanks = knows_blanks
+        """Whether events with a value in none of the fields are usual, so that labels can say what they mean."""
         self._events = events
         """How many events the fields were inferred from."""
         self._settings = settings
@@ -82,9 +87,20 @@ class Encoding:
             start += field.width
         return x
 
+    def strangers(self, events: Sequence[Event], x: NDArray[np.float32]) -> list[int]:
+        """The rows of `x = encode(events)` that have nothing to predict from, and are unlike the stream in that."""
+        if self._knows_blanks:
+            return []
+        alike = np.flatnonzero((x == self._blank_row).all(axis=1)).tolist()
+        return [row for row in alike if _is_blank(events[row], self.fields)]
+
+    @cached_property
+    def _blank_row(self) -> NDArray[np.float32]:
+        return self.encode([{}])
+
     def outdated_by(self, newer: "Encoding") -> bool:
         """Whether `newer` is better by enough to be worth encoding the labels again and refitting the model."""
-        if self._settings != newer._settings:
+        if self._settings != newer._settings or newer._knows_blanks > self._knows_blanks:
             return True
         if self._events < _ENOUGH_EVENTS and newer._events > _GROWTH * self._events:
             return True
@@ -103,13 +119,15 @@ class Encoding:
         return any(improves(field) for field in newer.fields if field.common)
 
     def to_json(self) -> bytes:
-        return msgspec.json.encode(_Stored(FORMAT_VERSION, self._settings, self._events, self.fields))
+        return msgspec.json.encode(
+            _Stored(FORMAT_VERSION, self._settings, self._events, self.fields, self._knows_blanks)
+        )
 
     @classmethod
     def from_json(cls, data: bytes, options: EventOptions) -> "Encoding":
         """Raises ValueError if the data is not sound, or needs another text model than the settings name."""
         stored = msgspec.json.decode(data, type=_Stored)
-        if stored.version != FORMAT_VERSION:
+        if stored.version > FORMAT_VERSION:
             raise ValueError(f"the encoding has format {stored.version}, and this version reads {FORMAT_VERSION}")
         if sum(field.width for field in stored.fields) > MAX_COLUMNS:
             raise ValueError(f"the encoding has more than {MAX_COLUMNS} columns")
@@ -119,7 +137,7 @@ class Encoding:
                 field.model != options.text_model or field.width != sentence_model(field.model).width
             ):
                 raise ValueError("the encoding was made with another events.text_model")
-        return cls(stored.fields, stored.events, stored.settings)
+        return cls(stored.fields, stored.events, stored.settings, stored.knows_blanks)
 
 
 def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: EventOptions) -> Encoding:
@@ -129,7 +147,13 @@ def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: 
     settings = msgspec.json.encode(
         [options.id_field, options.ignore, options.kinds, options.text_model], order="sorted"
     )
-    return Encoding(infer_fields(sample, labelled, options), len(sample), hashlib.sha256(settings).hexdigest()[:16])
+    fields, seen = infer_fields(sample, labelled, options), sample or labelled
+    knows_blanks = sum(_is_blank(event, fields) for event in seen) >= _USUAL_BLANKS * len(seen)
+    return Encoding(fields, len(sample), hashlib.sha256(settings).hexdigest()[:16], knows_blanks)
+
+
+def _is_blank(event: Event, fields: Sequence[AnyField]) -> bool:
+    return not any(field.width and nested(event, field.path) is not None for field in fields)
 
 
 def _values(field: AnyField, holders: Sequence[Event]) -> Any:

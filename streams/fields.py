@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.streams.boilerplate import Passage, misses_much, without
 from labelsieve.streams.scaling import Scale, Standardiser
 from labelsieve.streams.sentences import sentence_model
 from labelsieve.streams.text import CODE_COLUMNS, TEXT_COLUMNS, hash_tags, hash_texts
@@ -153,6 +154,9 @@ class Timestamp(Field, frozen=True, kw_only=True):
 class Text(Field, frozen=True, kw_only=True):
     length: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     """Of each row."""
+    passages: tuple[Passage, ...] = ()
+    numbers: bool = False
+    """Format 1 has neither."""
     column_kind: ClassVar[str] = "text"
 
     @property
@@ -160,8 +164,11 @@ class Text(Field, frozen=True, kw_only=True):
         return TEXT_COLUMNS
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
-        hash_texts([as_text(value) for value in values], out)
+        hash_texts(without(self.passages, [as_text(value) for value in values], stand_ins=True), out, self.numbers)
         out *= self.length
+
+    def outdated_by(self, newer: Self) -> bool:
+        return misses_much(self.passages, newer.passages)
 
 
 class Numbers(Field, frozen=True, kw_only=True):
@@ -206,10 +213,13 @@ class Embedding(Numbers, frozen=True, kw_only=True):
 
 class Sentence(Embedding, frozen=True, kw_only=True):
     model: str
+    passages: tuple[Passage, ...] = ()
     column_kind: ClassVar[str] = "text"
 
     def _read(self, values: Sequence[Any]) -> Floats:
-        return sentence_model(self.model).embed([as_text(value) for value in values])
+        return sentence_model(self.model).embed(
+            without(self.passages, [as_text(value) for value in values], stand_ins=False)
+        )
 
 
 AnyField = Ignored | Number | Presence | Category | HashedCategory | Timestamp | Text | Numbers | Embedding | Sentence

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from labelsieve.streams import fields
+from labelsieve.streams.boilerplate import find_passages, without
 from labelsieve.streams.fields import AnyField, FieldPath
 from labelsieve.streams.options import EventOptions, Kind
 from labelsieve.streams.scaling import Scale, fit_scales
@@ -244,10 +245,15 @@ def _category(observed: Observed, why: str) -> AnyField:
 
 
 def _text(observed: Observed, why: str, options: EventOptions, certain: bool = True) -> list[Reading]:
-    hashed = fields.Text(path=observed.path, why=f"{why}: hashed", certain=certain)
+    passages = tuple(find_passages([as_text(value) for value in observed.probes]))
+    if passages:
+        why += f", less {sum(len(passage.text) for passage in passages):,} characters that many share"
+    hashed = fields.Text(path=observed.path, why=f"{why}: hashed", certain=certain, passages=passages, numbers=True)
     if options.text_model is None:
         return [hashed]
-    rows = sentence_model(options.text_model).embed([as_text(value) for value in observed.present])
+    rows = sentence_model(options.text_model).embed(
+        without(passages, [as_text(value) for value in observed.present], stand_ins=False)
+    )
     embedded = fields.Sentence(
         path=observed.path,
         why=f"{why}: embedded",
@@ -255,6 +261,7 @@ def _text(observed: Observed, why: str, options: EventOptions, certain: bool = T
         scales=_shared_scale(fit_scales(rows, rows[:0])),
         directional=True,
         model=options.text_model,
+        passages=passages,
     )
     # A sentence model keeps the meaning and drops the spelling: digits, codes and signs, which often give a class away.
     return [embedded, msgspec.structs.replace(hashed, length=_SPELLING_WEIGHT)]

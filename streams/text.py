@@ -19,27 +19,36 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _SPACE = ord(" ")
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
 _DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
+_SHORT_NUMBER = re.compile(r"(?<![0-9])[0-9]{1,4}(?![0-9])")
 
 
-def hash_texts(texts: Sequence[str], out: NDArray[np.float32]) -> None:
-    """Write a unit row for each text, from the character n-grams of its words. This works in any script."""
+def hash_texts(texts: Sequence[str], out: NDArray[np.float32], numbers: bool = True) -> None:
+    """Write a unit row for each text, from the character n-grams of its words. This works in any script.
+
+    All digits count as 0, which keeps the shape of a phone number or a price. With `numbers`, each short number also
+    counts as itself and as its size, such as 404 and 4##.
+    """
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        counts = _count_grams(texts[start : start + _TEXTS_AT_ONCE])
+        counts = _count_grams([_words(text, numbers) for text in texts[start : start + _TEXTS_AT_ONCE]])
         # The square root keeps a repeated word from drowning the rest.
         sizes = np.abs(counts)
         sizes /= np.maximum(sizes.sum(axis=1, keepdims=True), 1)
         np.copysign(np.sqrt(sizes), counts, out=out[start : start + _TEXTS_AT_ONCE])
 
 
-def _count_grams(texts: Sequence[str]) -> NDArray[np.float32]:
-    spaced = [
-        f" {' '.join(_WORD_OR_SIGN.findall(text[:MAX_TEXT_LENGTH].casefold().translate(_DIGITS_ALIKE)))} "
-        for text in texts
-    ]
+def _words(text: str, numbers: bool) -> str:
+    text = text[:MAX_TEXT_LENGTH].casefold()
+    words = _WORD_OR_SIGN.findall(text.translate(_DIGITS_ALIKE))
+    for number in _SHORT_NUMBER.findall(text) if numbers else ():
+        words += number, number[0].ljust(len(number), "#")
+    return f" {' '.join(words)} "
+
+
+def _count_grams(spaced: Sequence[str]) -> NDArray[np.float32]:
     characters = np.frombuffer("".join(spaced).encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
-    row_starts = np.repeat(np.arange(len(texts)) * TEXT_COLUMNS, [len(text) for text in spaced])
+    row_starts = np.repeat(np.arange(len(spaced)) * TEXT_COLUMNS, [len(text) for text in spaced])
     is_space = characters == _SPACE
-    counts = np.zeros(len(texts) * TEXT_COLUMNS)
+    counts = np.zeros(len(spaced) * TEXT_COLUMNS)
     hashes = characters * _MIXER
     in_word = ~(is_space[:-1] & is_space[1:])
     for length in range(2, _LONGEST_GRAM + 1):
@@ -50,7 +59,7 @@ def _count_grams(texts: Sequence[str]) -> NDArray[np.float32]:
             bits = (hashes >> 48).astype(np.int64)
             signs = ((bits >> 15) * 2.0 - 1) * in_word
             counts += np.bincount(row_starts[: len(bits)] + bits % TEXT_COLUMNS, signs, len(counts))
-    return counts.astype(np.float32).reshape(len(texts), TEXT_COLUMNS)
+    return counts.astype(np.float32).reshape(len(spaced), TEXT_COLUMNS)
 
 
 def hash_tags(tags: Sequence[Sequence[str]], out: NDArray[np.float32]) -> None:
