@@ -39,10 +39,10 @@ def measure(columns: int, classes: int, label_counts: list[int]) -> list[list[st
     sampler.restart(kinds, x[:2000], labels(0, 0))
     for count in label_counts:
         singly_from, started = count - 20 * LEARNED, time.process_time()
-        sampler.learn(labels(known, singly_from), np.zeros(singly_from - known, np.bool_))
+        sampler.learn(labels(known, singly_from))
         bulk, started = (time.process_time() - started) / (singly_from - known), time.process_time()
         for start in range(singly_from, count, LEARNED):
-            sampler.learn(labels(start, start + LEARNED), np.zeros(LEARNED, np.bool_))
+            sampler.learn(labels(start, start + LEARNED))
         singly, known, predictor = (time.process_time() - started) / (count - singly_from), count, sampler.predictor()
         assert predictor is not None
         rows.append(

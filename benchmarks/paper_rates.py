@@ -56,7 +56,7 @@ def run(variant: str, exponent: float, seed: int, events: int, most_labels: int)
     )
     stream, h = low_noise_stream(events, exponent, seed)
     sampler, no_rows = PaperSampler(strategy, options, capacity=events, seed=seed), stream.x[:0]
-    sampler.restart(ONE_NUMBER, no_rows, Labelled(*(part[:0] for part in stream)))
+    sampler.restart(ONE_NUMBER, no_rows, Labelled(*(part[:0] for part in stream[:3])))
     totals, start, regret, labels = [], 0, 0.0, 0
     while start < events:
         batch = np.arange(start, min(events, int(BATCH_GROWTH * start) + 2))
@@ -69,7 +69,7 @@ def run(variant: str, exponent: float, seed: int, events: int, most_labels: int)
         if predictor and max(map(len, predictor.posteriors)) >= most_labels:
             break
         sampler.decided(x, np.where(np.isin(batch, asked), batch, -1))
-        sampler.learn(Labelled(*(part[asked] for part in stream)), np.zeros(len(asked), dtype=bool))
+        sampler.learn(Labelled(*(part[asked] for part in stream[:3])))
     return Curves(*np.transpose(totals))
 
 

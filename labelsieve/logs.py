@@ -4,8 +4,12 @@ import logging
 from typing import Any
 
 import structlog
+from structlog.typing import Processor
 
-_FOR_LOGGING = [structlog.stdlib.filter_by_level, structlog.processors.LogfmtRenderer(key_order=["event"])]
+_FOR_LOGGING: list[Processor] = [
+    structlog.stdlib.filter_by_level,
+    structlog.processors.LogfmtRenderer(key_order=["event"]),
+]
 
 
 class Log:

@@ -1,12 +1,56 @@
 """Turns scores into probabilities that mean what they say."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
+import scipy
+import torch
+from torch import Tensor
 
 from labelsieve.learners.interface import Floats, Ints
 
+SHARPNESS = 5.0
+"""Scores times this are logits, until labels say otherwise."""
 _PRIOR_SPREAD = 0.3
 _GRID = np.linspace(-1.2, 1.2, 17)
 """Logarithms of the sharpness over its prior median."""
+_BENDS, _PRIOR_BEND_PER_CLASS = np.linspace(0, 0.4, 21), 0.0015
+_SUREST = 1 - 1e-6
+
+
+class Calibration(NamedTuple):
+    sharpness: float = SHARPNESS
+    """The factor that turns scores into logits."""
+    bend: float = 0.0
+    """The leading class's log odds t count as t / (1 + bend t). Among many classes, a clear lead is often a mistake."""
+    ceiling: float = 1.0
+    """No number of labels proves that the model is never wrong, or that it has met every class."""
+
+    @classmethod
+    def fit(cls, scores: Floats, classes: Ints, doubt: float = 1.0) -> Self:
+        """Posterior means. No score may have seen its own label. `doubt` divides the sharpness that is expected."""
+        rows, count = np.arange(len(classes)), scores.shape[1]
+        # With more classes, the best one has to outweigh more rivals.
+        tried = (2.0 + 2.6 * np.log(count)) / doubt * np.exp(_GRID)
+        likelihood = log_probabilities(scores, tried[:, None, None])[:, rows, classes].sum(axis=1)
+        sharpness = float(scipy.special.softmax(likelihood - 0.5 * (_GRID / _PRIOR_SPREAD) ** 2) @ tried)
+        odds = scipy.special.logit(np.exp(log_probabilities(scores, sharpness).max(axis=1)).clip(max=_SUREST))
+        bent = odds / (1 + _BENDS[:, None] * odds.clip(min=0))
+        likelihood = scipy.special.log_expit(np.where(scores.argmax(axis=1) == classes, bent, -bent)).sum(axis=1)
+        return cls(
+            sharpness, float(scipy.special.softmax(likelihood - _BENDS / (_PRIOR_BEND_PER_CLASS * count)) @ _BENDS)
+        )
+
+    def __call__(self, scores: Tensor) -> Tensor:
+        """The probabilities. It overwrites the scores."""
+        # Torch is slow along a short last axis.
+        probabilities = scores.mul_(self.sharpness).T.contiguous().softmax(dim=0)
+        top, even = probabilities.amax(dim=0), 1 / max(scores.shape[1], 2)
+        odds = top.clamp(0.5, _SUREST).logit_()
+        wanted = odds.div_(odds * self.bend + 1).sigmoid_().clamp_(max=self.ceiling)
+        # What the leading class loses is spread evenly, which keeps the order of the classes.
+        spread = (top - wanted).clamp_(min=0.0).div_((top - even).clamp_(min=1e-6))
+        return torch.lerp(probabilities, probabilities.new_full((), even), spread).T
 
 
 def log_probabilities(scores: Floats, sharpness: float | Floats) -> Floats:
@@ -14,28 +58,3 @@ def log_probabilities(scores: Floats, sharpness: float | Floats) -> Floats:
     logits = logits - logits.max(axis=-1, keepdims=True)
     normalised: Floats = logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True))
     return normalised
-
-
-def fit_sharpness(scores: Floats, classes: Ints, doubt: float = 1.0) -> float:
-    """The posterior mean of the factor that turns scores into logits. No score may have seen its own label.
-
-    `doubt` divides the prior's median.
-    """
-    # With more classes, the best one has to outweigh more rivals.
-    tried = (2.0 + 2.6 * np.log(scores.shape[1])) / doubt * np.exp(_GRID)
-    likelihood = log_probabilities(scores, tried[:, None, None])[:, np.arange(len(classes)), classes].sum(axis=1)
-    return float(np.exp(log_probabilities(likelihood - 0.5 * (_GRID / _PRIOR_SPREAD) ** 2, 1.0)) @ tried)
-
-
-def selection_correction(labels: int) -> float:
-    """A measured factor on a sharpness that was fitted by leaving labels out.
-
-    A view learned from few labels flatters them even when they are left out. Among many, most were chosen for being
-    hard, and other events with the same scores are right more often.
-    """
-    return float(np.clip((labels / 200) ** 0.15, 0.8, 1.12))
-
-
-def optimism(fitted_scales: float, label_bits: float) -> float:
-    """How far the sharpness is overstated because column scales were fitted to the very labels that are left out."""
-    return min(0.96 + 1.5 * fitted_scales / max(label_bits, 1.0), 1.3)

@@ -43,16 +43,14 @@ class Copies:
     def best_without_floods(self, x: Matrix, order: Ints, count: int) -> Ints:
         """The first `count` rows of `order`, where only one stands for copies that would crowd out the rest."""
         for _ in range(_MOST_ROUNDS):
-            if len(order) <= count:
-                break
             best = order[:count]
-            probes = best[:: count // _PROBES + 1]
+            probes = best[:: len(best) // _PROBES + 1]
             sizes = self.between(x[probes], x[best]).sum(axis=1)
             flooding = probes[sizes > max(_FLOOD_SHARE * count, 1)]
             if not len(flooding):
                 break
             copies = self.between(x[flooding], x[order])
-            kept = ~copies.any(axis=0)
+            kept = copies.sum(axis=0) == 0
             kept[copies.argmax(axis=1)] = True
             order = order[kept]
         return order[:count]

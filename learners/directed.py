@@ -97,13 +97,17 @@ class DirectedSampler(NtkSampler):
         strategy, offsets, resemblance = self.options.strategy, None, None
         if self.options.goal == "balanced":
             resemblance, sample_scores, shares = self._balance()
-            offsets = balancing_offsets(sample_scores.to_predict.numpy(force=True), blend.sharpness, shares)
+            offsets = balancing_offsets(sample_scores.to_predict.numpy(force=True), blend.calibration.sharpness, shares)
         chain = () if strategy in ("random", "margin") else self._surroundings.remoteness
         # The pure transductive rules do not read margins, so candidates must not be screened by them.
         blend = replace(blend, screens=False) if strategy in RULES else blend
         isolation = self._surroundings.isolation if self._seeks_rare or resemblance else None
         bands = self._bands() if self._seeks_rare else None
         return DirectedPredictor(blend, offsets, bands, chain, isolation, resemblance, strategy == "galaxy")
+
+    def _varied(self, sample: Matrix) -> Tensor:
+        """Class shares and targets are about the whole stream, copies included."""
+        return torch.tensor(sample)
 
     def _by_margin(self, candidates: Matrix, limit: int) -> Ranking:
         if self.memory.class_count < 2:

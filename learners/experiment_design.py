@@ -92,7 +92,7 @@ class ExperimentDesigner:
         self._outputs = targets.shape[1]
         serials = np.arange(self._observed, self._observed + len(x))
         self._observed += len(x)
-        self._sampler.learn(Measured(serials, x, targets), np.zeros(len(x), np.bool_))
+        self._sampler.learn(Measured(serials, x, targets))
 
     def predict(self, inputs: ArrayLike) -> Estimates:
         """Means and 90% intervals, each of shape (n, outputs)."""

@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Arrays = dict[str, NDArray[np.generic]]
 """Named arrays: the only form in which a model is stored or sent."""
+NO_SERIALS: Ints = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Labelled(NamedTuple):
     x: Matrix
     classes: Ints
     """(n,) Indices from 0. A new class takes the next free index."""
+    untimely: Ints = NO_SERIALS
+    """Serials of the labels that came when they did because of their class. They judge no member and show no drift."""
 
 
 class Scores(NamedTuple):
@@ -58,6 +61,10 @@ class SamplerStatus:
     eliminations: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """Counts by (member, test)."""
     drifts: int = 0
+    disputes: int = 0
+    """Runs of answers that contradicted the earlier ones."""
+    disputed_labels: int = 0
+    """Of those answers, the ones that the model does without."""
     depth: int | None = None
     """Hidden layers of the growing network, if there is one."""
     growths: int = 0
@@ -88,8 +95,8 @@ class Sampler(Protocol):
     def observe(self, unlabelled: Matrix) -> None:
         """Replace the uniform sample of events, which is in order of arrival."""
 
-    def learn(self, labelled: Labelled, quiz: NDArray[np.bool_]) -> None:
-        """Judge the members on these labels, then learn them. `quiz` marks those that the rule did not choose."""
+    def learn(self, labelled: Labelled) -> None:
+        """Judge the members on these labels, then learn them."""
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         """Tell drift detection whether the served prediction was wrong on each newly answered quiz."""

@@ -34,15 +34,15 @@ class KernelDesign:
 
 
 class KernelMember:
-    def __init__(self, design: KernelDesign, since: int = 0) -> None:
-        """It ignores labels older than the serial `since`."""
+    def __init__(self, design: KernelDesign) -> None:
         self._design = design
-        self._since = since
+        self._since = 0
+        """It ignores labels older than this serial."""
         self._log_scales: Tensor | None = None
 
     def refit(self, material: Material) -> None:
-        if (window := self._design.window) and material.memory.core.size > window:
-            self._since = max(self._since, int(material.memory.core.serials.topk(window).values[-1]))
+        window, serials = self._design.window, material.memory.core.serials
+        self._since = int(serials.topk(window).values[-1]) if window and len(serials) > window else 0
         labels = self._own(material.memory.core)
         self._view = self._learn_view(material, labels)
         self._fit(material, labels)

@@ -15,6 +15,8 @@ from labelsieve.learners.steps import Chain, chain_arrays, run
 from labelsieve.learners.views import reduction, softened_view
 
 BaseView = Callable[[Columns, Tensor], Chain]
+NUMERICAL_FAILURES = (torch.linalg.LinAlgError, ArithmeticError, ValueError)  # type: ignore[attr-defined]
+"""What a member raises when its mathematics breaks down on some input."""
 _LEAST_SAMPLE = 50
 _PERIODS = 5
 _STEADY_SHARE = 0.045

@@ -1,5 +1,6 @@
 """The labels that a pool holds, bounded in number."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, labelled: Labelled) -> Self:
-        return cls(*map(torch.tensor, labelled))
+        return cls(*map(torch.tensor, (labelled.serials, labelled.x, labelled.classes)))
 
     @property
     def size(self) -> int:
@@ -28,17 +29,23 @@ class Labels(NamedTuple):
     def take(self, rows: Tensor | slice) -> "Labels":
         return Labels(*(part[rows] for part in self))
 
+    def among(self, classes: Sequence[int]) -> Tensor:
+        return torch.isin(self.classes, torch.tensor(classes, dtype=torch.int64))
+
     def then(self, later: "Labels") -> "Labels":
         return Labels(*(torch.cat(parts) for parts in zip(self, later, strict=True)))
 
 
 class Memory:
-    """The core is what kernel members fit exactly. Labels that leave it go to a reserve, which networks replay."""
+    """The core is what kernel members fit exactly. Labels that leave it go to a reserve, which networks replay.
+
+    No member learns the labels that are held back.
+    """
 
     def __init__(self, capacity: int, columns: int) -> None:
         self._capacity = capacity
         none = torch.zeros(0, dtype=torch.int64)
-        self.core = self.reserve = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
+        self.core = self.reserve = self.held_back = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
         self.class_count = 0
         self.learned = 0
         """All the labels ever added."""
@@ -77,29 +84,34 @@ class Memory:
         self.reserve = reserve.take(slice(-_RESERVE_MULTIPLE * self._capacity, None))
         self.core = self.core.take(order[leaving:].sort().values)
 
-    def forget(self, before: int) -> None:
-        self.core, self.reserve = (part.take(part.serials >= before) for part in (self.core, self.reserve))
-
-    def swap(self, first: int, second: int, before: int) -> None:
-        """Exchange two classes in the labels that are older than the serial `before`."""
-        exchanged = torch.arange(self.class_count)
-        exchanged[first], exchanged[second] = second, first
+    def forget(self, classes: Sequence[int], before: int) -> None:
         self.core, self.reserve = (
-            part._replace(classes=torch.where(part.serials < before, exchanged[part.classes], part.classes))
-            for part in (self.core, self.reserve)
+            part.take(~(part.among(classes) & (part.serials < before))) for part in (self.core, self.reserve)
         )
 
+    def hold_back(self, classes: Sequence[int], since: int) -> None:
+        leaving = self.core.among(classes) & (self.core.serials >= since)
+        self.core, self.held_back = self.core.take(~leaving), self.held_back.then(self.core.take(leaving))
+
+    def drop_held_back(self, kept: int = 0) -> int:
+        """All but the newest `kept`. Returns how many were dropped."""
+        dropped = max(self.held_back.size - kept, 0)
+        self.held_back = self.held_back.take(slice(dropped, None))
+        return dropped
+
+    def release(self, since: int) -> None:
+        """Move the labels that are held back, from this serial on, to the core."""
+        later = self.held_back.serials >= since
+        self.core, self.held_back = self.core.then(self.held_back.take(later)), self.held_back.take(~later)
+
     def serials(self) -> Tensor:
-        return torch.cat([self.core.serials, self.reserve.serials])
+        return torch.cat([self.core.serials, self.reserve.serials, self.held_back.serials])
 
     def arrays(self) -> Arrays:
-        return {
-            "counts": np.array([self.core.size, self.class_count, self.learned, self.now]),
-            "classes": torch.cat([self.core.classes, self.reserve.classes]).numpy(force=True),
-        }
+        return {"counts": np.array([self.core.size, self.reserve.size, self.class_count, self.learned, self.now])}
 
     def restore(self, arrays: Arrays, labels: Labels) -> None:
-        """`labels` are those of `serials()`. Their classes are the stored ones, which a swap may have changed."""
-        core_size, self.class_count, self.learned, self.now = arrays["counts"].tolist()
-        labels = labels._replace(classes=torch.tensor(arrays["classes"]))
-        self.core, self.reserve = labels.take(slice(core_size)), labels.take(slice(core_size, None))
+        """`labels` are those of `serials()`."""
+        core, reserve, self.class_count, self.learned, self.now = arrays["counts"].tolist()
+        parts = slice(core), slice(core, core + reserve), slice(core + reserve, None)
+        self.core, self.reserve, self.held_back = map(labels.take, parts)

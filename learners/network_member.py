@@ -14,8 +14,7 @@ from labelsieve.learners.member import ChainExpert, Material, Uncertainty
 from labelsieve.learners.memory import Labels
 from labelsieve.learners.network import Network
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.predictor import SHARPNESS
-from labelsieve.learners.steps import Chain, Layers, TangentSum, chain_arrays, load_chain, run
+from labelsieve.learners.steps import Chain, Layers, Softmax, TangentSum, chain_arrays, load_chain, run
 from labelsieve.learners.views import natural_view
 
 _WIDTH = 192
@@ -55,7 +54,8 @@ class TrainedMember:
         self._train(material, min(_STEPS_PER_LABEL * labels.size + 2, _MOST_STEPS))
 
     def expert(self) -> ChainExpert:
-        return ChainExpert((*self._view, self._average._replace(last=self._average.last / SHARPNESS)))
+        last = self._average.last
+        return ChainExpert((*self._view, self._average, Softmax(last.new_full((1,), -1 / len(last)))))
 
     def uncertainty(self) -> Uncertainty:
         """Built on demand, because only the leading member is asked for widths."""

@@ -53,7 +53,7 @@ class PaperSampler:
             self._open[serial] = Request(action, learner, 0.0, np.zeros(len(self._names), dtype=bool))
         earlier, self._held = self._held[:, SERIAL].tolist(), self._held[:0]
         self._reset(columns)
-        self.learn(labelled, np.zeros(len(labelled.serials), dtype=bool))
+        self.learn(labelled)
         for serial in earlier:
             self._open.pop(serial, None)
 
@@ -89,7 +89,7 @@ class PaperSampler:
         self._offer_for_batch_conversion(len(candidates))
         self._eliminate()
 
-    def learn(self, labelled: Labelled, quiz: NDArray[np.bool_]) -> None:
+    def learn(self, labelled: Labelled) -> None:
         if not len(labelled.serials):
             return
         class_count = max(self._model.class_count, int(labelled.classes.max()) + 1)

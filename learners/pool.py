@@ -1,7 +1,7 @@
 """A pool of models that share all labels, and are blended by how well each predicted them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,30 +9,32 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.calibration import fit_sharpness, log_probabilities, optimism, selection_correction
+from labelsieve.learners.adaptation import Adaptation
+from labelsieve.learners.calibration import SHARPNESS, Calibration, log_probabilities
 from labelsieve.learners.chunks import growing_chunks
-from labelsieve.learners.drift import DriftWatch
 from labelsieve.learners.growth_member import GrowingMember
-from labelsieve.learners.interface import Arrays, SamplerStatus
+from labelsieve.learners.interface import Arrays, Floats, Ints, SamplerStatus
 from labelsieve.learners.kernel import ReluNtk, on_sphere
-from labelsieve.learners.member import Material, Member, Uncertainty
+from labelsieve.learners.member import NUMERICAL_FAILURES, Material, Member, Uncertainty
 from labelsieve.learners.memory import Labels
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.predictor import SHARPNESS, Blend
+from labelsieve.learners.predictor import Blend
 from labelsieve.learners.query import lead_of
-from labelsieve.learners.roster import CHALLENGER, Entry, challenger
+from labelsieve.learners.roster import Entry
 from labelsieve.learners.scoreboard import Scoreboard
 from labelsieve.learners.steps import run
 from labelsieve.learners.views import natural_view
 from labelsieve.logs import Log
 
 _REFIT_GROWTH, _LONGEST_REFIT_GAP = 0.2, 400
+_YOUNG_REFIT_GROWTH, _YOUNG_UNTIL = 0.1, 300
+"""With few labels a refit costs little and changes much."""
 _LEAST_SERVED_WEIGHT = 0.04
 _SERVING_COST, _COST_PER_COLUMN = 3200, 15
 """In kernel evaluations. Wide events take longer to decode, so they can afford more."""
-_MOST_LEFT_OUT = 400
-_CHALLENGE_LEAD, _LONGEST_CHALLENGE = 10.0, 300
+_MOST_LEFT_OUT, _MOST_TRUSTED = 600, 5000
+_DOUBT_IN_DISPUTE = 1.5
 _MOST_LOSS = 6.0
 _MOVEMENT_CREDIT = 0.03
 """Nats a label. Where the inputs move, their meaning probably does too, and labels alone are slow to show it."""
@@ -45,16 +47,16 @@ log = Log(__name__)
 
 
 class Pool:
-    def __init__(self, entries: Mapping[str, Entry], material: Material) -> None:
+    def __init__(self, entries: Mapping[str, Entry], material: Material, adapts: bool) -> None:
         self._entries = entries
         self.material = material
         self._memory = material.memory
         self._members: dict[str, Member] = {}
         self._scoreboard = Scoreboard({name: entry.schedule for name, entry in entries.items()})
-        self._watch = DriftWatch()
+        self._adaptation, self._adapts = Adaptation(self._memory), adapts
         self.blend: Blend | None = None
-        self._sharpness = SHARPNESS
-        self._refit_at = self._drifts = self._drift_serial = 0
+        self._calibration = Calibration()
+        self._refit_at = 0
 
     def observe(self, unlabelled: Tensor) -> None:
         """Members take up the new sample with the next label."""
@@ -63,139 +65,101 @@ class Pool:
         if grown:
             self._refit_at = 0
 
-    def learn(self, labels: Labels) -> None:
+    def learn(self, labels: Labels, untimely: Ints) -> None:
         for rows in growing_chunks(0, labels.size, self._memory.learned, self._memory.room_made):
-            self._learn_chunk(labels.take(rows))
+            self._learn_chunk(labels.take(rows), untimely)
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
-        if self.blend and self._adapts and self._watch.add_quizzes(mistakes) and CHALLENGER not in self._members:
-            self._challenge(self._memory.now - 1, "quizzes")
-            self._refit()
-            self._publish()
+        if self.blend and self._adapts:
+            self._adaptation.note_quizzes(mistakes)
 
     def uncertainty(self) -> Uncertainty:
-        """The posterior of the best member that has one, or the prior while there are no labels."""
+        """The posterior of the best member that has one, or else the prior."""
         for name in self._scoreboard.weights():
             if found := self._members[name].uncertainty():
                 return found
         view = self.material.view(natural_view)
-        points = on_sphere(run(view, self._memory.core.x))
-        return Uncertainty(
-            Posterior.fit(ReluNtk(), 0.02, points, torch.zeros(0, 0, dtype=torch.float32)),
-            lambda x: on_sphere(run(view, x.double())),
-        )
+        nothing = on_sphere(run(view, self._memory.core.x[:0]))
+        prior = Posterior.fit(ReluNtk(), 0.02, nothing, nothing.new_zeros(0, 0))
+        return Uncertainty(prior, lambda x: on_sphere(run(view, x.double())))
 
     def status(self) -> SamplerStatus:
         weights = dict.fromkeys(self._entries, 0.0) | dict(self.blend.weights if self.blend else {})
-        status, grower = (
-            SamplerStatus(weights, self._scoreboard.eliminations(), self._drifts),
-            self._members.get("growing"),
-        )
+        adaptation, grower = self._adaptation, self._members.get("growing")
+        unused = adaptation.set_aside + self._memory.held_back.size
+        status = SamplerStatus(weights, self._scoreboard.eliminations(), adaptation.drifts, adaptation.disputes, unused)
         return (
             replace(status, depth=grower.depth, growths=grower.growths) if isinstance(grower, GrowingMember) else status
         )
 
     def arrays(self) -> Arrays:
-        arrays: Arrays = {
-            "counts": np.array([self._refit_at, self._drifts, self._drift_serial]),
-            "sharpness": np.array([self._sharpness]),
-        }
+        arrays: Arrays = {"refit_at": np.array([self._refit_at]), "calibration": np.array(self._calibration)}
         for name, member in self._members.items():
             arrays |= under(f"members/{name}", member.arrays())
-        return arrays | under("scoreboard", self._scoreboard.arrays()) | under("watch", self._watch.arrays())
+        return arrays | under("scoreboard", self._scoreboard.arrays()) | under("drift", self._adaptation.arrays())
 
     def restore(self, arrays: Arrays) -> None:
-        self._refit_at, self._drifts, self._drift_serial = arrays["counts"].tolist()
-        self._sharpness = arrays["sharpness"].item()
+        self._refit_at, self._calibration = arrays["refit_at"].item(), Calibration(*arrays["calibration"].tolist())
         self._scoreboard.restore(within("scoreboard", arrays))
-        self._watch.restore(within("watch", arrays))
+        self._adaptation.restore(within("drift", arrays))
         for name in self._scoreboard.weights():
             self._members[name] = self._entries[name].make()
-            self._members[name].restore(within(f"members/{name}", arrays), self.material)
-        if self._members:
-            self._publish()
+        self._each(self._members, lambda name, member: member.restore(within(f"members/{name}", arrays), self.material))
+        self._publish()
 
-    @property
-    def _adapts(self) -> bool:
-        return CHALLENGER in self._entries
-
-    def _learn_chunk(self, labels: Labels) -> None:
-        memory = self._memory
-        self._judge(labels)
+    def _learn_chunk(self, labels: Labels, untimely: Ints) -> None:
+        memory, adaptation = self._memory, self._adaptation
+        judged = labels.take(
+            (labels.classes < memory.class_count) & ~torch.isin(labels.serials, torch.tensor(untimely))
+        )
+        losses = self._losses(judged) if self.blend and judged.size else {}
         if not memory.has_room(labels.size):
             memory.make_room(self._worth(), np.random.default_rng([self.material.seed, memory.learned]))
             self._refit_at = 0
+        learned, drifts = memory.core.serials, adaptation.drifts
         memory.add(labels)
         if self._adapts:
-            self._follow_drift()
-        if memory.learned >= self._refit_at:
+            adaptation.review(self.material, self._calibration.sharpness, labels.size)
+        if adaptation.drifts > drifts:
+            self._start_over()
+        elif losses:
+            self._judge(losses, torch.isin(judged.serials, memory.core.serials).numpy(force=True))
+        if memory.learned >= self._refit_at or not torch.equal(memory.core.serials[: len(learned)], learned):
             self._refit()
         else:
-            for member in self._members.values():
-                member.extend(self.material, labels)
-            for name in self._admit(self._scoreboard.due(memory.learned)):
-                self._members[name].refit(self.material)
+            if (added := memory.core.take(slice(len(learned), None))).size:
+                self._each(self._members, lambda _, member: member.extend(self.material, added))
+            self._each(self._admit(self._scoreboard.due(memory.learned)), self._fit_afresh)
         self._publish()
 
-    def _judge(self, labels: Labels) -> None:
-        labels = labels.take(labels.classes < self._memory.class_count)
-        if not self.blend or not labels.size:
-            return
-        scores = {name: member.expert()(labels.x) for name, member in self._members.items()}
-        classes = labels.classes.numpy(force=True)
-        blended = self.blend.mix(scores).double()
-        self._watch.add(labels.serials.numpy(force=True), blended.numpy(force=True), classes)
-        leaning = blended.lerp(torch.stack(list(scores.values())).double(), _LEAN)
-        logs = log_probabilities(leaning.numpy(force=True), math.sqrt(SHARPNESS * self._sharpness))
-        losses = np.minimum(-logs[:, np.arange(labels.size), classes], _MOST_LOSS) / _LEAN
-        losses[[self._entries[name].short_memory for name in scores]] -= _MOVEMENT_CREDIT * self.material.movement
-        self._scoreboard.record(dict(zip(scores, losses, strict=True)))
-        # One member must be left that gives widths and outlasts a challenge.
-        spared = next(name for name in self._scoreboard.weights() if name != CHALLENGER and "river-" not in name)
+    def _losses(self, labels: Labels) -> dict[str, Floats]:
+        """Each member's on labels that it has not learned. The drift watch gets the blend's scores."""
+        scores: dict[str, Tensor] = {}
+        self._each(self._members, lambda name, member: scores.update({name: member.expert()(labels.x)}))
+        if not self.blend or not scores.keys() >= self.blend.weights.keys():
+            return {}
+        classes, blended = labels.classes.numpy(force=True), self.blend.mix(scores).double()
+        self._adaptation.watch.add(labels.serials.numpy(force=True), blended.numpy(force=True), classes)
+        leaning = blended.lerp(torch.stack([scores[name] for name in self._members]).double(), _LEAN)
+        logs = log_probabilities(leaning.numpy(force=True), math.sqrt(SHARPNESS * self._calibration.sharpness))
+        losses = np.fmin(-logs[:, np.arange(labels.size), classes], _MOST_LOSS) / _LEAN
+        losses[[self._has_short_memory(name) for name in self._members]] -= _MOVEMENT_CREDIT * self.material.movement
+        return dict(zip(self._members, losses, strict=True))
+
+    def _judge(self, losses: Mapping[str, Floats], trusted: NDArray[np.bool_]) -> None:
+        self._scoreboard.record({name: each[trusted] for name, each in losses.items()}, self.material.movement)
+        spared = next((name for name in self._scoreboard.weights() if self._entries[name].gives_widths), None)
         for name in self._scoreboard.eliminate(self._memory.learned, spared):
             del self._members[name]
-            if name == CHALLENGER:
-                self._scoreboard.withdraw(name)
 
-    def _follow_drift(self) -> None:
-        swap = self._watch.likeliest_swap(self._sharpness)
-        if swap and swap.proven:
-            self._memory.swap(swap.first, swap.second, before=swap.since)
-            self._confirm_drift("two classes swapped", since=swap.since, classes=(swap.first, swap.second))
-        elif CHALLENGER in self._members:
-            deficits = self._scoreboard.deficits()
-            lead = min(value for name, value in deficits.items() if name != CHALLENGER) - deficits[CHALLENGER]
-            if lead > _CHALLENGE_LEAD:
-                self._memory.forget(before=self._drift_serial)
-                self._confirm_drift("older labels forgotten", since=self._drift_serial, kept=self._memory.core.size)
-            elif self._memory.now - self._drift_serial > _LONGEST_CHALLENGE:
-                self._end_challenge()
-        elif (since := self._watch.surprised_since(self._sharpness)) is not None:
-            self._challenge(since, "surprise")
-
-    def _challenge(self, since: int, sign: str) -> None:
-        log.info("drift suspected", sign=sign, since=since, labels=self._memory.learned)
-        self._start_over()
-        self._drift_serial = since
-        self._members[CHALLENGER] = challenger(since)
-        self._scoreboard.enter(CHALLENGER)
-
-    def _end_challenge(self) -> None:
-        self._members.pop(CHALLENGER, None)
-        self._scoreboard.withdraw(CHALLENGER)
-
-    def _confirm_drift(self, outcome: str, **details: object) -> None:
-        log.info("drift confirmed", outcome=outcome, labels=self._memory.learned, **details)
-        self._drifts += 1
-        self._end_challenge()
-        self._start_over()
+    def _has_short_memory(self, name: str) -> bool:
+        return self._entries[name].schedule.short_memory
 
     def _start_over(self) -> None:
-        """Every member gets an equal chance on the changed stream."""
+        """Every member begins anew, with an equal chance on the changed stream."""
         self._refit_at = 0
-        self._watch.clear()
         self._scoreboard.level()
-        self._admit([name for name in self._scoreboard.eliminated() if name != CHALLENGER])
+        self._admit([*self._members, *self._scoreboard.eliminated()])
 
     def _admit(self, names: list[str]) -> list[str]:
         for name in names:
@@ -205,32 +169,43 @@ class Pool:
             self._scoreboard.enter(name)
         return names
 
+    def _each(self, names: Iterable[str], step: Callable[[str, Member], object]) -> None:
+        """Take the step with each of these members. One that fails in it is set aside, and the others go on."""
+        for name in list(names):
+            try:
+                step(name, self._members[name])
+            except NUMERICAL_FAILURES as error:
+                log.error("member failed", member=name, cause=type(error).__name__, labels=self._memory.learned)
+                del self._members[name]
+                self._scoreboard.fail(name, self._memory.learned)
+
+    def _fit_afresh(self, name: str, member: Member) -> None:
+        member.refit(self.material)
+        if not member.expert()(self._memory.core.x[-1:]).isfinite().all():
+            raise FloatingPointError(name)
+
     def _refit(self) -> None:
         memory = self._memory
         self._admit(self._scoreboard.due(memory.learned))
-        for member in self._members.values():
-            member.refit(self.material)
-        self._refit_at = memory.learned + min(max(int(_REFIT_GROWTH * memory.core.size), 1), _LONGEST_REFIT_GAP)
+        self._each(self._members, self._fit_afresh)
+        growth = _YOUNG_REFIT_GROWTH if memory.core.size < _YOUNG_UNTIL else _REFIT_GROWTH
+        self._refit_at = memory.learned + min(max(int(growth * memory.core.size), 1), _LONGEST_REFIT_GAP)
         self._calibrate()
 
     def _calibrate(self) -> None:
         """Labels were near the boundary when they were chosen. Left out now, they cover a wider range of scores."""
-        core, weights = self._memory.core, self._served_weights()
+        core, weights, watch = self._memory.core, self._served_weights(), self._adaptation.watch
         # A short memory leads where the stream changes, and there the past says little about how sure to be.
-        haste = sum(weight for name, weight in weights.items() if self._entries[name].short_memory)
-        haste *= self.material.movement
-        judged = [self._watch.sure_predictions()] if self._watch.scores.shape[1] == self._memory.class_count else []
+        haste = self.material.movement * sum(weight for name, weight in weights.items() if self._has_short_memory(name))
+        judged = []
+        if watch.scores.shape[1] == self._memory.class_count and self._adaptation.disputed is None:
+            judged.append((watch.scores, watch.classes))
         count = min(core.size, _MOST_LEFT_OUT)
         if haste < 0.5 and (left_out := self._left_out(count)) is not None:
-            judged.append(
-                (
-                    left_out.double().numpy(force=True) / selection_correction(core.size),
-                    core.classes[-count:].numpy(force=True),
-                )
-            )
+            judged.append((left_out.double().numpy(force=True), core.classes[-count:].numpy(force=True)))
         if judged:
             scores, classes = map(np.concatenate, zip(*judged, strict=True))
-            self._sharpness = fit_sharpness(scores, classes, doubt=1 + haste)
+            self._calibration = Calibration.fit(scores, classes, doubt=1 + haste)
 
     def _left_out(self, count: int) -> Tensor | None:
         """The blend's scores for the latest labels of the core, from the served members that can leave one out."""
@@ -268,8 +243,9 @@ class Pool:
     def _publish(self) -> None:
         weights = self._served_weights()
         experts = {name: self._members[name].expert() for name in weights}
-        checked_class = self._watch.class_to_check(self._memory.learned, self._sharpness) if self._adapts else -1
-        fitted_share = sum(weight for name, weight in weights.items() if self._entries[name].learns_scales)
-        bits = self._memory.core.size * math.log2(max(self._memory.class_count, 2))
-        sharpness = self._sharpness / optimism(fitted_share**2 * len(self.material.columns.kind), bits)
-        self.blend = Blend(experts, weights, sharpness, checked_class)
+        checked = self._adaptation.classes_to_check(self._calibration.sharpness) if self._adapts else ()
+        sharpness = self._calibration.sharpness / (1 if self._adaptation.disputed is None else _DOUBT_IN_DISPUTE)
+        calibration = Calibration(
+            sharpness, self._calibration.bend, 1 - 1 / (min(self._memory.learned, _MOST_TRUSTED) + 2)
+        )
+        self.blend = Blend(experts, weights, calibration, checked) if weights else None

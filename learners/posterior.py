@@ -99,6 +99,11 @@ class Posterior:
         precision = torch.cholesky_inverse(self.factor[start:, start:]).diagonal()
         return self.targets[start:] - self.coefficients[start:] / precision[:, None]
 
+    def in_turn(self) -> Tensor:
+        """(n, outputs) The mean at each point, given only the points before it."""
+        surprises: Tensor = torch.linalg.solve_triangular(self.factor, self.targets, upper=False)
+        return self.targets - surprises * self.factor.diagonal()[:, None]
+
     def log_det(self) -> float:
         """log det(I + K / ridge): twice the information that the observations carry."""
         return float((self.factor.diagonal().square() / self.ridge).log().sum())

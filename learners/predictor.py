@@ -7,24 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.calibration import Calibration
 from labelsieve.learners.interface import Arrays, Matrix, Scores
 from labelsieve.learners.member import ChainExpert, Expert
 from labelsieve.learners.naming import under
-from labelsieve.learners.query import least_ratio, spot_check, top_two_margin
-from labelsieve.learners.steps import Diffuse
+from labelsieve.learners.query import least_ratio, spot_checks, top_two_margin
+from labelsieve.learners.steps import Diffuse, Layers
 from labelsieve.learners.student import Student
 
-SHARPNESS = 5.0
-"""Scores times this are logits, until labels say otherwise."""
+_EVENTS_PER_CHECK = 400
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
     experts: Mapping[str, Expert]
     weights: Mapping[str, float]
-    sharpness: float
-    checked_class: int = -1
-    """The scorer also passes on an event that is surely in this class, for a spot check."""
+    calibration: Calibration
+    checked_classes: tuple[int, ...] = ()
+    """The scorer also passes on a few events that are surely in these classes, for spot checks."""
     screens: bool = True
     """False when picks are random, so that the scorer's choice of candidates must be random too."""
     student: Student | None = None
@@ -49,21 +49,23 @@ class Blend:
         leader = self.experts[max(self.weights, key=self.weights.__getitem__)]
         if not isinstance(leader, ChainExpert):
             return self
-        view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse))
+        view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Layers))
         cost = sum(expert.cost for expert in self.experts.values())
         return replace(self, student=Student.distil(self, cost, view, sample, labelled))
 
     def judged(self, scores: Tensor) -> Scores:
         """From this blend's scores, which it overwrites."""
         bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores), dtype=torch.float32)
-        if (row := spot_check(scores, self.checked_class)) is not None:
-            bound[row] = 0.0
-        # Torch is slow along a short last axis.
-        probabilities = scores.mul_(self.sharpness).T.contiguous().softmax(dim=0).T
-        return Scores(probabilities.numpy(force=True), bound.numpy(force=True))
+        if rows := spot_checks(
+            scores, self.checked_classes, len(self.checked_classes) * (1 + len(scores) // _EVENTS_PER_CHECK)
+        ):
+            bound[rows] = 0.0
+        return Scores(self.calibration(scores).numpy(force=True), bound.numpy(force=True))
 
     def arrays(self) -> Arrays:
-        arrays: Arrays = {name: np.array([getattr(self, name)]) for name in ("sharpness", "checked_class", "screens")}
+        arrays: Arrays = {name: np.array([value]) for name, value in self.calibration._asdict().items()}
+        arrays["screens"] = np.array([self.screens])
+        arrays["checked_class"] = np.array(self.checked_classes or [-1])
         for name, expert in self.experts.items():
             arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", expert.arrays())
         return arrays | (under("student", self.student.arrays()) if self.student else {})

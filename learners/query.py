@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -33,13 +34,15 @@ def lead_of(classes: Tensor, scores: Tensor) -> Tensor:
     return scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(dim=1)
 
 
-def spot_check(scores: Tensor, checked_class: int) -> int | None:
-    """A row that the model surely, but not freakishly, puts in this class. A class of -1 has none."""
-    if checked_class < 0 or not len(scores):
-        return None
-    margins = top_two_margin(scores)
-    eligible = (scores.argmax(dim=1) == checked_class) & (margins >= SURE_MARGIN)
-    return int(torch.where(eligible, (margins - 1).abs(), torch.inf).argmin()) if eligible.any() else None
+def spot_checks(scores: Tensor, classes: Sequence[int], count: int) -> list[int]:
+    """Up to `count` rows that the model surely puts in these classes, which take turns. The most typical come first."""
+    if not classes or not len(scores):
+        return []
+    margins, predicted, by_class = top_two_margin(scores), scores.argmax(dim=1), []
+    for checked in classes:
+        rows = ((predicted == checked) & (margins >= SURE_MARGIN)).nonzero()[:, 0]
+        by_class.append(rows[(margins[rows] - 1).abs().argsort(stable=True)[:count]].tolist())
+    return [row for turn in zip_longest(*by_class) for row in turn if row is not None][:count]
 
 
 def weighed_margin(margins: Tensor, influences: Tensor | float) -> Tensor:

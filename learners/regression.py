@@ -18,6 +18,7 @@ from labelsieve.learners.transductive import pick_for_targets
 
 _REFERENCE_POINTS = 256
 _VARIANCE_POWER, _LEAST_VARIANCE_SHARE = 0.8, 0.7
+_FEWEST_TO_BE_SURE, _SURE_SHARE_OF_NOISE, _SURE_ERROR = 30, 0.1, 0.02
 _STRATEGIES = ("ntk", "frozen", "vtl", "random")
 
 
@@ -51,7 +52,7 @@ class RegressionSampler:
     def observe(self, unlabelled: Matrix) -> None:
         self._pool.unlabelled = torch.tensor(unlabelled)
 
-    def learn(self, labelled: Measured, quiz: NDArray[np.bool_]) -> None:
+    def learn(self, labelled: Measured) -> None:
         self._pool.learn(labelled)
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
@@ -69,6 +70,15 @@ class RegressionSampler:
         worth = self._worth(x, posterior.variance(points))
         rows, gains = pick_for_targets(posterior, points, embed(self._reference(x)), "vtl", limit, worth)
         return Ranking(rows, 1 / gains.clip(min=1e-30))
+
+    def sure(self, picks: Matrix, ratios: Floats) -> NDArray[np.bool_]:
+        """What the model does not know at a pick is small beside the noise, or its error beside the labels' spread."""
+        if not (estimator := self._pool.estimator()) or self._pool.learned < _FEWEST_TO_BE_SURE:
+            return np.zeros(len(picks), np.bool_)
+        posterior, embed = self.leader()
+        errors = estimator.forecast(torch.tensor(picks)).rough_deviation.amax(dim=1)
+        sure = (posterior.variance(embed(picks)) < _SURE_SHARE_OF_NOISE * posterior.ridge) | (errors < _SURE_ERROR)
+        return sure.numpy(force=True)
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         """The rule keeps no record of its requests: they come back as `pending`."""

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix
+from labelsieve.learners.interface import NO_SERIALS, Arrays, Floats, Ints, Matrix
 
 COVERAGE = 0.9
 
@@ -15,6 +15,8 @@ class Measured(NamedTuple):
     x: Matrix
     targets: Floats
     """(n, m) in the labeller's units. With no rows, any m will do."""
+    untimely: Ints = NO_SERIALS
+    """As in `Labelled`. Copies do not have it."""
 
     def take(self, rows: Ints | slice) -> "Measured":
         """A copy of these rows."""

@@ -1,6 +1,8 @@
 """Regression members that share all labels, blended by how well each predicted them."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,7 +11,7 @@ from torch import Tensor
 
 from labelsieve.learners.chunks import LEAST_CHUNK, growing_chunks
 from labelsieve.learners.interface import Arrays, Columns, Floats, SamplerStatus
-from labelsieve.learners.member import Uncertainty
+from labelsieve.learners.member import NUMERICAL_FAILURES, Uncertainty
 from labelsieve.learners.naming import under, within
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.regression_estimator import BASE, BlendedEstimator, Calibration
@@ -23,6 +25,7 @@ from labelsieve.learners.regression_members import (
 )
 from labelsieve.learners.regression_record import Record
 from labelsieve.learners.regression_views import scaled_view
+from labelsieve.learners.scoreboard import FAILURE
 from labelsieve.learners.wild_labels import FURTHEST, tamed
 from labelsieve.logs import Log
 
@@ -42,8 +45,8 @@ class RegressionPool:
         self._columns = columns
         self.unlabelled = unlabelled
         frozen = options.strategy == "frozen"
-        self._base = MetricMember(scaled_view, steps=0) if frozen else MetricMember(scaled_view)
-        self._members: dict[str, RegressionMember] = {BASE: self._base}
+        self._members: dict[str, RegressionMember] = {BASE: _fixed_kernel() if frozen else MetricMember(scaled_view)}
+        self._failed: set[str] = set()
         self._members |= {} if frozen else further_members(options, columns, seed)
         self.labels = Measured(np.zeros(0, np.int64), np.zeros((0, len(columns.kind)), np.float32), np.zeros((0, 0)))
         self._blend: BlendedEstimator | None = None
@@ -51,12 +54,16 @@ class RegressionPool:
         self._drift_serials = np.zeros(0, np.int64)
         self.learned = self._refit_at = self._drifts = self._drift_learned = self._leader = 0
 
+    @property
+    def _base(self) -> MetricMember:
+        return cast(MetricMember, self._members[BASE])
+
     def learn(self, labels: Measured) -> None:
         if not self.learned:
             self._record = Record.empty(labels.targets.shape[1], len(self._members))
         count, room = len(labels.serials), self._capacity - int(_KEPT_SHARE * self._capacity)
         for rows in growing_chunks(max(count - self._capacity, 0), count, self.learned, room):
-            self._learn_chunk(labels.take(rows))
+            self._learn_chunk(labels.take(rows), in_order=not np.isin(labels.serials[rows], labels.untimely).any())
 
     def note_misses(self, misses: NDArray[np.bool_], serials: NDArray[np.int64] | None = None) -> None:
         """Whether each new label fell outside its interval. A run of misses starts a new era."""
@@ -86,7 +93,8 @@ class RegressionPool:
 
     def status(self) -> SamplerStatus:
         weights = self._blend.weights.tolist() if self._blend else [0.0] * len(self._members)
-        status = SamplerStatus(dict(zip(self._members, weights, strict=True)), drifts=self._drifts)
+        failures = {(name, FAILURE): 1 for name in self._failed}
+        status = SamplerStatus(dict(zip(self._members, weights, strict=True)), failures, self._drifts)
         if isinstance(member := self._members.get("growing"), GrowingRegressor):
             return replace(status, depth=member.growing.network.depth, growths=member.growing.growths)
         return status
@@ -97,6 +105,7 @@ class RegressionPool:
         arrays: Arrays = {
             "counts": np.array([self.learned, self._refit_at, self._drifts, self._drift_learned, self._leader]),
             "misses": self._misses,
+            "failed": np.array([name in self._failed for name in self._members]),
             "drift_serials": self._drift_serials,
             "clock": self._clock,
             "units": np.array([self._centre, self._unit]),
@@ -117,13 +126,15 @@ class RegressionPool:
         self._clock, (self._centre, self._unit) = (arrays[name].astype(np.float64) for name in ("clock", "units"))
         self._targets, self._times, self._errors = (torch.tensor(arrays[n]) for n in ("targets", "times", "errors"))
         self._record = Record(*(arrays[f"record/{name}"].astype(np.float64) for name in Record._fields))
+        self._failed = {name for name, failed in zip(self._members, arrays["failed"], strict=True) if failed}
+        self._members |= {name: _fixed_kernel() for name in self._failed}
         for name, member in self._members.items():
             member.restore(within(f"members/{name}", arrays), self._lesson())
         self._publish()
 
-    def _learn_chunk(self, labels: Measured) -> None:
+    def _learn_chunk(self, labels: Measured, in_order: bool) -> None:
         if self._blend:
-            self._judge(self._blend, labels)
+            self._judge(self._blend, labels, in_order)
             labels = self.labels.then(labels)
         self.learned += len(labels.serials) - len(self.labels.serials)
         self.labels = labels
@@ -133,41 +144,51 @@ class RegressionPool:
         if self.learned >= self._refit_at:
             self._refit()
         else:
-            for member in self._members.values():
-                member.extend(self._lesson())
+            self._each(self._members, lambda name: self._members[name].extend(self._lesson()))
         self._publish()
 
-    def _judge(self, blend: BlendedEstimator, labels: Measured) -> None:
+    def _judge(self, blend: BlendedEstimator, labels: Measured, in_order: bool) -> None:
         """Record the errors on new labels. Until the next refit, a wild one counts as just within reach."""
         by_member, mean, rough, _ = (part.double() for part in blend.forecast(torch.tensor(labels.x)))
         targets = torch.tensor((labels.targets - self._centre) / self._unit).clamp(-1e30, 1e30)
         scaled_errors = ((targets - mean) / rough).numpy(force=True)
-        self._record = self._record.added(
-            ((targets[:, :, None] - by_member) / rough[:, :, None]).numpy(force=True), scaled_errors
-        )
-        self.note_misses((np.abs(scaled_errors) > blend.calibration.reach).mean(axis=1) > 0.5, labels.serials)
+        if in_order:
+            members_errors = ((targets[:, :, None] - by_member) / rough[:, :, None]).numpy(force=True)
+            self._record = self._record.added(members_errors, scaled_errors)
+            self.note_misses((np.abs(scaled_errors) > blend.calibration.reach).mean(axis=1) > 0.5, labels.serials)
         reach = FURTHEST * rough * torch.tensor(blend.calibration.spread)
         errors = (targets - mean).clamp(-reach, reach)
         self._targets, self._errors = torch.cat([self._targets, mean + errors]), torch.cat([self._errors, errors])
         self._times = torch.cat([self._times, self._times_of(labels.serials)])
 
     def _refit(self) -> None:
-        serials, x, raw = self.labels
-        sample = self.unlabelled
-        if len(sample) < _LEAST_SAMPLE:
-            sample = torch.cat([sample, torch.tensor(x)])
+        serials, raw, sample = self.labels.serials, self.labels.targets, self._sample()
         self._clock = np.array([serials.max(), np.ptp(serials) + 1], dtype=np.float64)
         self._times, self._targets = self._times_of(serials), torch.tensor(raw)
-        self._base.prepare(self._columns, sample, self._lesson())
+        self._each([BASE], lambda _: self._base.prepare(self._columns, sample, self._lesson()))
         targets = tamed(self._base.posterior, self._targets).numpy(force=True)
         self._centre, self._unit = _centre_and_unit(targets)
         self._targets = torch.tensor((targets - self._centre) / self._unit)
-        for member in self._members.values():
-            member.refit(self._columns, sample, self._lesson())
+        self._each(self._members, lambda name: self._members[name].refit(self._columns, sample, self._lesson()))
         weights = self._record.weights()
         self._errors, self._leader = self._left_out_errors(weights), int(weights.argmax())
         settled = min(len(serials), self.learned - self._drift_learned + LEAST_CHUNK)
         self._refit_at = self.learned + min(max(int(_REFIT_GROWTH * settled), 1), _LONGEST_REFIT_GAP)
+
+    def _each(self, names: Iterable[str], step: Callable[[str], None]) -> None:
+        """Take the step with each of these members. One that fails in it leaves its place to a fixed kernel."""
+        for name in list(names):
+            try:
+                step(name)
+            except NUMERICAL_FAILURES as error:
+                log.error("member failed", member=name, cause=type(error).__name__, labels=self.learned)
+                self._failed.add(name)
+                self._members[name] = _fixed_kernel()
+                self._members[name].refit(self._columns, self._sample(), self._lesson())
+
+    def _sample(self) -> Tensor:
+        scarce = len(self.unlabelled) < _LEAST_SAMPLE
+        return torch.cat([self.unlabelled, torch.tensor(self.labels.x)]) if scarce else self.unlabelled
 
     def _left_out_errors(self, weights: Floats) -> Tensor:
         """The blend's error at each label had it not been learned, from the members that can say so."""
@@ -187,13 +208,17 @@ class RegressionPool:
         return torch.tensor(np.column_stack([(serials - origin) / span, eras]))
 
     def _lesson(self) -> Lesson:
-        serials, x, _ = self.labels
+        serials, x, *_ = self.labels
         return Lesson(torch.tensor(serials), torch.as_tensor(x), self._targets, self._times, self.learned)
 
     def _publish(self) -> None:
         chains, record = {name: member.chain() for name, member in self._members.items()}, self._record
         calibration = Calibration(self._centre, self._unit, record.reach(), record.spread())
         self._blend = BlendedEstimator(chains, record.weights(), self._errors.square().float(), calibration)
+
+
+def _fixed_kernel() -> MetricMember:
+    return MetricMember(scaled_view, steps=0)
 
 
 def _centre_and_unit(targets: Floats) -> tuple[Floats, Floats]:

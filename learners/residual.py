@@ -60,7 +60,7 @@ class ResidualNetwork:
             connected = uniform(generator, width, size + 1).argsort(dim=0) < fed
             connected[:, -1] = True
             weight = normal(generator, width, size + 1)
-            weights.append(weight * torch.tensor([spread] * size + [0.5]) * connected)
+            weights.append(weight * weight.new_tensor([spread] * size + [0.5]) * connected)
             connections.append(connected)
         weights.append(torch.zeros(outputs, width + 1, dtype=torch.float32))
         return cls(tuple(weights), (*connections, torch.ones(outputs, width + 1, dtype=torch.bool)))

@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.calibration import SHARPNESS
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.member import Material
 from labelsieve.learners.memory import Labels
 from labelsieve.learners.options import RiverOptions
-from labelsieve.learners.predictor import SHARPNESS
 
 _WINDOW = 500
+_TRIED_ROWS = 12
 _LEAST_PROBABILITY = 0.01
 
 
@@ -36,6 +37,17 @@ def make_classifier(options: RiverOptions) -> Any:
         return kind(**(seed | options.arguments))
     except (ImportError, AttributeError, TypeError) as error:
         raise ValueError(f"cannot use river's {options.classifier}: {error}") from error
+
+
+def try_out(options: RiverOptions) -> None:
+    """Raises ValueError unless the classifier can be made, and can learn from the kind of rows that it will get."""
+    make_classifier(options)
+    x = torch.tensor(np.random.default_rng(0).normal([-1, 0, 3], size=(_TRIED_ROWS, 3)), dtype=torch.float32)
+    try:
+        RiverExpert.trained(options, x, (x[:, 0] > -1).long(), 2)(x)
+    except Exception as error:  # each classifier raises its own
+        cause = f"it fails on standardised numbers, which may be negative ({type(error).__name__}: {error})"
+        raise ValueError(f"cannot use river's {options.classifier}: {cause}") from error
 
 
 @dataclass(frozen=True, eq=False)

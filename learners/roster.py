@@ -1,6 +1,5 @@
 """The members that a pool can have."""
 
-import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,23 +10,24 @@ from labelsieve.learners.kernel_member import KernelDesign, KernelMember
 from labelsieve.learners.member import Member
 from labelsieve.learners.network_member import FrozenMember, TrainedMember
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.river_member import RiverMember, make_classifier
+from labelsieve.learners.river_member import RiverMember, try_out
 from labelsieve.learners.scoreboard import Schedule
 from labelsieve.learners.views import principal_view, softened_view, standard_view
-
-CHALLENGER = "since-drift"
-"""After a sign of drift, this member learns from the new labels only. If it wins, the old ones are forgotten."""
 
 
 class Entry(NamedTuple):
     make: Callable[[], Member]
     schedule: Schedule = Schedule()
-    short_memory: bool = False
     learns_scales: bool = False
+    gives_widths: bool = True
 
 
 def _kernel(design: KernelDesign, **schedule: Any) -> Entry:
-    return Entry(partial(KernelMember, design), Schedule(**schedule), design.window is not None, design.learns_scales)
+    return Entry(
+        partial(KernelMember, design),
+        Schedule(**schedule, short_memory=design.window is not None),
+        design.learns_scales,
+    )
 
 
 _BUILT_IN: Mapping[str, Entry] = {
@@ -54,12 +54,8 @@ def roster(options: ModelOptions) -> dict[str, Entry]:
     built_in = {**_BUILT_IN, "growing": Entry(partial(GrowingMember, options.growth))}
     entries: dict[str, Entry] = {name: built_in[name] for name in options.members}
     first = min(entries, key=lambda name: entries[name].schedule.joins_at)
-    entries[first] = entries[first]._replace(schedule=Schedule())
+    entries[first] = entries[first]._replace(schedule=entries[first].schedule._replace(joins_at=0))
     for name, river in options.river.items():
-        make_classifier(river)
-        entries[f"river-{name}"] = Entry(partial(RiverMember, river))
-    return entries | {CHALLENGER: _kernel(KernelDesign(), joins_at=math.inf)}
-
-
-def challenger(since: int) -> Member:
-    return KernelMember(KernelDesign(), since)
+        try_out(river)
+        entries[f"river-{name}"] = Entry(partial(RiverMember, river), gives_widths=False)
+    return entries

@@ -32,7 +32,7 @@ from labelsieve.learners.query import (
     influence,
     rank_at_random,
     rank_by_ratio,
-    spot_check,
+    spot_checks,
     top_two_margin,
     weighed_margin,
 )
@@ -40,7 +40,7 @@ from labelsieve.learners.roster import roster
 
 _INFLUENCE_SAMPLE, _INFLUENCE_UNTIL = 256, 600
 """Influence is measured on this many unlabelled events, while there are at most so many labels."""
-_PENDING_PER_CHECK = 12
+_REQUESTS_PER_CHECK = 12
 _LEAST_TO_DISTIL = 1000
 _SURE_WIDTHS = 1.5
 
@@ -59,16 +59,20 @@ class NtkSampler:
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         self.memory = Memory(self.options.capacity, len(columns.kind))
-        self.pool = Pool(self._entries, Material(columns, torch.tensor(unlabelled), self.memory, self.seed))
         self.copies = Copies(columns)
+        self.pool = Pool(
+            self._entries,
+            Material(columns, self._varied(unlabelled), self.memory, self.seed),
+            adapts=self.options.strategy != "frozen",
+        )
         labels = Labels.of(labelled)
-        self.pool.learn(labels.take(labels.serials.argsort()))
+        self.pool.learn(labels.take(labels.serials.argsort()), labelled.untimely)
 
     def observe(self, unlabelled: Matrix) -> None:
-        self.pool.observe(torch.tensor(unlabelled))
+        self.pool.observe(self._varied(unlabelled))
 
-    def learn(self, labelled: Labelled, quiz: NDArray[np.bool_]) -> None:
-        self.pool.learn(Labels.of(labelled))
+    def learn(self, labelled: Labelled) -> None:
+        self.pool.learn(Labels.of(labelled), labelled.untimely)
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         self.pool.note_quizzes(mistakes)
@@ -86,8 +90,8 @@ class NtkSampler:
         posterior, embed = self.pool.uncertainty()
         posterior, points = posterior.expecting(embed(waiting)) if len(waiting) else posterior, embed(x)
         weighed = weighed_margin(margins, self._influences(Uncertainty(posterior, embed), points))
-        if (check := self._spot_check(scores, waiting)) is not None:
-            weighed[check] = 0.0
+        if checks := self._spot_checks(scores, waiting, limit):
+            weighed[checks] = 0.0
         rows, ratios = rank_by_ratio(posterior, points, weighed, limit, self.copies.between(candidates, candidates))
         return Ranking(np.flatnonzero(novel)[rows], ratios)
 
@@ -149,6 +153,10 @@ class NtkSampler:
     def scores(self, x: Tensor) -> Tensor:
         return self.pool.blend(x) if self.pool.blend else torch.zeros(len(x), 0, dtype=torch.float32)
 
+    def _varied(self, sample: Matrix) -> Tensor:
+        """A flood of copies would bend every view, and draw the picks towards itself."""
+        return torch.tensor(sample[self.copies.best_without_floods(sample, np.arange(len(sample)), len(sample))])
+
     def _influences(self, uncertainty: Uncertainty, points: Tensor) -> Tensor:
         unlabelled, (posterior, embed) = self.pool.material.unlabelled, uncertainty
         if self.memory.class_count < 2 or len(posterior) > _INFLUENCE_UNTIL or not len(unlabelled):
@@ -157,11 +165,12 @@ class NtkSampler:
         sample = unlabelled[torch.tensor(rows[:_INFLUENCE_SAMPLE])]
         return influence(posterior, points, embed(sample))
 
-    def _spot_check(self, scores: Tensor, pending: Tensor) -> int | None:
-        """The candidate to ask about because the model is sure of it, when that sureness needs testing."""
-        row = spot_check(scores, self.pool.blend.checked_class) if self.pool.blend else None
-        if row is None or not len(pending):
-            return row
+    def _spot_checks(self, scores: Tensor, pending: Tensor, limit: int) -> list[int]:
+        """The candidates to ask about because the model is sure of them, when that sureness needs testing."""
+        classes = self.pool.blend.checked_classes if self.pool.blend else ()
+        if not classes:
+            return []
         # Where answers are slow, checks go on at little more than their usual share of the requests.
-        open_checks = int((top_two_margin(self.scores(pending)) >= SURE_MARGIN).sum())
-        return row if open_checks <= len(pending) // _PENDING_PER_CHECK else None
+        open_checks = int((top_two_margin(self.scores(pending)) >= SURE_MARGIN).sum()) if len(pending) else 0
+        count = 1 + len(classes) * (len(pending) + limit) // _REQUESTS_PER_CHECK - open_checks
+        return spot_checks(scores, classes, max(count, 0))

@@ -9,12 +9,14 @@ import numpy as np
 from labelsieve.learners.interface import Arrays, Floats
 from labelsieve.logs import Log
 
-TEST = "paired-log-loss"
-_LEARNING_RATE = 0.3
+TEST, FAILURE = "paired-log-loss", "numerical-failure"
+_LEARNING_RATE = 0.18
 _HALF_LIFE = 200
 """In labels. Members improve at different speeds, so old losses must fade."""
 _LEAST_DEFICIT, _LEAST_Z = 14.0, 2.5
 _RETURN_DEFICIT = 8.0
+_MOST_SHORT_LEAD = (-1.0, 10.0)
+"""Where the inputs stand still, and where they move. If only the answers change, it may be the labeller who did."""
 
 log = Log(__name__)
 
@@ -26,6 +28,8 @@ class Schedule(NamedTuple):
     """Before this it has no chance against the others."""
     longest_absence: int = 2000
     """An eliminated member returns when the labels have grown by half, or by this many."""
+    short_memory: bool = False
+    """Its lead may end with the next change in the stream. So that lead is limited, and eliminates nobody."""
 
 
 class Scoreboard:
@@ -38,12 +42,12 @@ class Scoreboard:
         self._losses = np.zeros(count)
         self._squares = np.zeros((count, count))
         self._enters_at = np.array([schedule.joins_at for schedule in schedules.values()], dtype=np.float64)
-        """Infinite while a member is in the running, or if only drift brings it in."""
+        """Infinite while a member is in the running."""
         self._running = np.zeros(count, dtype=np.bool_)
-        self._eliminations = np.zeros(count, dtype=np.int64)
+        self._eliminations, self._failures = np.zeros((2, count), dtype=np.int64)
 
-    def record(self, losses: Mapping[str, Floats]) -> None:
-        """Every running member's loss on each of some new labels."""
+    def record(self, losses: Mapping[str, Floats], movement: float = 1.0) -> None:
+        """Every running member's loss on each of some new labels. `movement`, from 0 to 1, is that of the inputs."""
         rows = self._rows(list(losses))
         table = np.array(list(losses.values()))
         fade = 0.5 ** (table.shape[1] / _HALF_LIFE)
@@ -51,6 +55,10 @@ class Scoreboard:
         self._squares *= fade**2
         self._losses[rows] += table.sum(axis=1)
         self._squares[np.ix_(rows, rows)] += np.square(table[:, None] - table).sum(axis=2)
+        if lasting := self._rows(self._lasting()):
+            lead = np.interp(movement, (0, 1), _MOST_SHORT_LEAD)
+            short = [row for row in rows if row not in lasting]
+            self._losses[short] = self._losses[short].clip(min=self._losses[lasting].min() - lead)
 
     def deficits(self) -> dict[str, float]:
         """How far each running member's loss is behind the leader's, the leader first."""
@@ -62,15 +70,15 @@ class Scoreboard:
         """Relative to the leader's, which comes first."""
         return {name: float(np.exp(-_LEARNING_RATE * deficit)) for name, deficit in self.deficits().items()}
 
-    def eliminate(self, learned: int, spared: str) -> list[str]:
+    def eliminate(self, learned: int, spared: str | None) -> list[str]:
         """Take out the members that are far behind the leader, by more than chance would explain."""
         deficits, beaten = self.deficits(), []
-        leader = next(iter(deficits))
-        for name, deficit in deficits.items():
-            row, leader_row = self._rows([name, leader])
+        leader = next(iter(self._lasting() or deficits))
+        for name in deficits:
+            (row, leader_row), deficit = self._rows([name, leader]), deficits[name] - deficits[leader]
             z = deficit / max(self._squares[row, leader_row], 1e-9) ** 0.5
             if name != spared and deficit > _LEAST_DEFICIT and z > _LEAST_Z:
-                self.withdraw(name, returns_at=learned + min(learned // 2, self._schedules[name].longest_absence))
+                self._withdraw(name, learned)
                 self._eliminations[row] += 1
                 beaten.append(name)
                 log.info(
@@ -84,15 +92,16 @@ class Scoreboard:
                 )
         return beaten
 
-    def withdraw(self, name: str, returns_at: float = np.inf) -> None:
-        row = self._names.index(name)
-        self._running[row], self._enters_at[row] = False, returns_at
+    def fail(self, name: str, learned: int) -> None:
+        """Take out a member that could not compute. It returns as an eliminated one does."""
+        self._withdraw(name, learned)
+        self._failures[self._names.index(name)] += 1
 
     def due(self, learned: int) -> list[str]:
         return [name for name, at in zip(self._names, self._enters_at, strict=True) if at <= learned]
 
     def eliminated(self) -> list[str]:
-        out = ~self._running & (self._eliminations > 0)
+        out = ~self._running & (self._eliminations + self._failures > 0)
         return [name for name, is_out in zip(self._names, out, strict=True) if is_out]
 
     def enter(self, name: str) -> None:
@@ -107,8 +116,8 @@ class Scoreboard:
         self._losses[:] = self._squares[:] = 0.0
 
     def eliminations(self) -> Counter[tuple[str, str]]:
-        counts = zip(self._names, self._eliminations.tolist(), strict=True)
-        return Counter({(name, TEST): count for name, count in counts if count})
+        tests = {TEST: self._eliminations.tolist(), FAILURE: self._failures.tolist()}
+        return +Counter({(name, test): tests[test][row] for row, name in enumerate(self._names) for test in tests})
 
     def arrays(self) -> Arrays:
         return {name.lstrip("_"): value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
@@ -116,6 +125,14 @@ class Scoreboard:
     def restore(self, arrays: Arrays) -> None:
         for name, mine in self.arrays().items():
             setattr(self, f"_{name}", arrays[name].reshape(mine.shape).astype(mine.dtype))
+
+    def _withdraw(self, name: str, learned: int) -> None:
+        row, absence = self._names.index(name), min(max(learned // 2, 1), self._schedules[name].longest_absence)
+        self._running[row], self._enters_at[row] = False, learned + absence
+
+    def _lasting(self) -> list[str]:
+        """The running members that keep all labels, the best first."""
+        return [name for name in self.deficits() if not self._schedules[name].short_memory]
 
     def _rows(self, names: Sequence[str]) -> list[int]:
         return [self._names.index(name) for name in names]

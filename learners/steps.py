@@ -134,6 +134,16 @@ class Layers(NamedTuple):
         return features * network.tangent_kernel.diagonal(features).clamp(min=1e-12)[:, None] ** -0.25
 
 
+class Softmax(NamedTuple):
+    """From logits to probabilities less their mean, which is the scale of the other members' scores."""
+
+    shift: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        # Torch is slow along a short last axis.
+        return x.T.contiguous().softmax(dim=0).add_(self.shift).T
+
+
 class TangentSum(NamedTuple):
     """The mean of a posterior over the tangent kernel of a network with two hidden layers."""
 
@@ -167,6 +177,7 @@ Step = (
     | Diffuse
     | KernelSum
     | Layers
+    | Softmax
     | TangentSum
     | Ramps
     | MetricSum

@@ -2,6 +2,7 @@
 
 import math
 
+from labelsieve.learners.calibration import Calibration
 from labelsieve.learners.directed import DirectedSampler, is_directed
 from labelsieve.learners.directed_predictor import PREFIX, DirectedPredictor
 from labelsieve.learners.interface import Arrays, Predictor, Sampler
@@ -31,12 +32,18 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
     try:
         weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
         experts = {name: _load_expert(name, within(f"experts/{name}", arrays), options) for name in weights}
-        sharpness, checked_class = float(arrays["sharpness"].item()), int(arrays["checked_class"].item())
+        # Format 1 has only the sharpness.
+        further = (float(arrays[name].item()) for name in ("bend", "ceiling") if name in arrays)
+        calibration = Calibration(float(arrays["sharpness"].item()), *further)
+        checked = tuple(index for index in arrays["checked_class"].tolist() if index >= 0)
         student = Student.from_arrays(within("student", arrays)) if within("student", arrays) else None
-        blend = Blend(experts, weights, sharpness, checked_class, bool(arrays["screens"].item()), student)
+        blend = Blend(experts, weights, calibration, checked, bool(arrays["screens"].item()), student)
     except KeyError as error:
         raise ValueError(f"the model or the settings lack {error}") from error
-    if not weights or not all(0 < number < math.inf for number in (blend.sharpness, *weights.values())):
+    if not weights or not all(
+        0 < number < math.inf
+        for number in (calibration.sharpness, 1 + calibration.bend, calibration.ceiling, *weights.values())
+    ):
         raise ValueError("the model's weights are not positive numbers")
     return DirectedPredictor.from_arrays(blend, arrays) if within(PREFIX, arrays) else blend
 

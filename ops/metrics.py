@@ -70,6 +70,8 @@ def _model_families(learner: LearnerStatus) -> Iterator[Metric]:
     eliminations: Samples = {key: count for key, count in learner.eliminations.items()}  # noqa: C416
     yield _counter("eliminations", "Pool members eliminated.", eliminations, ["member", "test"])
     yield _counter("drifts", "Drifts detected.", learner.drifts)
+    yield _counter("disputes", "Runs of answers that contradicted the earlier ones.", learner.disputes)
+    yield _gauge("unused_labels", "Labels that the model does without.", _by_label(learner.unused_labels), ["reason"])
     if learner.depth is not None:
         yield _gauge("network_depth", "Hidden layers of the growing network.", learner.depth)
         yield _counter("network_growths", "Layers that the growing network has added.", learner.growths)

@@ -83,6 +83,10 @@ class LearnerStatus:
     member_weights: Mapping[str, float]
     eliminations: Mapping[tuple[str, str], int]
     drifts: int
+    disputes: int
+    """Runs of answers that contradicted the earlier ones."""
+    unused_labels: Mapping[str, int]
+    """Labels that are kept but that the model does without, by reason."""
     pseudo_regret_bound: float | None
     settled: bool | None
     figures: Figures

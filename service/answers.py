@@ -72,9 +72,9 @@ class Answers:
                 raise BadMessageError("unmatched_label", "no request or label with this id is known")
             self._count(Outcome.RETRACTED)
         elif answer.event is not None:
-            self._adopt(answer.id, answer.event, label, Outcome.UNREQUESTED)
+            self._adopt(answer.id, answer.event, label, Outcome.UNREQUESTED, now)
         elif candidate := self._window.get(answer.id):
-            self._adopt(candidate.scored.id, candidate.scored.event, label, Outcome.EARLY)
+            self._adopt(candidate.scored.id, candidate.scored.event, label, Outcome.EARLY, now)
         else:
             self.waiting[answer.id] = Waiting(label, now, record)
 
@@ -86,10 +86,10 @@ class Answers:
         elif label is not None and answer.event is not None:
             self._ledger.adopt(answer.id, answer.event, label, kind)
 
-    def match(self, scored: Scored) -> None:
+    def match(self, scored: Scored, now: float) -> None:
         """Give this event the label that has been waiting for it, if there is one."""
         if scored.id in self.waiting:
-            self._adopt(scored.id, scored.event, self.waiting.pop(scored.id).label, Outcome.EARLY)
+            self._adopt(scored.id, scored.event, self.waiting.pop(scored.id).label, Outcome.EARLY, now)
 
     def reject(self, record: Record, error: BadMessageError) -> None:
         self._count(Outcome.UNMATCHED if error.reason == "unmatched_label" else Outcome.REJECTED)
@@ -129,9 +129,9 @@ class Answers:
         )
         self._names_outdated = False
 
-    def _adopt(self, identifier: str, event: bytes, label: Value, outcome: Outcome) -> None:
+    def _adopt(self, identifier: str, event: bytes, label: Value, outcome: Outcome, now: float) -> None:
         self._window.discard(identifier, event)
-        self._write_example(self._ledger.adopt(self._ledger.name_for(identifier, event), event, label))
+        self._write_example(self._ledger.adopt(self._ledger.name_for(identifier, event), event, label, now=now))
         self._count(outcome)
 
     def _write_example(self, entry: Entry) -> None:

@@ -110,7 +110,7 @@ class Learner:
             self._take_answer(record, now)
         self._ledger.expire(now)
         self._budget.earn(sum(report.lot.events for report in reports), now, batch)
-        self._take_reports(reports, random)
+        self._take_reports(reports, now, random)
         self._answers.tidy(now)
         self._train(random)
         self._ask(reports, now, random)
@@ -180,6 +180,11 @@ class Learner:
             member_weights=dict(sampler.weights),
             eliminations=dict(sampler.eliminations),
             drifts=books.trainer.drifts,
+            disputes=books.trainer.disputes,
+            unused_labels={
+                "disputed": sampler.disputed_labels,
+                "surplus": self._ledger.count_unrequested(surplus=True),
+            },
             pseudo_regret_bound=books.examiner.pseudo_regret_bound if self._trainer.task.classes else None,
             settled=self._examiner.settled,
             figures=self._figures,
@@ -224,14 +229,14 @@ class Learner:
         if entry.probability is not None and entry.prediction is not None and earlier_label is None:
             self._quiz_mistakes.append(entry.wrong)
 
-    def _take_reports(self, reports: Sequence[Report], random: np.random.Generator) -> None:
+    def _take_reports(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
         books, sampled = self._books, []
         for report in reports:
             # The rest of a split report may follow another scorer's lot, so its place in the stream is unknown.
             position = books.events if report.lot.events else None
             books.events += report.lot.events
             for scored in (*report.candidates, *report.sample, *([report.draw.scored] if report.draw else [])):
-                self._answers.match(scored)
+                self._answers.match(scored, now)
             for scored in report.candidates:
                 if not self._ledger.find(scored.id, scored.event):
                     self._window.add(scored, position)

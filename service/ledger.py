@@ -1,7 +1,7 @@
 """The ledger: every request and label with its event, and the one outcome of each answer."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from enum import StrEnum
 from itertools import takewhile
 from typing import Any, Literal
@@ -60,6 +60,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     width: float = 1.0
     lottery: float = 1.0
     """A uniform number that decides, with the answer, whether a quiz is held out."""
+    surplus: bool = False
+    """Nobody requested the label, and the model has no use for more of its class yet."""
 
     @property
     def wrong(self) -> bool:
@@ -74,7 +76,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def training_label(self) -> Value | None:
-        return None if self.held_out else self.label
+        return None if self.held_out or self.surplus else self.label
 
     def request(self) -> Request:
         return Request(self.id, self.kind, msgspec.Raw(self.event), self.probability)
@@ -107,6 +109,10 @@ class Ledger:
         self._next_trim = 0
         self._stems = Counter(entry.id.rpartition("#")[0] for entry in entries)
         self.class_labels = Counter(entry.label for entry in entries if isinstance(entry.label, str))
+        self.unrequested: dict[tuple[str | None, bool], dict[str, Entry]] = {}
+        """The labels that nobody requested, by their class (None for numbers) and by whether they are surplus."""
+        for entry in entries:
+            self._group(entry, joins=True)
         books.next_serial = max([books.next_serial, *(entry.serial + 1 for entry in entries)])
         books.revision = max([books.revision, *(entry.revision for entry in entries)])
 
@@ -144,11 +150,34 @@ class Ledger:
         self.open[entry.id] = entry
         return entry
 
-    def adopt(self, identifier: str, event: bytes, label: Value, kind: Kind = "unrequested") -> Entry:
+    def adopt(self, identifier: str, event: bytes, label: Value, kind: Kind = "unrequested", now: float = 0.0) -> Entry:
         """Enter a label that no known request asked for."""
         entry = self._add(identifier, kind, event)
-        self.update(entry, label=label)
+        self.update(entry, label=label, opened_at=now, surplus=kind == "unrequested")
         return entry
+
+    def admit(self, surplus: Sequence[Entry]) -> int:
+        """Make these the newest entries, in this order, and have them learned. Returns the first one's serial."""
+        first = self.books.next_serial
+        # Serials are the model's clock, so entries that are the newest already keep theirs between them.
+        if min(entry.serial for entry in surplus) == first - len(surplus):
+            first -= len(surplus)
+        for serial, entry in enumerate(surplus, first):
+            self.update(entry, serial=serial, surplus=False)
+        self.books.next_serial = first + len(surplus)
+        return first
+
+    def reorder(self, entries: Sequence[Entry]) -> None:
+        """Have these entries exchange their serials, so that they stand in this order."""
+        serials = [entry.serial for entry in entries]
+        if serials != sorted(serials):
+            for entry, serial in zip(entries, sorted(serials), strict=True):
+                self.update(entry, serial=serial)
+            # A saved model knows its labels by serial.
+            self.books.unlearn_revision = self.books.revision = self.books.revision + 1
+
+    def count_unrequested(self, surplus: bool) -> int:
+        return sum(len(group) for key, group in self.unrequested.items() if key[1] == surplus)
 
     def answer(self, entry: Entry, label: Value | None) -> Outcome:
         state, earlier = entry.state, entry.label
@@ -167,8 +196,10 @@ class Ledger:
     def update(self, entry: Entry, **changes: Any) -> None:
         """The one way to change an entry, so that the model and the risk figures always follow."""
         earlier_label, taught = entry.label, entry.training_label
+        self._group(entry, joins=False)
         for name, value in changes.items():
             setattr(entry, name, value)
+        self._group(entry, joins=True)
         self._entries.touch(entry.id)
         if entry.training_label != taught:
             self.books.revision += 1
@@ -222,9 +253,19 @@ class Ledger:
 
     def _drop(self, entry: Entry) -> None:
         del self._entries[entry.id]
+        self._group(entry, joins=False)
         self._bytes -= len(entry.event)
         _count(self._stems, entry.id.rpartition("#")[0], -1)
         self._count_class(entry.label, -1)
+
+    def _group(self, entry: Entry, joins: bool) -> None:
+        if entry.kind != "unrequested" or entry.label is None:
+            return
+        key = entry.label if isinstance(entry.label, str) else None, entry.surplus
+        if joins:
+            self.unrequested.setdefault(key, {})[entry.id] = entry
+        elif self.unrequested[key].pop(entry.id) and not self.unrequested[key]:
+            del self.unrequested[key]
 
     def _count_class(self, label: Value | None, change: int) -> None:
         if isinstance(label, str):

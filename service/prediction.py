@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,11 +55,11 @@ class Predictions(NamedTuple):
         """With null for these rows. It overwrites the arrays."""
         if not rows:
             return self
-        values, confidences, lows, highs = columns = [list(column) for column in self[:4]]
+        columns: list[list[Any]] = [list(column) for column in self[:4]]
         for column, row in product(columns, rows):
             column[row] = None
         self.expected_loss[rows], self.outputs[rows] = 0.0 if regression else 1.0, np.nan
-        return Predictions(values, confidences, lows, highs, *self[4:])
+        return Predictions._make([*columns, *self[4:]])
 
     def messages(self, ids: Iterable[str], version: int) -> Iterator[Prediction]:
         return map(Prediction, ids, self.values, self.confidences, repeat(version), self.lows, self.highs)

@@ -10,6 +10,7 @@ from labelsieve.streams.messages import Value
 
 CAPACITY = 2000
 _MOST_BYTES = 32 * 2**20
+_MOST_STRANGERS = 25
 
 
 class Sampled(msgspec.Struct, array_like=True, gc=False):
@@ -32,6 +33,8 @@ class Sample:
         self._books = books
         self._kept = store.table("sample", Sampled)
         self._incoming = store.table("incoming", Sampled)
+        self._strangers = sum(row.prediction is None for row in self._incoming.rows())
+        """Incoming events without a prediction. They may have fields that the encoding lacks."""
         # The books may be lost while the rows are not.
         books.arrivals = max([books.arrivals, *(row.arrival for row in self._kept.rows() + self._incoming.rows())])
 
@@ -42,17 +45,22 @@ class Sample:
 
     def add(self, scored: Scored, position: int) -> None:
         self._books.arrivals += 1
+        self._strangers += scored.prediction is None
         self._incoming[str(self._books.arrivals)] = Sampled(
             self._books.arrivals, scored.id, scored.event, position, scored.prediction, scored.expected_loss
         )
 
     @property
+    def arrivals(self) -> int:
+        return self._books.arrivals
+
+    @property
     def refresh_due(self) -> bool:
-        """At each doubling at first, and later when half can be replaced."""
-        return len(self._incoming) >= min(max(len(self._kept), 1), CAPACITY // 2)
+        """At each doubling at first, later when half can be replaced, and once events show that they have changed."""
+        return len(self._incoming) >= min(max(len(self._kept), 1), CAPACITY // 2) or self._strangers >= _MOST_STRANGERS
 
     def refresh(self, random: np.random.Generator) -> None:
-        old, new = self.rows(), _in_order(self._incoming)
+        old, new, self._strangers = self.rows(), _in_order(self._incoming), 0
         for row in new:
             self._kept[str(row.arrival)] = self._incoming.pop(str(row.arrival))
         size = sum(len(row.event) for row in old + new)

@@ -162,7 +162,9 @@ class Scorer:
             wanted = max(wanted, _COLD_CANDIDATES)
         # Bounds have the precision of float32, so the lots break ties and nothing else.
         order = np.argsort(bounds + 1e-12 * random.random(count))
-        return np.sort(copies.best_without_floods(served.inputs, order, wanted) if copies else order[:wanted])
+        if copies and count > wanted:
+            order = copies.best_without_floods(served.inputs, order, wanted)
+        return np.sort(order[:wanted])
 
 
 def _place(record: Record) -> str:

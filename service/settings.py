@@ -55,7 +55,7 @@ class RequestOptions(Table):
     remember: int = Field(default=100_000, ge=100)
     """How many closed requests are kept, so that late answers and corrections find their event."""
     stop_when_sure: bool = False
-    """Leave the budget unspent on events whose margin is well above their width."""
+    """Leave the budget unspent on events that the query rule is sure of."""
     pause_when_settled: bool = False
     """Ask only quizzes while more labels no longer help."""
 

@@ -27,7 +27,9 @@ def as_json(summary: Summary) -> dict[str, Any]:
         "recall": {name: _bounds(interval) for name, interval in figures.recall.items()},
         "quizzes_answered": figures.answered_share,
         "settled": learner.settled,
+        "unpredicted": learner.unpredicted,
         "drifts": learner.drifts,
+        "disputes": learner.disputes,
         "depth": learner.depth,
         "members": dict(learner.member_weights),
     }
@@ -40,11 +42,12 @@ def as_text(summary: Summary, regression: bool) -> str:
     absolute, coverage = (summary.other_errors.get(name) for name in ("absolute_error", "interval_coverage"))
     rows = {
         "Events": f"{summary.events:,}",
+        "  with a null prediction": learner.unpredicted and f"{learner.unpredicted:,}",
         "Requests": f"{requests:,} ({requests / summary.events:.2%} of events; {learner.requests['quiz']:,} quizzes)",
         "Labels": f"{summary.labels:,}",
         f"True {measure}": None if summary.error is None else f"{summary.error:{form}}",
         f"Estimated {measure}": describe(figures.served, form),
-        "  of recent events": describe(figures.recent, form),
+        "  of recent predictions": describe(figures.recent, form),
         "  of the target slice": describe(figures.target, form),
         "  of the final model": describe(figures.current, form),
         "True absolute error": absolute and f"{absolute:{form}}",
@@ -54,6 +57,7 @@ def as_text(summary: Summary, regression: bool) -> str:
         "Regret": describe(figures.regret, form if regression else ",.0f"),
         "Pseudo-regret bound": learner.pseudo_regret_bound and f"{learner.pseudo_regret_bound:,.0f}",
         "Quizzes answered": figures.answered_share and f"{figures.answered_share:.0%}",
+        "Disputed runs of answers": learner.disputes and f"{learner.disputes:,}",
         "More labels": {True: "no longer help", False: "still change the model", None: None}[learner.settled],
     }
     lines = [f"{name:<26}{value}" for name, value in rows.items() if value]

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Arrays, Columns, Ints, Labelled, Matrix, Sampler
+from labelsieve.learners.interface import NO_SERIALS, Arrays, Columns, Ints, Labelled, Matrix, Sampler
 from labelsieve.learners.regression import RegressionSampler
 from labelsieve.learners.regression_interface import Measured
 from labelsieve.learners.strategies import make_sampler
@@ -30,12 +29,13 @@ class Examples(NamedTuple):
     serials: Ints
     x: Matrix
     labels: Sequence[Value | None]
+    untimely: Ints = NO_SERIALS
 
 
 class _Learns(Protocol[_Taken]):
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: _Taken) -> None: ...
 
-    def learn(self, labelled: _Taken, quiz: NDArray[np.bool_]) -> None: ...
+    def learn(self, labelled: _Taken) -> None: ...
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: _Taken) -> None: ...
 
@@ -52,16 +52,16 @@ class _Task(ABC, Generic[Rows]):
 
     def restart(self, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
         self.classes = []
-        self.sampler.restart(columns_of(encoding), unlabelled, self._rows(*examples))
+        self.sampler.restart(columns_of(encoding), unlabelled, self._rows(examples))
 
-    def learn(self, examples: Examples, quiz: NDArray[np.bool_]) -> None:
-        self.sampler.learn(self._rows(*examples), quiz)
+    def learn(self, examples: Examples) -> None:
+        self.sampler.learn(self._rows(examples))
 
     def restore(self, arrays: Arrays, encoding: Encoding, unlabelled: Matrix, examples: Examples) -> None:
-        self.sampler.restore(arrays, columns_of(encoding), unlabelled, self._rows(*examples))
+        self.sampler.restore(arrays, columns_of(encoding), unlabelled, self._rows(examples))
 
     @abstractmethod
-    def _rows(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Rows: ...
+    def _rows(self, examples: Examples) -> Rows: ...
 
 
 class Classification(_Task[Labelled]):
@@ -71,12 +71,12 @@ class Classification(_Task[Labelled]):
         super().__init__(settings)
         self.sampler = on_device(self._device, make_sampler, settings.model, settings.seed, settings.targets.given)
 
-    def _rows(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Labelled:
+    def _rows(self, examples: Examples) -> Labelled:
         """A new class gets the next index."""
         index = {name: number for number, name in enumerate(self.classes)}
-        classes = np.array([index.setdefault(str(label), len(index)) for label in labels], dtype=np.int64)
+        classes = np.array([index.setdefault(str(label), len(index)) for label in examples.labels], dtype=np.int64)
         self.classes = list(index)
-        return Labelled(serials, x, classes)
+        return Labelled(examples.serials, examples.x, classes, examples.untimely)
 
     def fitted(self, encoding: Encoding, distilled: bool = False) -> Classifier | None:
         predictor = on_device(self._device, self.sampler.distilled_predictor if distilled else self.sampler.predictor)
@@ -93,8 +93,10 @@ class Regression(_Task[Measured]):
         super().__init__(settings)
         self.sampler = on_device(self._device, RegressionSampler, settings.model, settings.seed)
 
-    def _rows(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Measured:
-        return Measured(serials, x, np.array(labels, dtype=np.float64).reshape(len(labels), -1 if labels else 1))
+    def _rows(self, examples: Examples) -> Measured:
+        serials, x, labels, untimely = examples
+        targets = np.array(labels, dtype=np.float64).reshape(len(labels), -1 if labels else 1)
+        return Measured(serials, x, targets, untimely)
 
     def fitted(self, encoding: Encoding, distilled: bool = False) -> Regressor | None:
         estimator = on_device(self._device, self.sampler.predictor)

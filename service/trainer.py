@@ -6,11 +6,13 @@ import msgspec
 import numpy as np
 from safetensors import SafetensorError
 
-from labelsieve.learners.interface import Ints, Matrix
+from labelsieve.learners.interface import Ints, Matrix, SamplerStatus
 from labelsieve.logs import Log
+from labelsieve.service.imports import ImportBooks, Imports
 from labelsieve.service.ledger import Entry, Ledger
-from labelsieve.service.prediction import Fitted
+from labelsieve.service.prediction import Classifier, Fitted
 from labelsieve.service.sample import CAPACITY, Sample
+from labelsieve.service.saved import FORMAT_VERSION
 from labelsieve.service.served import pack_arrays, unpack_arrays
 from labelsieve.service.settings import Settings
 from labelsieve.service.targets import matches, read_targets
@@ -20,6 +22,8 @@ from labelsieve.streams.encoding import Encoding, infer_encoding
 
 _MOST_REFITTED = 20_000
 """A fit from scratch takes the labels that the model held, and this many of the newest."""
+_MOST_ROUNDS = 4
+_FEWEST_FOR_SHARES, _MOST_FOR_SHARES = 50, 1000
 
 log = Log(__name__)
 
@@ -28,6 +32,8 @@ class TrainerBooks(msgspec.Struct):
     checked_revision: int = 0
     """The ledger's revision when the encoding was last checked."""
     drifts: int = 0
+    disputes: int = 0
+    imports: ImportBooks = msgspec.field(default_factory=ImportBooks)
 
 
 class _SavedModel(msgspec.Struct):
@@ -37,6 +43,7 @@ class _SavedModel(msgspec.Struct):
     classes: list[str]
     held: list[int]
     arrays: bytes
+    format: int = 1
 
 
 class Trainer:
@@ -55,35 +62,23 @@ class Trainer:
         self._revision = 0
         self._saved_changes: int | None = None
         self._vectors: dict[str, dict[int, Matrix]] = {}
+        self._imports = Imports(books.imports, ledger, self._class_shares)
         if saved is None or not self._restore(saved):
             self._encoding = self._infer_encoding()
             self._refit(held=())
 
     def catch_up(self, random: np.random.Generator, erased: bool = False) -> None:
         """Learn the new labels; or start again if a label or event was taken back, or events now read differently."""
-        books, revision = self._books, self._ledger.books.revision
-        entries = self._ledger.take_unlearned()
-        refit = erased or self._ledger.books.unlearn_revision > self._revision
-        labels_grown = revision - books.checked_revision >= max(10, min(books.checked_revision, 100), revision // 10)
-        if refit or labels_grown or self._sample.refresh_due:
-            books.checked_revision = revision
-            self._sample.refresh(random)
-            newer = self._infer_encoding()
-            if refit or self._encoding.outdated_by(newer):
-                self._encoding, refit = newer, True
-            else:
-                self._encode_sample()
-                self.sampler.observe(self.unlabelled)
-                self.changes += 1
-        if refit:
-            self._refit(self.sampler.held().tolist())
-        elif entries:
-            self._learn(entries)
+        # A model that has learned unfair labels misjudges what is fair, and does so less with each round.
+        for turn in range(_MOST_ROUNDS):
+            if not self._imports.review(self._sample.arrivals) and turn:
+                break
+            self._follow_ledger(random, erased and not turn)
 
     def note_quizzes(self, mistakes: Sequence[bool]) -> None:
-        drifts = self.sampler.status().drifts
+        before = self.sampler.status()
         self.sampler.note_quizzes(np.array(mistakes, dtype=np.bool_))
-        self._count_drifts(drifts)
+        self._count_changes(before)
         self._saved_changes = None
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
@@ -117,14 +112,49 @@ class Trainer:
         encoding, arrays = self._encoding.to_json(), pack_arrays(self.sampler.arrays())
         held = self.sampler.held().tolist()
         return msgspec.msgpack.encode(
-            _SavedModel(self._options(), self._revision, encoding, self.task.classes, held, arrays)
+            _SavedModel(self._options(), self._revision, encoding, self.task.classes, held, arrays, FORMAT_VERSION)
         )
+
+    def _follow_ledger(self, random: np.random.Generator, erased: bool) -> None:
+        books, revision = self._books, self._ledger.books.revision
+        entries = self._ledger.take_unlearned()
+        refit = erased or self._ledger.books.unlearn_revision > self._revision or self._imports.deal_due
+        labels_grown = revision - books.checked_revision >= max(10, min(books.checked_revision, 100), revision // 10)
+        if refit or labels_grown or self._sample.refresh_due:
+            books.checked_revision, books.imports.shares = revision, None
+            self._sample.refresh(random)
+            newer = self._infer_encoding()
+            if refit or self._encoding.outdated_by(newer):
+                self._encoding, refit = newer, True
+            else:
+                self._encode_sample()
+                self.sampler.observe(self.unlabelled)
+                self.changes += 1
+        if refit:
+            before = self.sampler.status()
+            self._refit(self.sampler.held().tolist())
+            self._count_changes(before)
+        elif entries:
+            self._learn(entries)
+
+    def _class_shares(self) -> dict[str, float]:
+        """An unsure model overrates rare classes in probabilities and common ones in picks. The larger counts."""
+        fitted = self.fitted() if len(self.unlabelled) >= _FEWEST_FOR_SHARES else None
+        if not isinstance(fitted, Classifier) or len(fitted.classes) < 2:
+            return {}
+        outputs = fitted.predict_encoded(self.unlabelled[:: len(self.unlabelled) // _MOST_FOR_SHARES + 1]).outputs
+        picked = np.bincount(outputs.argmax(axis=1), minlength=outputs.shape[1]) / len(outputs)
+        return dict(zip(fitted.classes, np.maximum(outputs.mean(axis=0), picked).tolist(), strict=True))
 
     def _restore(self, blob: bytes) -> bool:
         """Continue from a saved model, which may be older than the ledger. False if it cannot be used."""
         try:
             saved = msgspec.msgpack.decode(blob, type=_SavedModel)
             entries = {entry.serial: entry for entry in self._ledger.by_age() if entry.training_label is not None}
+            if saved.format < FORMAT_VERSION:
+                # Format 1 took an import's order for time, and could exchange classes.
+                self._books.imports.undealt = self._ledger.count_unrequested(surplus=False)
+                raise ValueError("it comes from an earlier release")
             if saved.options != self._options():
                 raise ValueError("the settings have changed")
             if saved.revision < self._ledger.books.unlearn_revision or not entries.keys() >= set(saved.held):
@@ -143,13 +173,14 @@ class Trainer:
         return True
 
     def _learn(self, entries: Sequence[Entry]) -> None:
-        drifts = self.sampler.status().drifts
-        self.task.learn(self._examples(entries), np.array([entry.kind != "learn" for entry in entries]))
-        self._count_drifts(drifts)
+        before = self.sampler.status()
+        self.task.learn(self._examples(entries))
+        self._count_changes(before)
         self._revision = self._ledger.books.revision
         self.changes += 1
 
     def _refit(self, held: Iterable[int]) -> None:
+        self._imports.deal()
         entries, serials = self._training_entries(), set(held)
         entries = [entry for entry in entries[:-_MOST_REFITTED] if entry.serial in serials] + entries[-_MOST_REFITTED:]
         self._vectors = {}
@@ -159,10 +190,12 @@ class Trainer:
         self.changes += 1
         log.debug("fitted the model from scratch", labels=len(entries), columns=self.unlabelled.shape[1])
 
-    def _count_drifts(self, before: int) -> None:
-        detected = self.sampler.status().drifts - before
-        self._books.drifts += detected
-        self.changes += detected
+    def _count_changes(self, before: SamplerStatus) -> None:
+        """A fit from scratch finds the earlier drifts and disputes again, so only further ones count."""
+        after = self.sampler.status()
+        self._books.drifts += max(after.drifts - before.drifts, 0)
+        self._books.disputes += max(after.disputes - before.disputes, 0)
+        self.changes += after.drifts > before.drifts
 
     def _training_entries(self) -> list[Entry]:
         return [entry for entry in self._ledger.by_age() if entry.training_label is not None]
@@ -181,7 +214,7 @@ class Trainer:
     def _examples(self, entries: Sequence[Entry]) -> Examples:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)
         x = self.encode(entry.event for entry in entries)
-        return Examples(serials, x, [entry.label for entry in entries])
+        return Examples(serials, x, [entry.label for entry in entries], self._imports.untimely(entries))
 
     def _options(self) -> str:
         """The settings that a saved model depends on."""

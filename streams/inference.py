@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from labelsieve.streams.fields import AnyField, Ignored, Number
+from labelsieve.streams.fields import AnyField, Ignored, Number, Presence
 from labelsieve.streams.kinds import FEWEST_EVENTS, Observed, Reading, UnscaledNumber, read_field
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.scaling import fit_scales
@@ -92,7 +92,7 @@ def _scaled(readings: list[Reading]) -> list[AnyField]:
         if numbers
         else []
     )
-    return [
+    fields = [
         Number(
             path=reading.observed.path,
             why=reading.why,
@@ -103,6 +103,12 @@ def _scaled(readings: list[Reading]) -> list[AnyField]:
         if isinstance(reading, UnscaledNumber)
         else reading
         for reading in readings
+    ]
+    watched = {field.path for field in fields if isinstance(field, Presence)}
+    return fields + [
+        Presence(path=field.path, why="a code far from all numbers", common=field.common, marks_missing=True)
+        for field in fields
+        if isinstance(field, Number) and field.scale.sentinel is not None and field.path not in watched
     ]
 
 

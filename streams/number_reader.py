@@ -33,12 +33,15 @@ class NumberReader:
         self._pack = struct.Struct(f"{len(keys)}d").pack
         self._all_missing = array("d", [math.nan] * len(keys))
         self._standardise = Standardiser([field.scale for field in numbers])
+        codes = {field.path[-1]: field.scale.sentinel for field in numbers if field.scale.sentinel is not None}
+        self._sentinels = np.array([codes.get(key, math.nan) for key in keys]) if codes else None
         self._watched = np.array([self._positions[field.path[-1]] for field in presences], np.int64)
         self._marks_missing = np.array([field.marks_missing for field in presences])
 
     def encode(self, holders: Sequence[Event], out: Block) -> None:
         count, step = self._number_count, VALUES_AT_ONCE // self.width + 1
         for start, raw in zip(range(0, len(holders), step), self._read(holders, step), strict=True):
+            raw = raw if self._sentinels is None else np.where(raw == self._sentinels, np.nan, raw)
             out[start : start + step, :count] = self._standardise(raw[:, :count])
             if count < self.width:
                 out[start : start + step, count:] = np.isfinite(raw[:, self._watched]) != self._marks_missing

@@ -17,19 +17,24 @@ _ABSURD = 1e6
 _TAIL, _OUTLIER = 100, 1000
 """In units of a column's usual deviation: where a value's weight on the scale stops growing, and where it has none."""
 _CONSTANT_LIMIT, _LEAST_LIMIT, _GREATEST_LIMIT = 3.0, 8.0, 60.0
+_FEWEST_SENTINELS = 3
 _FLOOD_TIGHTNESS = 20
 _FEWEST_OUTSIDE_FLOOD = 10
 
 
-class Scale(msgspec.Struct, frozen=True, array_like=True):
+class Scale(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     centre: Annotated[float, msgspec.Meta(ge=-2 * _LARGEST, le=2 * _LARGEST)]
     scale: Annotated[float, msgspec.Meta(ge=_SMALLEST_SCALE)]
     limit: Annotated[float, msgspec.Meta(gt=0, le=_GREATEST_LIMIT)]
     """Standardised values are clipped here, well beyond the tail that the sample showed."""
     varied: float
     """The share of values that differ from the median. Where it is small, the scale rests on a few events."""
+    sentinel: float | None = None
+    """A value that recurs far from all others, such as -999999. It is a code, not a quantity."""
 
     def far_from(self, newer: "Scale") -> bool:
+        if self.sentinel is None and newer.sentinel is not None:
+            return True
         if newer.varied < (0.1 if self.varied else 0.02):
             return False
         return not 1 / 3 < newer.scale / self.scale < 3 or abs(newer.centre - self.centre) > 2 * newer.scale
@@ -83,7 +88,11 @@ def _fit_sorted(values: Floats) -> Scale:
     weighed = kept.clip(-_TAIL, _TAIL)
     mean, spread = float(weighed.mean()), float(weighed.std())
     limit = min(max(3 * float(np.abs(kept).max()) / spread, _LEAST_LIMIT), _GREATEST_LIMIT)
-    return Scale(median + mean * usual, spread * usual, limit, float(np.count_nonzero(kept)) / len(kept))
+    far, counts = np.unique(values[np.abs(deviations) > _OUTLIER * usual], return_counts=True)
+    sentinel = (
+        float(far[counts.argmax()]) if counts.max(initial=0) >= max(_FEWEST_SENTINELS, counts.sum() / 2) else None
+    )
+    return Scale(median + mean * usual, spread * usual, limit, float(np.count_nonzero(kept)) / len(kept), sentinel)
 
 
 def _outside_flood(rows: Floats) -> Floats | None:

@@ -40,7 +40,6 @@ class Rig:
         self.environment = {
             "name": name,
             "budget": f"{SHARE:.0%}",
-            "model__strategy": "frozen",
             "model__capacity": 300,
             "requests__expire_seconds": 20,
             "requests__unmatched_seconds": 20,

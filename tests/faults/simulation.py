@@ -22,7 +22,7 @@ NEVER_STOP = threading.Event()
 class Simulation:
     """Faults strike commit steps at `fault_rate`, and the step numbered `crash_at` is a crash."""
 
-    def __init__(self, seed, moves=40, fault_rate=0.05, crash_at=None, strategy="frozen"):
+    def __init__(self, seed, moves=40, fault_rate=0.05, crash_at=None, strategy="ntk"):
         self.settings = Settings(
             budget=f"{SHARE:.0%}",
             advance=ADVANCE,

@@ -22,9 +22,9 @@ def failures(seeds, **options):
 @pytest.mark.parametrize(
     ("seeds", "strategy"),
     [
-        (range(40), "frozen"),
+        (range(40), "ntk"),
         pytest.param(range(40, 3000), "frozen", marks=pytest.mark.long),
-        pytest.param(range(100), "ntk", marks=pytest.mark.long),
+        pytest.param(range(40, 300), "ntk", marks=pytest.mark.long),
     ],
     ids=["quick", "thousands", "pool"],
 )

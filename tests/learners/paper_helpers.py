@@ -15,7 +15,7 @@ def labelled(x, classes, first_serial=0):
 
 
 def subset(labels, rows):
-    return Labelled(*(part[rows] for part in labels))
+    return Labelled(*(part[rows] for part in labels[:3]))
 
 
 def started(strategy, capacity=3000, seed=0, **options):
@@ -25,7 +25,7 @@ def started(strategy, capacity=3000, seed=0, **options):
 
 
 def teach(sampler, labels):
-    sampler.learn(labels, np.zeros(len(labels.x), dtype=bool))
+    sampler.learn(labels)
 
 
 def ask(sampler, events):

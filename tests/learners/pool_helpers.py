@@ -33,7 +33,7 @@ def fitted(x, y, unlabelled=None, seed=0, **options):
 def teach(sampler, x, y, first_serial, batch=5):
     for start in range(0, len(y), batch):
         rows = slice(start, start + batch)
-        sampler.learn(labelled(x[rows], y[rows], first_serial + start), np.zeros(len(y[rows]), np.bool_))
+        sampler.learn(labelled(x[rows], y[rows], first_serial + start))
 
 
 def drive(sampler, x, y, first_serial, batch=30, picks=2):

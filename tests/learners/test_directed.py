@@ -111,7 +111,7 @@ def test_the_first_twenty_requests_teach_both_the_common_class_and_the_rare_one(
     sampler, *_ = started({"goal": "balanced"}, False, labels=0)
     x, classes = events(600, 2)
     rows = sampler.rank(x, x[:0], 20).rows
-    sampler.learn(Labelled(np.arange(20), x[rows], classes[rows]), np.zeros(20, np.bool_))
+    sampler.learn(Labelled(np.arange(20), x[rows], classes[rows]))
     assert np.mean(sampler.predictor().score(x).predictions == classes) > 0.85
 
 

@@ -170,16 +170,16 @@ def test_as_a_classifier_it_learns_reports_its_depth_and_is_restored():
     columns = Columns(np.full(2, "number"), np.arange(2), np.zeros(2), np.ones(2))
     options = ModelOptions(members=("growing",))
     sampler, restored = make_sampler(options, 0), make_sampler(options, 0)
-    sampler.restart(columns, x, Labelled(*(part[:20] for part in labels)))
+    sampler.restart(columns, x, Labelled(*(part[:20] for part in labels[:3])))
     for start in range(20, 300, 10):
-        sampler.learn(Labelled(*(part[start : start + 10] for part in labels)), np.zeros(10, bool))
+        sampler.learn(Labelled(*(part[start : start + 10] for part in labels[:3])))
     saved = safetensors.numpy.load(
         safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in sampler.arrays().items()})
     )
-    restored.restore(saved, columns, x, Labelled(*(part[sampler.held()] for part in labels)))
+    restored.restore(saved, columns, x, Labelled(*(part[sampler.held()] for part in labels[:3])))
     assert restored.status().depth == sampler.status().depth == 2 + sampler.status().growths > 2
     for each in (sampler, restored):
-        each.learn(Labelled(*(part[300:400] for part in labels)), np.zeros(100, bool))
+        each.learn(Labelled(*(part[300:400] for part in labels[:3])))
     probabilities = sampler.predictor().score(x[400:]).probabilities
     assert (probabilities.argmax(axis=1) == classes[400:]).mean() > 0.85
     served = load_predictor(restored.predictor().arrays(), options)

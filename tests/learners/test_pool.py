@@ -60,12 +60,18 @@ def test_it_asks_with_no_labels_and_with_one_class(classes):
     assert (sampler.predictor() is None) == (not classes)
 
 
-def test_copies_cost_one_request_and_none_once_pending_or_labelled(trained):
+def test_copies_cost_one_request_at_a_time(trained):
     random = np.random.default_rng(0)
     copies = random.normal(scale=0.005, size=(200, 4)).astype(np.float32)
     assert len(trained.rank(copies, copies[:0], 50).rows) == 1
     assert len(trained.rank(copies[1:], copies[:1], 50).rows) == 0
-    assert len(trained.rank(copies + blobs(80, classes=3)[0][0], copies[:0], 50).rows) == 0
+
+
+@pytest.mark.parametrize(("answers", "asked"), [([0, 0], 1), ([0, 0, 0], 0), ([0, 0, 0, 1], 1), ([0, 1] * 13, 0)])
+def test_copies_are_asked_about_until_their_labels_settle_them(answers, asked):
+    (x, y), copies = blobs(40), np.random.default_rng(0).normal(scale=0.005, size=(100, 4)).astype(np.float32)
+    sampler = fitted(np.r_[x, copies[: len(answers)]], np.r_[y, answers], members=["plain"])
+    assert len(sampler.rank(copies[50:], copies[:0], 50).rows) == asked
 
 
 def test_ranking_has_no_side_effects_and_respects_the_scorers_bound(trained):
@@ -181,7 +187,7 @@ def test_odd_data_gives_sound_probabilities_and_rankings(seed, columns, count, c
     sampler = fitted(x[:count], y, unlabelled=x[: random.integers(count)])
     probabilities = sampler.predictor().score(x).probabilities
     assert probabilities.shape == (len(x), y.max() + 1)
-    np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1 if y.max() else (count + 1) / (count + 2), atol=1e-5)
     rows, ratios = sampler.rank(x + 1, x[-2:], 5)
     assert len(set(rows)) == len(rows) <= 5
     assert np.isfinite(ratios).all()

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from labelsieve.learners.interface import Columns
 from labelsieve.learners.kernel import ReluNtk, on_sphere
 from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.query import Copies, influence, rank_by_ratio, top_two_margin
-from tests.learners.pool_helpers import blobs, number_columns
+from labelsieve.learners.query import influence, rank_by_ratio, top_two_margin
+from tests.learners.pool_helpers import blobs
 
 
 def points_of(x):
@@ -40,17 +39,3 @@ def test_a_point_among_many_has_more_influence_than_an_outlier(posterior):
     crowd = np.random.default_rng(0).normal([0, 2, 0, 0], 0.3, size=(100, 4))
     typical, outlier = influence(posterior, points_of([[0.0, 2, 0, 0], [0, -6, 6, 0]]), points_of(crowd))
     assert typical > 1 > outlier
-
-
-@pytest.mark.parametrize("columns", [5, 30, 784])
-def test_jittered_events_are_copies_and_distinct_ones_are_not(columns):
-    random = np.random.default_rng(0)
-    distinct = torch.tensor(random.normal(size=(50, columns)))
-    jittered = distinct + torch.tensor(random.normal(scale=0.01, size=(50, columns)))
-    assert torch.equal(Copies(number_columns(columns)).between(distinct, jittered), torch.eye(50, dtype=torch.bool))
-
-
-def test_another_category_is_no_copy_however_wide_the_event():
-    kinds = np.array(["number"] * 1000 + ["indicator"] * 2)
-    copies = Copies(Columns(kinds, np.arange(1002).clip(max=1000), np.zeros(1002), np.ones(1002)))
-    assert not copies.between(torch.eye(1002)[[1000]], torch.eye(1002)[[1001]]).item()

@@ -35,7 +35,7 @@ def fitted(count, targets=Y, **options):
 
 def teach(regressor, start, stop, targets=Y, step=5):
     for first in range(start, stop, step):
-        regressor.learn(labels(slice(first, first + step), targets), np.zeros(step, bool))
+        regressor.learn(labels(slice(first, first + step), targets))
     return regressor
 
 
@@ -150,7 +150,7 @@ def test_cohns_rule_beats_random_picks_on_average():
         regressor.restart(COLUMNS, X[:500], labels(slice(0)))
         for start in range(0, 1000, 50):
             rows = start + regressor.rank(X[start : start + 50], X[:0], 3).rows
-            regressor.learn(labels(rows, TRUTH), np.zeros(3, bool))
+            regressor.learn(labels(rows, TRUTH))
         return error(regressor)
 
     chosen, random = (np.mean([final_error(strategy, seed) for seed in range(5)]) for strategy in ("ntk", "random"))
@@ -199,7 +199,7 @@ def test_constant_inputs_and_labels_give_finite_predictions_from_the_first_label
     assert regressor.predictor() is None
     assert len(regressor.rank(x, x[:1], 2).rows) == 2
     for rows in (slice(1), slice(1, 9)):
-        regressor.learn(labels(rows, targets, x), np.zeros(len(x[rows]), bool))
+        regressor.learn(labels(rows, targets, x))
         assert regressor.predictor().score(x).mean == pytest.approx(7)
         assert np.isfinite(np.column_stack(regressor.predictor().score(x + 50))).all()
         assert np.isfinite(regressor.rank(x, x[:0], 2).ratios).all()

@@ -1,8 +1,6 @@
 import numpy as np
-import pytest
 from structlog.testing import capture_logs
 
-from labelsieve.learners.calibration import fit_sharpness, log_probabilities
 from labelsieve.learners.scoreboard import TEST, Schedule, Scoreboard
 
 
@@ -48,14 +46,15 @@ def test_a_latecomer_starts_behind_and_can_take_the_lead():
     scoreboard = board(early=Schedule(), late=Schedule(joins_at=50))
     scoreboard.record({"early": np.ones(50)})
     scoreboard.enter(*scoreboard.due(50))
-    assert scoreboard.weights()["late"] < 0.2
+    assert scoreboard.weights()["late"] == np.exp(-0.18 * 8)
     scoreboard.record({"early": np.ones(30), "late": np.full(30, 0.5)})
     assert next(iter(scoreboard.weights())) == "late"
 
 
-@pytest.mark.parametrize(("classes", "sharpness"), [(2, 2.0), (2, 7.0), (10, 10.0)])
-def test_calibration_recovers_the_sharpness_that_made_the_labels(classes, sharpness):
-    random = np.random.default_rng(0)
-    scores = random.normal(scale=0.3, size=(3000, classes))
-    labels = (log_probabilities(scores, sharpness) + random.gumbel(size=scores.shape)).argmax(axis=1)
-    assert fit_sharpness(scores, labels) == pytest.approx(sharpness, rel=0.15)
+def test_a_short_memory_eliminates_nobody_and_soon_loses_its_lead():
+    scoreboard = board(lasting=Schedule(), hasty=Schedule(short_memory=True))
+    scoreboard.record({"lasting": np.ones(500), "hasty": np.zeros(500)})
+    assert scoreboard.eliminate(500, spared=None) == []
+    assert next(iter(scoreboard.weights())) == "hasty"
+    scoreboard.record({"lasting": np.zeros(3), "hasty": np.full(3, 4.0)})
+    assert next(iter(scoreboard.weights())) == "lasting"

@@ -20,6 +20,37 @@ tests:
               summary: At least 25% of recent predictions are wrong.
               action: Look for drift or a changed field. A larger budget recovers sooner.
 
+  - name: null predictions fire once they last
+    interval: 1m
+    input_series:
+      - {series: 'labelsieve_learner_events_total{job="sick"}', values: 0+100x90}
+      - {series: 'labelsieve_unpredicted_events_total{job="sick"}', values: 0+20x90}
+      - {series: 'labelsieve_learner_events_total{job="well"}', values: 0+100x90}
+      - {series: 'labelsieve_unpredicted_events_total{job="well"}', values: 0+100x30 3000x60}
+    alert_rule_test:
+      - alertname: LabelsieveUnpredicted
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {job: sick, severity: warning}
+            exp_annotations:
+              summary: More than one event in ten gets a null prediction.
+              action: Check that requests are answered, and that events still have the model's fields.
+
+  - name: a new dispute fires and an old one does not
+    interval: 1m
+    input_series:
+      - {series: 'labelsieve_disputes_total{job="sick"}', values: 0x20 1x20}
+      - {series: 'labelsieve_disputes_total{job="well"}', values: 3x41}
+    alert_rule_test:
+      - {alertname: LabelsieveAnswersContradict, eval_time: 15m}
+      - alertname: LabelsieveAnswersContradict
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: sick, severity: warning}
+            exp_annotations:
+              summary: A run of answers has contradicted the earlier ones.
+              action: Run labelsieve tail examples, and correct the newest answers if a labeller has slipped.
+
   - name: a silent sampler differs from an idle stream and from a spent budget
     interval: 1m
     input_series:
@@ -43,7 +74,7 @@ tests:
           - exp_labels: {job: sick, severity: warning}
             exp_annotations:
               summary: Events arrive and the budget is unspent, but no label was requested for an hour.
-              action: Check whether requests.max_open is reached, and whether event ids repeat.
+              action: Check whether requests.max_open is reached, and whether the events are all copies of a few.
 
   - name: labellers are behind when the ledger is full or old, but not for one straggler
     interval: 1m

@@ -30,7 +30,7 @@ NEVER_STOP = threading.Event()
 
 @pytest.fixture
 def settings(tmp_path):
-    return Settings(data_dir=tmp_path, budget="5%", model={"strategy": "frozen"})
+    return Settings(data_dir=tmp_path, budget="5%")
 
 
 @pytest.fixture

@@ -55,11 +55,12 @@ def test_no_label_is_lost_with_the_saved_model(saved_model):
     events = two_blobs(2500)
     world.run(events[:2100], batch=300)
     world.save()
-    world.run(events[2100:], label_of=lambda identifier: "new" if world.truth[identifier] == "up" else "down")
+    world.run([each | {"c": 8, "label": "new"} if each["c"] > 1 else each for each in events[2100:]])
     if saved_model != "older":
         world.saved = world.saved._replace(model=None if saved_model == "lost" else world.saved.model[:-9])
-    before = world.probabilities(events)
+    before, held = world.probabilities(events), set(world.learner._trainer.sampler.held())
     world.restart(with_model=False)
+    assert set(world.learner._trainer.sampler.held()) == held
     assert (world.probabilities(events).argmax(axis=1) == before.argmax(axis=1)).mean() > 0.97
     assert "new" in world.scorer.model.fitted.classes
 
@@ -106,7 +107,7 @@ def test_a_scorer_keeps_its_model_when_the_next_is_unsound():
     world = World()
     world.run(two_blobs(200))
     good = world.scorer.model
-    for blob in (b"", good.to_bytes()[:-40], good.to_bytes().replace(b"\xa6format\x01", b"\xa6format\x63")):
+    for blob in (b"", good.to_bytes()[:-40], good.to_bytes().replace(b"\xa6format\x02", b"\xa6format\x63")):
         with pytest.raises(ValueError, match="not sound"):
             world.scorer.load_model(blob)
     assert world.scorer.model is good

@@ -20,7 +20,7 @@ from tools.replica import LABELSIEVE, Replica, environment, total
 
 @pytest.fixture
 def embedded(tmp_path):
-    return {"data_dir": tmp_path / "data", "budget": "10%", "model__strategy": "frozen"}
+    return {"data_dir": tmp_path / "data", "budget": "10%"}
 
 
 @pytest.fixture(params=["embedded", "kafka"])

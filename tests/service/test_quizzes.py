@@ -21,7 +21,7 @@ def test_each_event_is_drawn_with_its_recorded_probability():
             strata.extend(report.lot, report.draw, random)
         row = int(strata.leader.scored.id.split("-")[1])
         drawn[row] += 1
-        assert strata.close() == pytest.approx(masses[row] / masses.sum())
+        assert strata.close("quiz") == pytest.approx(masses[row] / masses.sum())
     expected = 2000 * masses / masses.sum()
     assert ((drawn - expected) ** 2 / expected).sum() < 58.3  # Chi-squared, 29 degrees of freedom, 99.9%.
 
@@ -35,7 +35,7 @@ def test_merging_old_strata_bounds_their_number_and_keeps_weights_unbiased(monke
         strata = Strata(StrataBooks(), Store())
         for number, size in enumerate(sizes):
             strata.extend(Lot(size, 0, 0, size), Draw(Scored(str(number), b"{}", "a", 0, 0), 1), random)
-            strata.close()
+            strata.close(str(number))
             strata.thin(random)
         assert len(strata.closed) == 6
         for stratum in strata.closed:
@@ -101,8 +101,9 @@ def test_the_current_models_figures_match_its_loss_on_fresh_events(well_quizzed)
 
 
 def test_precision_and_recall_match_the_served_predictions(well_quizzed):
-    said = np.array([each["prediction"] == "up" for each in well_quizzed.topics["predictions"]])
-    was = np.array([well_quizzed.truth[each["id"]] == "up" for each in well_quizzed.topics["predictions"]])
+    made = [each for each in well_quizzed.topics["predictions"] if each["prediction"] is not None]
+    said = np.array([each["prediction"] == "up" for each in made])
+    was = np.array([well_quizzed.truth[each["id"]] == "up" for each in made])
     figures = well_quizzed.figures()
     for interval, truth in ((figures.precision["up"], was[said].mean()), (figures.recall["up"], said[was].mean())):
         assert interval.low < truth < interval.high < interval.low + 0.16

@@ -25,7 +25,7 @@ def two_blobs(count, seed=0, noise=0.0, prefix="e"):
 
 class World:
     def __init__(self, **settings):
-        self.settings = Settings(**{"budget": "10%", "quiz_share": 0, "model": {"strategy": "frozen"}, **settings})
+        self.settings = Settings(**{"budget": "10%", "quiz_share": 0, **settings})
         self.scorer, self.learner = Scorer(self.settings), Learner(self.settings)
         self.now = 0.0
         self.topics = defaultdict(list)

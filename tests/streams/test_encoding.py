@@ -112,7 +112,9 @@ def test_a_stored_encoding_gives_the_same_rows(mixed):
     )
 
 
-@pytest.mark.parametrize(("old", "new"), [(b'"version":1', b'"version":2'), (b'"number"', b'"other"'), (b"]}", b"")])
+@pytest.mark.parametrize(
+    ("old", "new"), [(b'"version":2', b'"version":3'), (b'"number"', b'"other"'), (b'"knows_blanks":false}', b"")]
+)
 def test_an_unsound_stored_encoding_is_refused(mixed, old, new):
     with pytest.raises(ValueError, match=r"format|Invalid|truncated"):
         Encoding.from_json(mixed[1].to_json().replace(old, new), EventOptions())
@@ -121,7 +123,7 @@ def test_an_unsound_stored_encoding_is_refused(mixed, old, new):
 def test_hashes_do_not_change_without_a_new_format_version():
     encoding = infer(events_of(FIELDS["many categories"][0]) + events_of(FIELDS["sentences"][0], name="y"))
     signs = np.sign(encoding.encode([{"x": "shop-1", "y": "Où est ma carte 42?"}])).astype(np.int8)
-    assert hashlib.sha256(signs.tobytes()).hexdigest()[:12] == "c3214228407d"
+    assert hashlib.sha256(signs.tobytes()).hexdigest()[:12] == "04d78e66ec60"
 
 
 def test_ids_labels_and_ignored_fields_are_not_features():
@@ -161,7 +163,7 @@ def test_a_declared_kind_overrides_inference(case, declared, expected):
         ("floats", None, 1e200),
         ("booleans", True, "True"),
         ("few categories", "2", 2.0),
-        ("sentences", "Call 0800 NOW", "call  0123 now"),
+        ("sentences", "Call 0800555 NOW", "call  0123456 now"),
         ("embeddings", [0.5] * 64, packed([0.5] * 64)),
         ("embeddings", None, [0.5] * 63),
         ("day-first dates", "01/02/2024", 1_706_745_600),

@@ -13,6 +13,23 @@ groups:
           summary: At least {{ $value | humanizePercentage }} of recent predictions are wrong.
           action: Look for drift or a changed field. A larger budget recovers sooner.
 
+      - alert: LabelsieveUnpredicted
+        expr: |
+          sum by (job) (increase(labelsieve_unpredicted_events_total[15m]))
+          > 0.1 * sum by (job) (increase(labelsieve_learner_events_total[15m]))
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: More than one event in ten gets a null prediction.
+          action: Check that requests are answered, and that events still have the model's fields.
+
+      - alert: LabelsieveAnswersContradict
+        expr: sum by (job) (increase(labelsieve_disputes_total[6h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A run of answers has contradicted the earlier ones.
+          action: Run labelsieve tail examples, and correct the newest answers if a labeller has slipped.
+
       - alert: LabelsieveSamplerSilent
         expr: |
           max by (job) (labelsieve_budget_balance) >= 10
@@ -22,7 +39,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Events arrive and the budget is unspent, but no label was requested for an hour.
-          action: Check whether requests.max_open is reached, and whether event ids repeat.
+          action: Check whether requests.max_open is reached, and whether the events are all copies of a few.
 
       - alert: LabelsieveLabellersBehind
         expr: |
