@@ -19,7 +19,7 @@ _MOST_EVIDENCE = 2.4
 """From one label, in nats: even a sure model allows that one answer in twelve is wrong."""
 _MIXED_UP = 0.8
 """The model is tested against the case that this share of answers name the other class of a pair, or any class."""
-_SUSPECTED, _PROVEN, _PROVEN_BEYOND_A_SLIP, _REFUTED = 2.0, 8.0, 5.0, 4.0
+_SUSPECTED, _PROVEN, _PROVEN_BEYOND_A_SLIP, _REFUTED = 2.0, 8.0, 5.0, 5.0
 _PROVEN_PATTERN = 4.0
 _SURPRISE_SLACK, _SURPRISE_THRESHOLD = 0.25, 8.0
 _QUIZ_SLACK, _QUIZ_THRESHOLD = 0.15, 5.0
@@ -129,7 +129,11 @@ class DriftWatch:
         table = np.zeros((self.scores.shape[1],) * 2)
         np.add.at(table, (self.scores.argmax(axis=1)[rows], self.classes[rows]), 1)
         table = table[:, table.any(axis=0)]
-        return _log_evidence(table) - _log_evidence(table.sum(axis=0, keepdims=True)) >= _PROVEN_PATTERN
+        answers = table.sum(axis=0)
+        # With many classes, having to learn their shares would handicap the case that there is no pattern.
+        many = len(answers) > 2
+        unrelated = answers @ np.log(answers / answers.sum()) if many else _log_evidence(answers[None])
+        return bool(_log_evidence(table) - unrelated >= _PROVEN_PATTERN)
 
     def surprised_since(self, sharpness: float) -> int | None:
         """The serial from which labels have been less likely than the model itself expected, if there is one.

@@ -27,6 +27,10 @@ class Columns:
     scale: Floats
     """A 'number' column's value in the event was centre + scale * x."""
 
+    def narrowed(self, labels: int) -> int:
+        """Fewer past 2,048 columns, to stay within memory. The events themselves take more of that too."""
+        return min(labels, max(round(labels * (2048 / len(self.kind)) ** (4 / 3)), 50))
+
 
 class Labelled(NamedTuple):
     serials: Ints

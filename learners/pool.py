@@ -244,8 +244,9 @@ class Pool:
         weights = self._served_weights()
         experts = {name: self._members[name].expert() for name in weights}
         checked = self._adaptation.classes_to_check(self._calibration.sharpness) if self._adapts else ()
-        sharpness = self._calibration.sharpness / (1 if self._adaptation.disputed is None else _DOUBT_IN_DISPUTE)
+        in_dispute = self._adaptation.disputed is not None
+        sharpness = self._calibration.sharpness / (_DOUBT_IN_DISPUTE if in_dispute else 1)
         calibration = Calibration(
             sharpness, self._calibration.bend, 1 - 1 / (min(self._memory.learned, _MOST_TRUSTED) + 2)
         )
-        self.blend = Blend(experts, weights, calibration, checked) if weights else None
+        self.blend = Blend(experts, weights, calibration, checked, in_dispute=in_dispute) if weights else None

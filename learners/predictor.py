@@ -28,6 +28,7 @@ class Blend:
     screens: bool = True
     """False when picks are random, so that the scorer's choice of candidates must be random too."""
     student: Student | None = None
+    in_dispute: bool = False
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.mix({name: expert(x) for name, expert in self.experts.items()})
@@ -57,14 +58,17 @@ class Blend:
         """From this blend's scores, which it overwrites."""
         bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores), dtype=torch.float32)
         if rows := spot_checks(
-            scores, self.checked_classes, len(self.checked_classes) * (1 + len(scores) // _EVENTS_PER_CHECK)
+            scores,
+            self.checked_classes,
+            len(self.checked_classes) * (1 + len(scores) // _EVENTS_PER_CHECK),
+            self.in_dispute,
         ):
             bound[rows] = 0.0
         return Scores(self.calibration(scores).numpy(force=True), bound.numpy(force=True))
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {name: np.array([value]) for name, value in self.calibration._asdict().items()}
-        arrays["screens"] = np.array([self.screens])
+        arrays |= {"screens": np.array([self.screens]), "in_dispute": np.array([self.in_dispute])}
         arrays["checked_class"] = np.array(self.checked_classes or [-1])
         for name, expert in self.experts.items():
             arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", expert.arrays())

@@ -34,14 +34,18 @@ def lead_of(classes: Tensor, scores: Tensor) -> Tensor:
     return scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(dim=1)
 
 
-def spot_checks(scores: Tensor, classes: Sequence[int], count: int) -> list[int]:
-    """Up to `count` rows that the model surely puts in these classes, which take turns. The most typical come first."""
+def spot_checks(scores: Tensor, classes: Sequence[int], count: int, surest: bool) -> list[int]:
+    """Up to `count` rows that the model surely puts in these classes, which take turns.
+
+    Typical ones also teach something. The `surest` are seldom wrong by chance, and so settle a dispute sooner.
+    """
     if not classes or not len(scores):
         return []
     margins, predicted, by_class = top_two_margin(scores), scores.argmax(dim=1), []
+    keys = -margins if surest else (margins - 1).abs()
     for checked in classes:
         rows = ((predicted == checked) & (margins >= SURE_MARGIN)).nonzero()[:, 0]
-        by_class.append(rows[(margins[rows] - 1).abs().argsort(stable=True)[:count]].tolist())
+        by_class.append(rows[keys[rows].argsort(stable=True)[:count]].tolist())
     return [row for turn in zip_longest(*by_class) for row in turn if row is not None][:count]
 
 

@@ -41,7 +41,7 @@ log = Log(__name__)
 
 class RegressionPool:
     def __init__(self, options: ModelOptions, columns: Columns, unlabelled: Tensor, seed: int) -> None:
-        self._capacity = options.capacity
+        self._capacity = columns.narrowed(options.capacity)
         self._columns = columns
         self.unlabelled = unlabelled
         frozen = options.strategy == "frozen"

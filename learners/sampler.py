@@ -58,7 +58,7 @@ class NtkSampler:
         """With targets, `make_sampler` gives a `DirectedSampler` instead."""
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        self.memory = Memory(self.options.capacity, len(columns.kind))
+        self.memory = Memory(columns.narrowed(self.options.capacity), len(columns.kind))
         self.copies = Copies(columns)
         self.pool = Pool(
             self._entries,
@@ -167,10 +167,10 @@ class NtkSampler:
 
     def _spot_checks(self, scores: Tensor, pending: Tensor, limit: int) -> list[int]:
         """The candidates to ask about because the model is sure of them, when that sureness needs testing."""
-        classes = self.pool.blend.checked_classes if self.pool.blend else ()
-        if not classes:
+        blend = self.pool.blend
+        if not blend or not (classes := blend.checked_classes):
             return []
         # Where answers are slow, checks go on at little more than their usual share of the requests.
         open_checks = int((top_two_margin(self.scores(pending)) >= SURE_MARGIN).sum()) if len(pending) else 0
         count = 1 + len(classes) * (len(pending) + limit) // _REQUESTS_PER_CHECK - open_checks
-        return spot_checks(scores, classes, max(count, 0))
+        return spot_checks(scores, classes, max(count, 0), blend.in_dispute)

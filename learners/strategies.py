@@ -37,7 +37,8 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
         calibration = Calibration(float(arrays["sharpness"].item()), *further)
         checked = tuple(index for index in arrays["checked_class"].tolist() if index >= 0)
         student = Student.from_arrays(within("student", arrays)) if within("student", arrays) else None
-        blend = Blend(experts, weights, calibration, checked, bool(arrays["screens"].item()), student)
+        in_dispute = "in_dispute" in arrays and bool(arrays["in_dispute"].item())
+        blend = Blend(experts, weights, calibration, checked, bool(arrays["screens"].item()), student, in_dispute)
     except KeyError as error:
         raise ValueError(f"the model or the settings lack {error}") from error
     if not weights or not all(

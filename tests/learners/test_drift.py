@@ -107,6 +107,18 @@ def test_a_spot_check_is_due_only_after_a_run_of_labels_on_the_boundary():
     assert watch.classes_to_check(202, None) == ()
 
 
+@pytest.mark.parametrize("classes", [2, 10, 26])
+def test_careless_answers_seldom_show_a_pattern_and_shifted_ones_always_do(classes):
+    def has_a_pattern(answer, seed):
+        random, watch = np.random.default_rng(seed), DriftWatch()
+        predicted = random.integers(classes, size=20 + 5 * classes)
+        watch.add(np.arange(len(predicted)), np.eye(classes)[predicted], answer(predicted, random))
+        return watch.has_a_pattern(watch.contradiction(5.0, ()))
+
+    assert sum(has_a_pattern(lambda y, random: random.integers(classes, size=len(y)), seed) for seed in range(300)) <= 2
+    assert all(has_a_pattern(lambda y, _: (y + 1) % classes, seed) for seed in range(10))
+
+
 def test_no_slip_counts_as_evidence_however_strong():
     assert beyond_a_slip(np.r_[np.zeros(20), np.full(LONGEST_SLIP, 9.0), np.zeros(20)]) == 0
     assert beyond_a_slip(np.ones(LONGEST_SLIP + 7)) == 7
