@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from labelsieve.streams.avro import MAGIC_BYTE, SchemaRegistry
+from labelsieve.streams.avro import MAGIC_BYTES, SchemaRegistry
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.table import column
@@ -48,11 +48,15 @@ class Decoder:
 
     def event(self, value: bytes | None) -> tuple[str | None, Event, bytes]:
         """The event's id if it has one, the event, and the event as standard JSON."""
+        event, text = self.content(value)
+        return self.identifier(event), event, text
+
+    def content(self, value: bytes | None) -> tuple[Event, bytes]:
         event, text = self._object(value, self._max_bytes)
         # Searching the bytes for a bracket is far quicker than visiting the values.
         if _OPEN_BRACKET in text or text.rfind(_OPEN_BRACE) > 0 or len(event) > self._max_fields:
             self._check_shape(event, text)
-        return self.identifier(event), event, text
+        return event, text
 
     def identifier(self, event: Event) -> str | None:
         value = event.get(self._id_field)
@@ -80,13 +84,18 @@ class Decoder:
             raise BadMessageError(
                 "bad_label", "a label is a string, a number, true, false, null or an array of numbers"
             )
-        if message["label"] is None and text is not value and _NON_FINITE_LABEL.search(value or b""):
+        if message["label"] is None and text is not value and self._has_non_finite_label(value or b""):
             raise BadMessageError("bad_label", "the label is not a finite number; send null to skip or retract")
         if message.get("event") is None:
             return Answer(identifier, message["label"], None)
         if type(message["event"]) is not dict:
             raise BadMessageError("not_an_object", 'the answer\'s "event" is not a JSON object')
         return Answer(identifier, message["label"], self.event(bytes(_decode_members(text)["event"]))[2])
+
+    def _has_non_finite_label(self, value: bytes) -> bool:
+        if self._registry and value.startswith(MAGIC_BYTES):
+            value = self._registry.to_json(value)
+        return bool(_NON_FINITE_LABEL.search(value))
 
     def _object(self, value: bytes | None, max_bytes: int) -> tuple[Event, bytes]:
         if value is None:
@@ -102,7 +111,7 @@ class Decoder:
         return message, value
 
     def _as_standard_json(self, value: bytes) -> bytes:
-        if not value.startswith(MAGIC_BYTE):
+        if not value.startswith(MAGIC_BYTES):
             return standard_json(value)
         if self._registry is None:
             raise BadMessageError("invalid_json", "the message looks like Avro; set events.schema_registry_url")

@@ -14,6 +14,8 @@ class EventOptions(BaseModel):
 
     id_field: str = Field("id", min_length=1)
     """The field that identifies an event. A dot leads into a nested object: `meta.uuid`."""
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where the very first start begins in the events topic. Later ones go on where the last stopped."""
     ignore: tuple[str, ...] = ()
     """Fields that are not features, with all that is nested in them. `*` matches any characters."""
     kinds: dict[str, Kind] = {}
@@ -24,6 +26,8 @@ class EventOptions(BaseModel):
     """The schema registry for Avro values. Credentials go in `schema_registry_auth`."""
     schema_registry_auth: SecretStr | None = None
     """`user:password` for the schema registry."""
+    schema_registry_context: str | None = Field(None, pattern=r"^\.?[\w.-]+$")
+    """The registry's context that holds the schemas, unless it is the default one."""
     max_bytes: int = Field(512 * 1024, ge=64)
     """The largest event, as JSON. Its request must still fit the broker's message limit."""
     max_depth: int = Field(32, ge=1, le=128)

@@ -2,16 +2,26 @@ import base64
 import io
 import json
 import threading
+import uuid
 from datetime import UTC, datetime
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import fastavro
+import kafka
 import pytest
 
+from labelsieve.service.daemon import Daemon
+from labelsieve.service.settings import Settings
+from labelsieve.service.topics import open_transport
+from labelsieve.streams import avro
 from labelsieve.streams.decoding import Answer, Decoder
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.options import EventOptions
+from labelsieve.streams.records import Message
+from labelsieve.streams.transport import TransportError
+from tests.logs import bodies, contents
 
 
 def record(name, **fields):
@@ -28,6 +38,8 @@ PAYMENT = record(
     user="User",
 )
 LABEL = record("Label", id="string", label=["null", "string"])
+MEASURE = record("Measure", id="string", label=["null", "double"])
+GUID = uuid.UUID(int=7)
 PATHS = {
     "/schemas/ids/1": {
         "schema": json.dumps(PAYMENT),
@@ -39,6 +51,18 @@ PATHS = {
     "/schemas/ids/4": {"schemaType": "PROTOBUF", "schema": 'syntax = "proto3";'},
     "/schemas/ids/5": {"schema": json.dumps(record("Nothing", items={"type": "array", "items": "null"}))},
     "/schemas/ids/6": {"schema": json.dumps(record("Chain", next=["null", "Chain"]))},
+    "/schemas/ids/7": {
+        "schema": '["User", "string"]',
+        "references": [{"name": "User", "subject": "shop/user", "version": 3}],
+    },
+    "/schemas/ids/8": {"schema": json.dumps(USER | {"fields": [{"name": "a", "type": "string", "default": None}]})},
+    "/schemas/ids/9": {"schema": json.dumps(MEASURE)},
+    "/schemas/ids/10?subject=%3A.shop%3A": {
+        "schema": '["User"]',
+        "references": [{"name": "User", "subject": "user", "version": 1}],
+    },
+    "/subjects/%3A.shop%3Auser/versions/1": {"schema": json.dumps(USER)},
+    f"/schemas/guids/{GUID}": {"schema": json.dumps(USER)},
 }
 
 
@@ -47,7 +71,7 @@ class Registry(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.calls += 1
-        path = self.path.partition("?")[0]
+        path = self.path if self.path in PATHS else self.path.partition("?")[0]
         if self.server.failures:
             status, body = self.server.failures.pop(), {"error_code": 50001, "message": "Error in the backend"}
         elif self.headers["Authorization"] != "Basic " + base64.b64encode(b"user:secret").decode():
@@ -74,9 +98,9 @@ def registry():
         server.shutdown()
 
 
-def decoder_for(registry, auth="user:secret", path=""):
+def decoder_for(registry, auth="user:secret", path="", **options):
     url = f"http://127.0.0.1:{registry.server_port}{path}"
-    return Decoder(EventOptions(schema_registry_url=url, schema_registry_auth=auth))
+    return Decoder(EventOptions(schema_registry_url=url, schema_registry_auth=auth, **options))
 
 
 def framed(schema_id, payload):
@@ -129,10 +153,60 @@ def test_a_bad_value_is_rejected(registry, value, reason):
     assert caught.value.reason == reason
 
 
+@pytest.mark.parametrize(
+    ("value", "event", "options"),
+    [
+        pytest.param(framed(7, b"\0\4DE"), {"country": "DE"}, {}, id="a union of references"),
+        pytest.param(framed(8, b"\2x"), {"a": "x"}, {}, id="a default of another type"),
+        pytest.param(framed(10, b"\0\4DE"), {"country": "DE"}, {"schema_registry_context": "shop"}, id="a context"),
+        pytest.param(b"\1" + GUID.bytes + b"\4DE", {"country": "DE"}, {}, id="a GUID"),
+    ],
+)
+def test_what_the_registry_accepts_is_read(registry, value, event, options):
+    assert decoder_for(registry, **options).event(value)[1] == event
+
+
+def test_a_schema_id_in_a_header_is_read_from_kafka(registry, bootstrap_servers, client, name):
+    events = {"schema_registry_url": f"http://127.0.0.1:{registry.server_port}", "schema_registry_auth": "user:secret"}
+    settings = Settings(name=name, events=events, kafka={"bootstrap_servers": bootstrap_servers, "client": client})
+    with open_transport(settings) as log, kafka.KafkaProducer(bootstrap_servers=bootstrap_servers) as producer:
+        producer.send(settings.topic("labels"), b"\4DE", headers=[("__value_schema_id", b"\1" + GUID.bytes)])
+        producer.send(settings.topic("labels"), b'{"a": 1}', headers=[("other", b"x")]).get()
+        read = [Decoder(settings.events).event(each.value)[1] for each in contents(log, settings.topic("labels"))]
+    assert read == [{"country": "DE"}, {"a": 1}]
+
+
+def test_a_label_that_is_not_a_number_retracts_nothing(registry):
+    decoder = decoder_for(registry)
+    assert decoder.answer(framed(9, written(MEASURE, {"id": "7", "label": None}))).label is None
+    with pytest.raises(BadMessageError, match="finite"):
+        decoder.answer(framed(9, written(MEASURE, {"id": "7", "label": float("nan")})))
+
+
+def test_a_missing_schema_is_asked_for_again_only_after_a_while(registry, monkeypatch):
+    decoder = decoder_for(registry)
+    for now, calls in (0, 1), (1, 1), (2, 1), (60, 2):
+        monkeypatch.setattr(avro, "time", SimpleNamespace(monotonic=lambda now=now: now))
+        with pytest.raises(BadMessageError):
+            decoder.event(framed(99, b""))
+        assert registry.calls == calls
+
+
+def test_the_daemon_waits_while_the_registry_turns_it_away(registry, tmp_path):
+    events = {"schema_registry_url": f"http://127.0.0.1:{registry.server_port}", "schema_registry_auth": "user:secret"}
+    settings, registry.failures = Settings(data_dir=tmp_path, events=events), [429] * 4
+    with open_transport(settings) as log:
+        log.append([Message(settings.topic("events"), None, value) for value in (b"{oops", ANSWER)])
+        daemon = Daemon(settings)
+        daemon.run(exit_when_idle=0)
+        assert [each["id"] for each in bodies(log, settings.topic("predictions"))] == ["7"]
+    assert daemon.status().scorer.rejected == {"invalid_json": 1}
+
+
 def test_a_brief_failure_is_ridden_out_and_a_long_one_rejects_nothing(registry):
     decoder = decoder_for(registry)
     registry.failures = [500] * 4
-    with pytest.raises(UserError, match="not available"):
+    with pytest.raises(TransportError, match="not available"):
         decoder.answer(ANSWER)
     assert decoder.answer(ANSWER).label == "fraud"
 
