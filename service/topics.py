@@ -8,8 +8,9 @@ from contextlib import closing, contextmanager
 from labelsieve.logs import Log
 from labelsieve.service.settings import Settings
 from labelsieve.streams.embedded import EmbeddedLog
+from labelsieve.streams.kafka_clients import CLIENT_ID, Reading
 from labelsieve.streams.records import Record
-from labelsieve.streams.transport import Reader, Topic, Transport, TransportError, read_until
+from labelsieve.streams.transport import Reader, Topic, Transport, TransportError, reached, read_until
 
 log = Log(__name__)
 
@@ -45,13 +46,18 @@ def election_group(settings: Settings) -> str:
 
 
 @contextmanager
-def open_transport(settings: Settings, create_topics: bool = True) -> Iterator[Transport]:
-    """Kafka if the settings name a broker, else the embedded log."""
+def open_transport(settings: Settings, create_topics: bool = True, group: str | None = None) -> Iterator[Transport]:
+    """Kafka if the settings name a broker, else the embedded log. `group` is one that this user may see."""
     transport: Transport
     if settings.kafka.bootstrap_servers:
         from labelsieve.streams.kafka_log import KafkaLog  # The client takes a while to import.
 
-        transport = KafkaLog(settings.kafka)
+        reading = Reading(
+            group or learner_group(settings),
+            client_id=f"{CLIENT_ID}-{settings.deployment}",
+            schema_headers=bool(settings.events.schema_registry_url),
+        )
+        transport = KafkaLog(settings.kafka, reading)
     else:
         transport = EmbeddedLog(settings.data_dir)
     with closing(transport):
@@ -75,12 +81,14 @@ def catch_up(transport: Transport, reader: Reader, topic: str, stop: threading.E
         yield from records
 
 
-def latest_values(transport: Transport, topic: str, stop: threading.Event) -> list[Record]:
-    """What a topic holds once it is fully compacted."""
+def latest_values(transport: Transport, topic: str, stop: threading.Event, until_still: bool = False) -> list[Record]:
+    """What a topic holds once it is fully compacted. Beside a running writer, `until_still` gives whole commits."""
     latest: dict[bytes | None, Record] = {}
     with closing(transport.reader([topic])) as reader:
-        for record in catch_up(transport, reader, topic, stop):
-            latest.pop(record.key, None)
-            if record.value is not None:
-                latest[record.key] = record
-    return list(latest.values())
+        while True:
+            for record in catch_up(transport, reader, topic, stop):
+                latest.pop(record.key, None)
+                if record.value is not None:
+                    latest[record.key] = record
+            if not until_still or reached(reader.positions(), transport.ends([topic])):
+                return list(latest.values())

@@ -14,18 +14,25 @@ import kafka
 from kafka import OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 
+from labelsieve.logs import Log
 from labelsieve.streams.kafka_clients import Partition
 from labelsieve.streams.kafka_connection import REQUEST_SECONDS, Result
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.kafka_python_connection import bounded, connect, translated_errors
-from labelsieve.streams.kafka_topics import creation_configs
+from labelsieve.streams.kafka_topics import needed_configs, wanted_configs
 from labelsieve.streams.transport import Positions, Topic, TransportError
+
+log = Log(__name__)
 
 
 class TopicFacts(NamedTuple):
     id: str
     partitions: int
     replicas: int
+
+
+def partitions_of(topics: Mapping[str, TopicFacts]) -> set[Partition]:
+    return {(topic, number) for topic, facts in topics.items() for number in range(facts.partitions)}
 
 
 class Admin:
@@ -76,17 +83,36 @@ class Admin:
 
     def create(self, topic: Topic, dry_run: bool = False) -> str | None:
         """Returns why the broker refuses, if it does. A topic that exists already is no refusal."""
-        brokers = len(self.call(lambda admin: admin.describe_cluster())["brokers"])
-        replicas = self._options.replication_factor or min(3, brokers)
-        configs = creation_configs(topic, replicas)
-        request = {topic.name: {"num_partitions": topic.partitions, "replication_factor": replicas, "configs": configs}}
-        (result,) = self.call(lambda admin: admin.create_topics(request, validate_only=dry_run, raise_errors=False))[
-            "topics"
-        ]
-        error = errors.for_code(result["error_code"])
-        if error in (errors.NoError, errors.TopicAlreadyExistsError):
+        replicas = self._options.replication_factor or min(3, self.call(_count_brokers))
+        needed, wanted = needed_configs(topic), wanted_configs(topic, replicas)
+
+        def refusal(configs: Mapping[str, str], validate_only: bool) -> str | None:
+            spec = {"num_partitions": topic.partitions, "replication_factor": replicas, "configs": configs}
+            reply = self.call(
+                lambda admin: admin.create_topics({topic.name: spec}, validate_only=validate_only, raise_errors=False)
+            )
+            error = errors.for_code(reply["topics"][0]["error_code"])
+            accepted = error in (errors.NoError, errors.TopicAlreadyExistsError)
+            return None if accepted else str(reply["topics"][0].get("error_message") or error.__name__)
+
+        if not refusal(needed | wanted, dry_run):
             return None
-        return f"{result.get('error_message') or error.__name__} It needs the settings {configs}."
+        if cause := refusal(needed, validate_only=True):
+            return f"{cause} It needs the settings {needed}."
+        # Managed services each refuse some settings, and name them in no common way.
+        allowed = {name: value for name, value in wanted.items() if not refusal(needed | {name: value}, True)}
+        if not dry_run:
+            log.warning(
+                "creating a topic without settings that Kafka refuses",
+                topic=topic.name,
+                settings=sorted(wanted.keys() - allowed),
+            )
+        return refusal(needed | allowed, dry_run)
+
+    def members(self, groups: Sequence[str]) -> list[str]:
+        """Their client ids."""
+        found = self.call(lambda admin: admin.describe_groups(list(groups)))
+        return [member["client_id"] for group in found.values() for member in group["members"]]
 
     def wait_for(self, topics: Sequence[str]) -> None:
         self.call(lambda admin: admin.wait_for_topics(topics, timeout_ms=1000 * REQUEST_SECONDS))
@@ -110,6 +136,11 @@ class Admin:
 
     def close(self) -> None:
         self._discard(self._client)
+
+
+def _count_brokers(admin: Any) -> int:
+    """The client's `describe_cluster` fails on what brokers before 3.7 answer."""
+    return len(admin._manager.run(admin._get_cluster_metadata, [])["brokers"])
 
 
 def _retried(call: Callable[[Any], Result], client: Any) -> Result:

@@ -1,7 +1,9 @@
 """The consumer and producer that the Kafka transport needs. kafka_python.py and kafka_confluent.py provide them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from msgspec.structs import replace
 
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.records import Message, Record
@@ -10,6 +12,28 @@ from labelsieve.streams.transport import Positions
 Partition = tuple[str, int]
 Membership = Any
 """A member's identity in one generation of its group. The broker refuses offsets that come with a stale one."""
+
+
+CLIENT_ID = "labelsieve"
+_SCHEMA_HEADER = "__value_schema_id"
+
+
+class Reading(NamedTuple):
+    """Who reads, and how."""
+
+    group: str = CLIENT_ID
+    joins: bool = False
+    """If not, the group is only named to a client that insists on one."""
+    sticky: bool = False
+    """Whether a member keeps its partitions when others join."""
+    client_id: str = CLIENT_ID
+    schema_headers: bool = False
+    """Whether a schema id may be in a header. It is then put in front of the value, where it otherwise is."""
+
+
+def with_schema_id(record: Record, headers: Any) -> Record:
+    schema_id = dict(headers or ()).get(_SCHEMA_HEADER)
+    return replace(record, value=schema_id + record.value) if schema_id and record.value is not None else record
 
 
 class OutOfRangeError(Exception):
@@ -65,8 +89,7 @@ class Client(Protocol):
     """An adapter's module."""
 
     @property
-    def Consumer(self) -> Callable[[KafkaOptions, str | None, bool], Consumer]:
-        """Takes a group, and whether a member keeps its partitions when others join."""
+    def Consumer(self) -> Callable[[KafkaOptions, Reading], Consumer]: ...
 
     @property
     def Producer(self) -> Callable[[KafkaOptions, str | None, float], Producer]:

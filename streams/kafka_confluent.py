@@ -9,7 +9,7 @@ from typing import Any
 import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition
+from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition, Reading, with_schema_id
 from labelsieve.streams.kafka_confluent_connection import shared_config, translated, translated_errors
 from labelsieve.streams.kafka_connection import REQUEST_SECONDS, within
 from labelsieve.streams.kafka_options import KafkaOptions
@@ -20,19 +20,21 @@ _LONGEST_POLL_SECONDS = 0.25
 """The end of a rebalance does not end a poll."""
 _CHUNK = 500
 """Messages are turned into records while they are still in the processor's cache."""
+_POLL_BYTES = 32 * 2**20
 _RECORD_FIELDS = [getattr(confluent.Message, name) for name in Record.__struct_fields__]
 
 
 class Consumer:
-    def __init__(self, options: KafkaOptions, group: str | None, sticky: bool) -> None:
-        self._sticky = sticky
+    def __init__(self, options: KafkaOptions, reading: Reading) -> None:
+        self._reading, self._sticky = reading, reading.sticky
         self._assignment: set[Partition] = set()
         self._membership: Membership | None = None
         config = {
             # The client insists on a group. Without a subscription it is never joined.
-            "group.id": group or "labelsieve-reader",
+            "group.id": reading.group,
+            "client.id": reading.client_id,
             "group.protocol": "classic",
-            "partition.assignment.strategy": "cooperative-sticky" if sticky else "range",
+            "partition.assignment.strategy": "cooperative-sticky" if reading.sticky else "range",
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -77,11 +79,14 @@ class Consumer:
             self._client.assign(_places(positions))
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
+        self._polled_bytes = 0
         # With a timeout, the client waits until it has as many as it was asked for.
         records = self._consume(min(limit, _CHUNK), 0)
         if timeout and not records:
             records = self._consume(1, min(timeout, _LONGEST_POLL_SECONDS))
-        while 0 < len(records) < limit and (more := self._consume(min(limit - len(records), _CHUNK), 0)):
+        while 0 < len(records) < limit and self._polled_bytes < _POLL_BYTES:
+            if not (more := self._consume(min(limit - len(records), _CHUNK), 0)):
+                break
             records += more
         return records
 
@@ -89,8 +94,12 @@ class Consumer:
         with translated_errors():
             fetched = self._client.consume(count, timeout)
         if any(map(confluent.Message.error, fetched)):
-            fetched = list(filter(_is_record, fetched))
-        return list(map(Record, *(map(field, fetched) for field in _RECORD_FIELDS)))
+            fetched = [each for each in fetched if _is_record(each, self._reading.joins)]
+        self._polled_bytes += sum(map(len, fetched))
+        records = map(Record, *(map(field, fetched) for field in _RECORD_FIELDS))
+        if self._reading.schema_headers:
+            records = map(with_schema_id, records, map(confluent.Message.headers, fetched))
+        return list(records)
 
     def position(self, partition: Partition) -> int | None:
         with translated_errors():
@@ -196,10 +205,12 @@ def _memberless(group: str) -> Membership:
         consumer.close()
 
 
-def _is_record(message: Any) -> bool:
+def _is_record(message: Any, joins: bool) -> bool:
     error = message.error()
     if error is None or error.code() == KafkaError._MAX_POLL_EXCEEDED:  # The membership tells of that.
         return error is None
+    if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not joins:
+        return False
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
         raise OutOfRangeError([(message.topic(), message.partition())])
     raise translated(error)

@@ -16,6 +16,7 @@ from labelsieve.streams.kafka_connection import (
     UNWORKABLE,
 )
 from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.kafka_tokens import tokens_for
 from labelsieve.streams.transport import TransportError
 
 _USERS_TO_FIX = {
@@ -39,7 +40,7 @@ warnings.filterwarnings("ignore", "Producer ", RuntimeWarning, r"labelsieve\.str
 
 
 def shared_config(options: KafkaOptions) -> dict[str, Any]:
-    config = {
+    config: dict[str, Any] = {
         "bootstrap.servers": options.bootstrap_servers,
         "client.id": "labelsieve",
         "security.protocol": options.security_protocol,
@@ -60,7 +61,12 @@ def shared_config(options: KafkaOptions) -> dict[str, Any]:
         config |= {name: str(path) for name, path in files.items() if path}
         if options.ssl_key_password:
             config["ssl.key.password"] = options.ssl_key_password.get_secret_value()
-    if options.sasl_password:
+    if options.uses_tokens:
+        tokens = tokens_for(options)
+        tokens.current()  # The client would only log why there is none.
+        config["sasl.mechanism"] = "OAUTHBEARER"
+        config["oauth_cb"] = lambda _: (*tokens.current(), "labelsieve", options.token_extensions)
+    elif options.sasl_password:
         config["sasl.mechanism"] = options.sasl_mechanism
         config["sasl.username"] = options.sasl_username
         config["sasl.password"] = options.sasl_password.get_secret_value()

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 
 from labelsieve.streams import kafka_python
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_admin import Admin, TopicFacts
-from labelsieve.streams.kafka_clients import Client, Partition, Producer
+from labelsieve.streams.kafka_admin import Admin, TopicFacts, partitions_of
+from labelsieve.streams.kafka_clients import CLIENT_ID, Client, Producer, Reading
 from labelsieve.streams.kafka_election import KafkaCandidacy
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.kafka_reading import KafkaReader, KafkaShare
@@ -18,6 +18,7 @@ from labelsieve.streams.records import Message
 from labelsieve.streams.transport import Positions, Topic, TransportError
 
 _APPEND_SECONDS = 60
+_ANYBODY = Reading()
 
 
 def load_client(options: KafkaOptions) -> Client:
@@ -31,8 +32,9 @@ def load_client(options: KafkaOptions) -> Client:
 
 
 class KafkaLog:
-    def __init__(self, options: KafkaOptions) -> None:
-        self._options = options
+    def __init__(self, options: KafkaOptions, reading: Reading = _ANYBODY) -> None:
+        """`reading` is how its readers read. Its members of groups differ in the group alone."""
+        self._options, self._reading = options, reading
         self._client = load_client(options)
         self._admin = Admin(options)
         self._appender: Producer | None = None
@@ -59,6 +61,10 @@ class KafkaLog:
             )
         return hazards
 
+    def has_namesakes(self, groups: Sequence[str]) -> bool:
+        ours = self._reading.client_id
+        return any(each != ours and each.startswith(f"{CLIENT_ID}-") for each in self._admin.members(groups))
+
     def topic_ids(self, topics: Sequence[str]) -> dict[str, str]:
         return {topic: facts.id for topic, facts in self._describe(topics).items()}
 
@@ -73,7 +79,7 @@ class KafkaLog:
                 raise
 
     def ends(self, topics: Sequence[str]) -> Positions:
-        return self._admin.ends(self._partitions(topics))
+        return self._admin.ends(partitions_of(self._describe(topics)))
 
     def committed(self, group: str) -> Positions:
         return self._admin.committed(group)
@@ -83,10 +89,10 @@ class KafkaLog:
 
     def reader(self, topics: Sequence[str], start: Positions | None = None) -> KafkaReader:
         with ExitStack() as on_failure:
-            consumer = self._client.Consumer(self._options, None, False)
+            consumer = self._client.Consumer(self._options, self._reading)
             on_failure.callback(consumer.close)
             reader = KafkaReader(
-                consumer, lambda: self._partitions(topics), start or {}, self._options.reset_lost_positions
+                consumer, lambda: self._describe(topics), start or {}, self._options.reset_lost_positions
             )
             on_failure.pop_all()
         return reader
@@ -101,13 +107,16 @@ class KafkaLog:
             seconds = self._options.transaction_timeout_seconds
             producer = self._client.Producer(self._options, f"{group}-{self._replica}", seconds)
             on_failure.callback(producer.close)
-            consumer = self._client.Consumer(self._options, group, False)
+            consumer = self._client.Consumer(self._options, self._reading._replace(group=group, joins=True))
+            on_failure.callback(consumer.close)
+            share = KafkaShare(consumer, producer, lambda: self._describe([topic]), self._options.reset_lost_positions)
             on_failure.pop_all()
         consumer.subscribe(topic)
-        return KafkaShare(consumer, producer, self._options.reset_lost_positions)
+        return share
 
     def candidacy(self, group: str, topic: str) -> KafkaCandidacy:
-        return KafkaCandidacy(self._client.Consumer(self._options, group, True), topic)
+        reading = self._reading._replace(group=group, joins=True, sticky=True)
+        return KafkaCandidacy(self._client.Consumer(self._options, reading), topic)
 
     def close(self) -> None:
         if self._appender:
@@ -120,10 +129,6 @@ class KafkaLog:
         if missing := [topic for topic in topics if topic not in facts]:
             raise TransportError(f"Kafka does not know the topic {missing[0]}")
         return facts
-
-    def _partitions(self, topics: Sequence[str]) -> set[Partition]:
-        described = self._describe(topics).items()
-        return {(topic, number) for topic, facts in described for number in range(facts.partitions)}
 
 
 class _Writer:

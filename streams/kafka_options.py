@@ -25,12 +25,20 @@ class KafkaOptions(BaseModel):
     """The key of that certificate, unless it is in the same file."""
     ssl_key_password: SecretStr | None = None
     """The password of that key."""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = "SCRAM-SHA-512"
     """Used with the two SASL protocols."""
     sasl_username: str | None = None
-    """Needed with the two SASL protocols."""
+    """Needed with the two SASL protocols, except for AWS_MSK_IAM. With OAUTHBEARER it is the client's id."""
     sasl_password: SecretStr | None = None
-    """Needed with the two SASL protocols. Never logged."""
+    """Its password, or the client's secret. Never logged."""
+    sasl_oauth_token_url: str | None = Field(default=None, pattern=r"^https?://[^@]+$")
+    """For OAUTHBEARER: where tokens are granted for the client's credentials."""
+    sasl_oauth_scope: str | None = None
+    """The scope to ask for there."""
+    sasl_oauth_extensions: str = Field(default="", pattern=r"^([A-Za-z]+=[!-+\--~]+(,[A-Za-z]+=[!-+\--~]+)*)?$")
+    """SASL extensions, such as Confluent Cloud's `logicalCluster=lkc-1,identityPoolId=pool-2`."""
+    aws_region: str | None = None
+    """For AWS_MSK_IAM: the cluster's region. Credentials are found as by every AWS tool."""
     partitions: int = Field(default=6, ge=1)
     """Partitions of the events and predictions topics when labelsieve creates them: the most scorers that can work."""
     replication_factor: int | None = Field(default=None, ge=1)
@@ -48,11 +56,24 @@ class KafkaOptions(BaseModel):
     reset_lost_positions: bool = False
     """When retention or a deletion has taken a read position away: go on from the oldest record. False: stop."""
 
+    @property
+    def uses_tokens(self) -> bool:
+        return self.security_protocol.startswith("SASL") and self.sasl_mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
+
+    @property
+    def token_extensions(self) -> dict[str, str]:
+        return dict(each.split("=", 1) for each in self.sasl_oauth_extensions.split(",") if each)
+
     @model_validator(mode="after")
     def _check_security(self) -> Self:
         uses_sasl = self.security_protocol.startswith("SASL")
-        if uses_sasl and not (self.sasl_username and self.sasl_password):
+        if self.sasl_mechanism == "AWS_MSK_IAM":
+            if self.security_protocol != "SASL_SSL" or not self.aws_region:
+                raise ValueError("sasl_mechanism AWS_MSK_IAM needs security_protocol SASL_SSL and aws_region")
+        elif uses_sasl and not (self.sasl_username and self.sasl_password):
             raise ValueError(f"security_protocol {self.security_protocol} needs sasl_username and sasl_password")
+        if (self.sasl_mechanism == "OAUTHBEARER") != bool(self.sasl_oauth_token_url):
+            raise ValueError("sasl_mechanism OAUTHBEARER and sasl_oauth_token_url need each other")
         if not uses_sasl and (self.sasl_username or self.sasl_password):
             raise ValueError("sasl_username and sasl_password need security_protocol SASL_SSL or SASL_PLAINTEXT")
         if not self.security_protocol.endswith("SSL") and (self.ssl_ca_file or self.ssl_certificate_file):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import kafka
@@ -10,7 +11,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.partitioner import StickyPartitioner
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition
+from labelsieve.streams.kafka_clients import Membership, OutOfRangeError, Partition, Reading, with_schema_id
 from labelsieve.streams.kafka_connection import REQUEST_SECONDS
 from labelsieve.streams.kafka_options import KafkaOptions
 from labelsieve.streams.kafka_python_batching import queue_in_transaction
@@ -23,12 +24,14 @@ _REQUEST_MS = 1000 * REQUEST_SECONDS
 
 
 class Consumer:
-    def __init__(self, options: KafkaOptions, group: str | None, sticky: bool) -> None:
-        assignment = {"partition_assignment_strategy": [CooperativeStickyAssignor]} if sticky else {}
+    def __init__(self, options: KafkaOptions, reading: Reading) -> None:
+        self._schema_headers = reading.schema_headers
+        assignment = {"partition_assignment_strategy": [CooperativeStickyAssignor]} if reading.sticky else {}
         self._client = connect(
             kafka.KafkaConsumer,
             options,
-            group_id=group,
+            group_id=reading.group if reading.joins else None,
+            client_id=reading.client_id,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -63,11 +66,11 @@ class Consumer:
                 return []  # Newly assigned: the caller is about to seek.
             except errors.OffsetOutOfRangeError as error:
                 raise OutOfRangeError(error.args[0]) from None
-        return [
-            Record(topic, partition, record.offset, record.key, record.value)
-            for (topic, partition), records in fetched.items()
-            for record in records
-        ]
+        messages = list(chain.from_iterable(fetched.values()))
+        records = [Record(each.topic, each.partition, each.offset, each.key, each.value) for each in messages]
+        return (
+            list(map(with_schema_id, records, (each.headers for each in messages))) if self._schema_headers else records
+        )
 
     def seek(self, positions: Positions) -> None:
         if not self._client.subscription():

@@ -12,6 +12,7 @@ from typing import Any
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
 
 from labelsieve.streams.errors import UserError
@@ -24,6 +25,7 @@ from labelsieve.streams.kafka_connection import (
     within,
 )
 from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.kafka_tokens import tokens_for
 from labelsieve.streams.transport import TransportError
 
 _RECEIVE_BYTES = 120 * 2**10
@@ -59,6 +61,19 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         transport = await super()._build_transport(*arguments, **keywords)
         transport._sock_recv = partial(_receive, transport._sock)
         return transport
+
+
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, options: KafkaOptions) -> None:
+        self._options = options
+        # The client would only log why there is none.
+        self.token()
+
+    def token(self) -> str:
+        return tokens_for(self._options).current().value
+
+    def extensions(self) -> dict[str, str]:
+        return self._options.token_extensions
 
 
 def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
@@ -115,6 +130,11 @@ def _construct(client_class: Callable[..., Result], **config: Any) -> Result:
 
 
 def _raise_if_refused(options: KafkaOptions, cause: BaseException | None) -> None:
+    if isinstance(cause, _REFUSED_LOGIN) and options.uses_tokens:
+        raise UserError(
+            f"Kafka at {options.bootstrap_servers} refused the {options.sasl_mechanism} token. "
+            "Check what the broker expects of one, and kafka.sasl_mechanism."
+        ) from None
     if isinstance(cause, _REFUSED_LOGIN):
         raise UserError(
             f"Kafka at {options.bootstrap_servers} refused the {options.sasl_mechanism} login of "
@@ -138,7 +158,9 @@ def _shared_config(options: KafkaOptions) -> dict[str, Any]:
     }
     if options.security_protocol.endswith("SSL"):
         config["ssl_context"] = _tls_context(options)
-    if options.sasl_password:
+    if options.uses_tokens:
+        config |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": _TokenProvider(options)}
+    elif options.sasl_password:
         config["sasl_mechanism"] = options.sasl_mechanism
         config["sasl_plain_username"] = options.sasl_username
         config["sasl_plain_password"] = options.sasl_password.get_secret_value()

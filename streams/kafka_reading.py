@@ -1,9 +1,10 @@
 """Reading Kafka from known positions: whole topics, or one member's share of a topic."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from labelsieve.logs import Log
+from labelsieve.streams.kafka_admin import TopicFacts, partitions_of
 from labelsieve.streams.kafka_clients import Consumer, Membership, OutOfRangeError, Partition, Producer
 from labelsieve.streams.records import Message, Record
 from labelsieve.streams.transport import LostPositionError, Positions, TransportError
@@ -12,15 +13,19 @@ log = Log(__name__)
 
 JOIN_POLL_SECONDS = 2.0
 """kafka-python discards a join that ends between two polls, so a joining member polls for long."""
-_PARTITION_CHECK_SECONDS = 10
+_IDLE_CHECK_SECONDS, _BUSY_CHECK_SECONDS = 5, 0.25
+"""Between looks at the topics. No topic is deleted, created and filled again within the shorter."""
+
+Describe = Callable[[], Mapping[str, TopicFacts]]
 
 
 class _Cursor:
     """A consumer's positions. They move only by reading, never by the client's own reset."""
 
-    def __init__(self, consumer: Consumer, reset_lost: bool) -> None:
-        self._consumer = consumer
+    def __init__(self, consumer: Consumer, describe: Describe, reset_lost: bool) -> None:
+        self._consumer, self._describe = consumer, describe
         self._reset_lost = reset_lost
+        self.topics, self._checked_at = describe(), time.monotonic()
         self._lost: set[Partition] = set()
         self.positions: Positions = {}
 
@@ -33,10 +38,21 @@ class _Cursor:
         """Follow it with `advance` or `place`."""
         self._lost = set()
         try:
-            return self._consumer.poll(limit, timeout)
+            records = self._consumer.poll(limit, timeout)
         except OutOfRangeError as error:
-            self._lost = error.partitions
-            return []
+            self._lost, records = error.partitions, []
+        if time.monotonic() - self._checked_at > (_BUSY_CHECK_SECONDS if records else _IDLE_CHECK_SECONDS):
+            self._check_topics()
+        return records
+
+    def _check_topics(self) -> None:
+        """A client reads on in a topic that was created again, from the offset that it had in the old one."""
+        before, self.topics, self._checked_at = self.topics, self._describe(), time.monotonic()
+        if recreated := [name for name, facts in self.topics.items() if facts.id != before[name].id]:
+            cause = f"{recreated[0]} was deleted and created again, and whatever it held unread is lost"
+            if not self._reset_lost:
+                raise LostPositionError(cause)
+            raise TransportError(cause)
 
     def advance(self, records: Sequence[Record]) -> None:
         """Move past these records, and past any markers and aborted records that the client has skipped."""
@@ -65,23 +81,18 @@ class _Cursor:
 
 
 class KafkaReader:
-    def __init__(
-        self, consumer: Consumer, list_partitions: Callable[[], set[Partition]], start: Positions, reset_lost: bool
-    ) -> None:
+    def __init__(self, consumer: Consumer, describe: Describe, start: Positions, reset_lost: bool) -> None:
         self._consumer = consumer
-        self._list_partitions = list_partitions
-        self._cursor = _Cursor(consumer, reset_lost)
+        self._cursor = _Cursor(consumer, describe, reset_lost)
         self._follow_partitions(start)
 
     def _follow_partitions(self, known: Positions) -> None:
-        self._next_check = time.monotonic() + _PARTITION_CHECK_SECONDS
-        partitions = self._list_partitions()
+        partitions = partitions_of(self._cursor.topics)
         if partitions != self._cursor.positions.keys():
             self._cursor.place(partitions, known)
 
     def read(self, limit: int, timeout: float) -> list[Record]:
-        if time.monotonic() > self._next_check:
-            self._follow_partitions(self._cursor.positions)
+        self._follow_partitions(self._cursor.positions)
         records = self._cursor.poll(limit, timeout)
         self._cursor.advance(records)
         return records
@@ -94,10 +105,10 @@ class KafkaReader:
 
 
 class KafkaShare:
-    def __init__(self, consumer: Consumer, producer: Producer, reset_lost: bool) -> None:
+    def __init__(self, consumer: Consumer, producer: Producer, describe: Describe, reset_lost: bool) -> None:
         self._consumer = consumer
         self._producer = producer
-        self._cursor = _Cursor(consumer, reset_lost)
+        self._cursor = _Cursor(consumer, describe, reset_lost)
         self._committed: Positions = {}
         # Commits carry the membership under which their records were read. The client's latest will not do: once
         # dropped from the group it is blank, and the broker accepts a blank one from anybody.

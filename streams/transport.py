@@ -100,6 +100,9 @@ class Transport(Protocol):
     def topic_ids(self, topics: Sequence[str]) -> dict[str, str]:
         """For each topic, a text that changes when it is deleted and created again."""
 
+    def has_namesakes(self, groups: Sequence[str]) -> bool:
+        """Whether a member of these groups belongs to a deployment with other topics."""
+
     def append(self, messages: Sequence[Message]) -> None:
         """Write the messages, and return once they are stored."""
 

@@ -32,7 +32,7 @@ def label_studio(
     import structlog
 
     from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.bridge import open_project, run_bridge
+    from labelsieve.service.bridge import open_project, run_bridge, state_topic
     from labelsieve.service.label_studio import LabelStudio
     from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
@@ -42,7 +42,9 @@ def label_studio(
     token = os.environ.get("LABEL_STUDIO_API_KEY", "").strip()
     if not token:
         raise UserError("set LABEL_STUDIO_API_KEY to a personal access token, from Account & Settings in Label Studio")
-    with closing(LabelStudio(url, token)) as studio, open_transport(settings) as transport:
+    # On Kafka the topics are the daemon's to create, and the bridge may not be allowed to see them all.
+    opening = open_transport(settings, create_topics=not settings.kafka.bootstrap_servers, group=state_topic(settings))
+    with closing(LabelStudio(url, token)) as studio, opening as transport:
         found = open_project(settings, transport, studio, project)
         structlog.get_logger().info("bridging", project=f"{studio.url}/projects/{found.id}")
         run_bridge(settings, transport, studio, found, None if once else interval, stop)

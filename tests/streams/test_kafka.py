@@ -15,7 +15,7 @@ from msgspec.structs import astuple
 from structlog.testing import capture_logs
 
 from labelsieve.service import topics
-from labelsieve.streams import kafka_python_garbage
+from labelsieve.streams import kafka_admin, kafka_python_garbage, kafka_topics
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka_log import KafkaLog
 from labelsieve.streams.kafka_options import KafkaOptions
@@ -179,6 +179,30 @@ def test_a_recreated_topic_has_a_new_id_and_stops_the_reader(log, name, admin, o
     assert log.topic_ids([name]) != before
     with pytest.raises(LostPositionError, match="recreated"):
         take(opened(log.reader([name], {(name, 0): 3})), 1)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_topic_that_is_recreated_under_a_reader_stops_it(log, name, admin, opened, shared):
+    log.append(numbered(name, range(20)))
+    reader = opened(log.share(name, name) if shared else log.reader([name]))
+    take(reader, 20)
+    admin.delete_topics([name])
+    eventually(lambda: name not in admin.list_topics())
+    log.create_topics([Topic(name)])
+    log.append(numbered(name, range(50)))
+    with pytest.raises((LostPositionError, TransportError)):
+        take(reader, 50)
+
+
+def test_a_topic_is_created_without_a_setting_that_the_broker_refuses(connect, name, monkeypatch):
+    def with_one_refused(*arguments):
+        return kafka_topics.wanted_configs(*arguments) | {"segment.bytes": "1"}
+
+    monkeypatch.setattr(kafka_admin, "wanted_configs", with_one_refused)
+    connect().create_topics([Topic(name, compacted=True, internal=True)])
+    with closing(kafka_admin.Admin(connect()._options)) as admin:
+        configs = admin.configs([name])[name]
+    assert (configs["cleanup.policy"], configs["min.compaction.lag.ms"]) == ("compact", "60000")
 
 
 def test_the_elected_keeps_its_place_until_it_leaves(log, name, opened):

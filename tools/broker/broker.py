@@ -24,15 +24,17 @@ HOST = "127.0.0.1"
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(__file__).resolve().parents[2] / ".broker"
 START_SECONDS = 180
+OLDEST_VERSION = "3.6.1"
+"""The oldest that labelsieve supports."""
 
 
 class BrokerError(Exception):
     """The broker cannot be fetched or started."""
 
 
-def fetch_jars() -> Path:
-    """Return the folder of the jars that pom.xml lists, fetching them the first time."""
-    jars = CACHE / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+def fetch_jars(version: str | None = None) -> Path:
+    """Return the folder of the jars that pom.xml lists, or another version's, fetching them the first time."""
+    jars = CACHE / (hashlib.sha256(POM.read_bytes()).hexdigest()[:12] + (version or ""))
     for program in ["java"] if jars.exists() else ["java", "mvn"]:
         if not shutil.which(program):
             raise BrokerError(f"The broker needs Java 17 or later and Maven, but `{program}` is not on the PATH.")
@@ -41,6 +43,7 @@ def fetch_jars() -> Path:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             fetched = Path(scratch, "jars")
             goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={fetched}"]
+            goal += [f"-Dkafka.version={version}"] if version else []
             _run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *goal])
             if not jars.exists():
                 fetched.rename(jars)
@@ -60,12 +63,26 @@ def new_cluster_id() -> str:
 class Broker:
     """One node, both broker and controller. `properties` add to or replace those of a single-node cluster."""
 
-    def __init__(self, folder: Path, port: int, controller_port: int, properties: Mapping[str, object] = {}) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        port: int,
+        controller_port: int,
+        properties: Mapping[str, object] = {},
+        version: str | None = None,
+    ) -> None:
         self.port = port
         self.address = f"{HOST}:{port}"
         self.log = folder / "broker.log"
         self.process: subprocess.Popen[bytes] | None = None
-        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{fetch_jars()}/*"]
+        self._java = [
+            "java",
+            "-Xmx768m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            f"{fetch_jars(version)}/*",
+        ]
         self._config = folder / "server.properties"
         single_node = {
             "process.roles": "broker,controller",

@@ -6,11 +6,14 @@
   <artifactId>broker</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
+  <properties>
+    <kafka.version>4.3.2</kafka.version>
+  </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.3.2</version>
+      <version>${kafka.version}</version>
     </dependency>
     <!-- Kafka adds its logging backend only to its tarball. -->
     <dependency>
