@@ -264,6 +264,35 @@ def test_regression_takes_a_number(make_site):
     assert site.labels() == [("a", 0)]
 
 
+@pytest.mark.parametrize(
+    ("value", "label"),
+    [
+        ({"taxonomy": [["spam"]]}, "spam"),
+        ({"taxonomy": [["spam", "prize"]]}, "spam / prize"),
+        ({"taxonomy": [["ham"], ["spam"]]}, ["ham", "spam"]),
+        ({"datetime": "2024-05-01"}, {"datetime": "2024-05-01"}),
+    ],
+)
+def test_no_answer_passes_for_a_skip(site, value, label):
+    site.request("a")
+    site.run_once()
+    site.studio.annotate(
+        site.task("a"), [{"from_name": "kind", "to_name": "text", "type": next(iter(value)), "value": value}]
+    )
+    site.run_once()
+    assert site.labels() == [("a", label)]
+
+
+def test_a_nul_character_reaches_no_task_and_its_request_is_answered(site):
+    site.request("a\0b")
+    site.run_once()
+    (task,) = site.studio.tasks(site.project)
+    assert "\\u0000" not in json.dumps(task["data"])
+    site.studio.annotate(task, choice("spam"))
+    site.run_once()
+    assert site.labels() == [("a\0b", "spam")]
+
+
 def test_a_legacy_token_works_and_mistakes_name_their_cause(site, make_site):
     assert LabelStudio(site.studio.url, site.studio.legacy_token).project(site.project.id) == site.project
     for token in ("wrong.personal.token", "wrong-legacy-token"):
