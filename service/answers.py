@@ -3,6 +3,7 @@
 from collections import Counter
 
 import msgspec
+from msgspec.structs import replace
 
 from labelsieve.ops.status import Histogram
 from labelsieve.service.label_reading import label_reader
@@ -13,7 +14,7 @@ from labelsieve.service.settings import Settings
 from labelsieve.service.window import Window
 from labelsieve.streams.decoding import Answer
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Value, keyed, rejection
+from labelsieve.streams.messages import MAX_PAYLOAD_BYTES, Value, keyed, rejection
 from labelsieve.streams.records import Message, Record
 
 _MOST_WAITING = 100_000
@@ -53,12 +54,15 @@ class Answers:
 
     def take(self, answer: Answer, record: Record, now: float) -> None:
         """Raises BadMessageError, and changes nothing, if the label is not one that the task allows."""
-        label = None if answer.label is None else self._read_label(answer.label)
+        entry = self._ledger.get(answer.id) if answer.event is None else self._ledger.find(answer.id, answer.event)
+        candidate = self._window.get(answer.id) if answer.event is None else None
+        # A label whose id may never turn up must not use up a class, or settle how many numbers a label has.
+        read = self._read_label if entry or candidate or answer.event else label_reader(self._settings)
+        label = None if answer.label is None else read(answer.label)
         earlier = self.waiting.pop(answer.id, None)
         if earlier:
             self._count(Outcome.DUPLICATE if earlier.label == label else Outcome.CORRECTED)
-        name = answer.id if answer.event is None else self._ledger.name_for(answer.id, answer.event)
-        if entry := self._ledger.get(name):
+        if entry:
             if entry.state != "closed":
                 self._books.delays = self._books.delays.added(max(now - entry.opened_at, 0.0))
             outcome = self._ledger.answer(entry, label)
@@ -73,10 +77,11 @@ class Answers:
             self._count(Outcome.RETRACTED)
         elif answer.event is not None:
             self._adopt(answer.id, answer.event, label, Outcome.UNREQUESTED, now)
-        elif candidate := self._window.get(answer.id):
+        elif candidate:
             self._adopt(candidate.scored.id, candidate.scored.event, label, Outcome.EARLY, now)
         else:
-            self.waiting[answer.id] = Waiting(label, now, record)
+            quoted = replace(record, value=(record.value or b"")[: MAX_PAYLOAD_BYTES + 1])
+            self.waiting[answer.id] = Waiting(label, now, quoted)
 
     def take_example(self, answer: Answer, kind: Kind) -> None:
         """Recover a label from the examples topic. It was counted, and written there, when it first came."""
@@ -89,7 +94,11 @@ class Answers:
     def match(self, scored: Scored, now: float) -> None:
         """Give this event the label that has been waiting for it, if there is one."""
         if scored.id in self.waiting:
-            self._adopt(scored.id, scored.event, self.waiting.pop(scored.id).label, Outcome.EARLY, now)
+            waiting = self.waiting.pop(scored.id)
+            try:
+                self._adopt(scored.id, scored.event, self._read_label(waiting.label), Outcome.EARLY, now)
+            except BadMessageError as error:
+                self.reject(waiting.record, error)
 
     def reject(self, record: Record, error: BadMessageError) -> None:
         self._count(Outcome.UNMATCHED if error.reason == "unmatched_label" else Outcome.REJECTED)
@@ -97,16 +106,16 @@ class Answers:
         self._outbox.append(rejection(self._settings.topic("rejected"), record, error))
 
     def erase(self, identifier: str) -> list[str]:
-        """Every event with this id. Returns the names that they had."""
+        """Every event with this id. Returns the names that the ledger had for them."""
         if self.waiting.pop(identifier, None):
             self._count(Outcome.FORGOTTEN)
         entries = self._ledger.under_id(identifier)
         for entry in entries:
             self._ledger.erase(entry)
         self._count(Outcome.FORGOTTEN)
-        self._names_outdated = True
-        names = list(dict.fromkeys([identifier, *(entry.id for entry in entries)]))
-        self._outbox += [Message(self._settings.topic("examples"), name.encode(), None) for name in names]
+        self._names_outdated |= bool(entries)
+        names, examples = [entry.id for entry in entries], self._settings.topic("examples")
+        self._outbox += [Message(examples, name.encode(), None) for name in dict.fromkeys([identifier, *names])]
         return names
 
     def tidy(self, now: float) -> None:
@@ -118,15 +127,12 @@ class Answers:
                     break
                 detail = 'no request with this id is known; send the label again with its "event"'
                 self.reject(rows.pop(identifier).record, BadMessageError("unmatched_label", detail))
-                self._names_outdated = True
         if self._names_outdated:
             self._read_class_names()
 
     def _read_class_names(self) -> None:
         known = [entry.label for entry in self._ledger.by_age() if entry.label is not None]
-        self._read_label = label_reader(
-            self._settings, known + [self.waiting[key].label for key in sorted(self.waiting)]
-        )
+        self._read_label = label_reader(self._settings, known)
         self._names_outdated = False
 
     def _adopt(self, identifier: str, event: bytes, label: Value, outcome: Outcome, now: float) -> None:

@@ -63,7 +63,9 @@ class Sieve:
         self._reader = EventReader(settings.events)
         # Here no label can overtake its event, so one with an unknown id is refused at once.
         requests = settings.requests.model_copy(update={"unmatched_seconds": 0})
-        self._learner = Learner(settings.model_copy(update={"requests": requests}), saved.state if saved else None)
+        self._learner = Learner(
+            settings.model_copy(update={"requests": requests}), saved.state.copy() if saved else None
+        )
         self._scorer = Scorer(settings)
         self._state = saved.state if saved else SavedState(b"", None, {})
         self._requests = saved.requests if saved else []

@@ -47,6 +47,8 @@ class BudgetBooks(msgspec.Struct):
     gamma: float | None = None
     requested: Fading = msgspec.field(default_factory=Fading)
     earned: Fading = msgspec.field(default_factory=Fading)
+    terms: tuple[float, float, float] | None = None
+    """The share, the rate and the advance under which the balances were earned."""
 
     @classmethod
     def opening(cls, settings: Settings) -> "BudgetBooks":
@@ -64,6 +66,12 @@ class Budget:
         self._bank = max(_LEAST_BANK, self._rate.per_second * _BANKED_SECONDS) if self._rate.per_second else math.inf
         self._quizzes_per_event = 0.0
         self._books = books
+        terms, unspent = (self._rate.per_event, self._rate.per_second, settings.advance), settings.advance - books.spent
+        if books.terms is None:
+            self._cut_balance(max(unspent, self._bank))
+        elif any(new < old for new, old in zip(terms, books.terms, strict=True)):
+            self._cut_balance(max(unspent, 0))
+        books.terms = terms
 
     @property
     def balance(self) -> float:
@@ -99,8 +107,7 @@ class Budget:
         # What the quizzes could not use, while no events came or asking was paused, goes to learning.
         unused = max(books.quizzes - self._most_for_quizzes, 0.0)
         books.quizzes -= unused
-        seconds = 0.0 if books.clock is None else max(now - books.clock, 0.0)
-        books.clock = now if books.clock is None else max(now, books.clock)
+        seconds, books.clock = 0.0 if books.clock is None else max(now - books.clock, 0.0), now
         offered = self._rate.per_event * events + self._rate.per_second * seconds
         for_quizzes = min(offered, self._bank) * self._quiz_share
         for_learning = offered * (1 - self._quiz_share) + unused
@@ -154,6 +161,14 @@ class Budget:
         self._books.stratum_earned = events_ahead * self._quizzes_per_event
         self._books.quizzes -= paid
         self._spend(paid)
+
+    def _cut_balance(self, most: float) -> None:
+        """What a larger budget has saved up is not a lower one's to spend."""
+        books = self._books
+        if self.balance > most + _ROUNDING:
+            kept = most / self.balance
+            books.learning, books.quizzes, books.earned = kept * books.learning, kept * books.quizzes, Fading()
+            self._end_interval()
 
     def _reserve(self) -> float:
         return min(_RESERVE_SHARE * self._books.spent, _MOST_RESERVE)

@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Literal, NamedTuple
 
 from labelsieve.service.settings import TOPICS, Settings
+from labelsieve.service.starting import refuse_namesakes
 from labelsieve.service.topics import election_group, learner_group, open_transport, scorer_group, topic_layout
 from labelsieve.streams.embedded import FILE_NAME
 from labelsieve.streams.errors import UserError
@@ -92,6 +93,8 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
             yield Finding("note", "SASL_PLAINTEXT is not encrypted. Prefer kafka.security_protocol SASL_SSL.")
         yield from _topics(settings, permissions)
         yield from _groups(settings, permissions)
+    with open_transport(settings, create_topics=False) as transport:
+        refuse_namesakes(settings, transport)
 
 
 def _topics(settings: Settings, permissions: Permissions) -> Iterator[Finding]:

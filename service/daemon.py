@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Literal
 
@@ -14,7 +14,9 @@ from labelsieve.service.learning_session import LearningSession
 from labelsieve.service.scorer import Scorer
 from labelsieve.service.scoring_session import ScoringSession
 from labelsieve.service.settings import Settings
-from labelsieve.service.topics import election_group, open_transport, topic_layout
+from labelsieve.service.starting import prepare_first_start, refuse_namesakes
+from labelsieve.service.topics import election_group, open_transport, scorer_group, topic_layout
+from labelsieve.streams.embedded import EmbeddedLog
 from labelsieve.streams.transport import Candidacy, Transport, TransportError
 
 log = Log(__name__)
@@ -27,6 +29,10 @@ _LEARNER_STEP_SECONDS = 0.1
 """Without a backlog, steps are at least this far apart, so that a trickle of records is not a commit each."""
 _RETRY_SECONDS = 1
 _PROBE_SECONDS = 5
+_STOP_SECONDS = 6
+_EXPIRY_SECONDS = 600
+_RELOADED = ("budget", "advance", "requests", "labels", "log", "retention_days")
+"""The settings that no scorer uses, and no stored model depends on."""
 _BATCH_SECONDS_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
@@ -45,10 +51,14 @@ class Daemon:
         self._batch_seconds: Histogram | None = None
         self._scorer_status: ScorerStatus | None = None
         self._learner_status: LearnerStatus | None = None
+        self.abandoned = False
+        """Whether `run` has returned while a role was still at work. Ending the process is then as safe as a crash."""
 
     def run(self, exit_when_idle: float | None = None) -> None:
         """Work until stopped, or until there has been nothing to do for `exit_when_idle` seconds."""
-        with open_transport(self._settings) as transport:
+        with open_transport(self._settings, create_topics=False) as transport:
+            refuse_namesakes(self._settings, transport)
+            transport.create_topics(topic_layout(self._settings))
             for hazard in transport.hazards(topic_layout(self._settings)):
                 log.warning("unsafe topic configuration", hazard=hazard)
             self._transport = transport
@@ -61,9 +71,13 @@ class Daemon:
                     pass
             finally:
                 self._stop.set()
+                deadline = time.monotonic() + _STOP_SECONDS
                 for thread in threads:
-                    thread.join()
-                monitor.join(1)  # It may be waiting for a broker, and has nothing to save.
+                    thread.join(deadline - time.monotonic())
+                self.abandoned = any(thread.is_alive() for thread in threads)
+                if self.abandoned:
+                    log.warning("stopping in mid-batch; the next start does that batch again")
+                monitor.join(0.5)  # It may be waiting for a broker, and has nothing to save.
                 errors, self._transport = list(self._errors), None
         if errors:
             raise errors[0]
@@ -71,6 +85,15 @@ class Daemon:
     def stop(self) -> None:
         """Have `run` commit what it is working on, and return."""
         self._stop.set()
+
+    def reload(self, settings: Settings) -> None:
+        """Take up those of these settings that can change while it runs."""
+        changed = [name for name in Settings.model_fields if getattr(settings, name) != getattr(self._settings, name)]
+        if taken := [name for name in changed if name in _RELOADED]:
+            self._settings = self._settings.model_copy(update={name: getattr(settings, name) for name in taken})
+        log.info("settings reloaded", changed=taken, budget=self._settings.budget)
+        if left := [name for name in changed if name not in taken]:
+            log.warning("these settings change only with a restart", settings=left)
 
     def status(self) -> Status:
         ready = all(self._ready.values()) and self._reachable and not self._stop.is_set()
@@ -110,7 +133,12 @@ class Daemon:
             self._stop.wait(_RETRY_SECONDS)
 
     def _score(self, transport: Transport, scorer: Scorer) -> None:
+        prepare_first_start(self._settings, transport, self._stop)
         with closing(ScoringSession(self._settings, transport, scorer, self._stop)) as session:
+            while not self._stop.is_set() and not session.joined():
+                session.step(_READ_SECONDS)
+            # Again, as the other may have started at the same moment. Joining has read nothing.
+            refuse_namesakes(self._settings, transport)
             while not self._stop.is_set():
                 self._paced(session.step, _SCORER_STEP_SECONDS)
                 self._scorer_status = scorer.status()
@@ -118,7 +146,7 @@ class Daemon:
                     so_far = self._batch_seconds or Histogram.empty(*_BATCH_SECONDS_BOUNDS)
                     self._batch_seconds = so_far.added(session.last_batch_seconds)
                 # Later rebalances are routine, and leave it ready.
-                self._ready["scorer"] |= session.joined()
+                self._ready["scorer"] = True
 
     def _stand_for_learner(self, transport: Transport) -> None:
         with closing(transport.candidacy(election_group(self._settings), self._settings.topic("model"))) as candidacy:
@@ -131,17 +159,18 @@ class Daemon:
 
     def _learn(self, transport: Transport, candidacy: Candidacy) -> None:
         started = time.monotonic()
-        with closing(LearningSession(self._settings, transport, self._stop)) as session:
+        settings = self._settings
+        with closing(LearningSession(settings, transport, self._stop)) as session:
             log.info("this replica is the learner", restore_seconds=round(time.monotonic() - started, 2))
             try:
-                while not self._stop.is_set() and candidacy.elected():
+                while not self._stop.is_set() and self._settings is settings and candidacy.elected():
                     self._learner_status, self._ready["learner"] = session.status(), True
                     self._paced(session.step, _LEARNER_STEP_SECONDS)
-                if self._stop.is_set():
+                if self._stop.is_set() or self._settings is not settings:
                     session.finish()
                     self._learner_status = session.status()
             finally:
-                if not self._stop.is_set():
+                if not self._stop.is_set() and self._settings is settings:
                     self._learner_status = None
                     log.info("this replica is no longer the learner")
 
@@ -152,8 +181,11 @@ class Daemon:
 
     def _monitor(self, exit_when_idle: float | None) -> None:
         """Measures lag, notices an unreachable broker, which a waiting consumer does not, and ends an idle run."""
-        idle_at, idle_since = None, 0.0
+        idle_at, idle_since, expiry_due = None, 0.0, 0.0
         while not self._stop.is_set():
+            if time.monotonic() >= expiry_due:
+                expiry_due = time.monotonic() + _EXPIRY_SECONDS
+                self._expire()
             backlog = self._measure_backlog()
             if backlog is None or not backlog.empty or backlog != idle_at or not self.status().ready:
                 idle_at, idle_since = backlog, time.monotonic()
@@ -161,6 +193,14 @@ class Daemon:
                 log.info("idle; stopping")
                 self._stop.set()
             self._stop.wait(_PROBE_SECONDS if exit_when_idle is None and self._reachable else 0.25)
+
+    def _expire(self) -> None:
+        """What Kafka's retention does. Unread events and all labels stay."""
+        settings, transport = self._settings, self._transport
+        if isinstance(transport, EmbeddedLog):
+            with suppress(TransportError):
+                read = transport.committed(scorer_group(settings))
+                transport.expire(read | transport.ends([settings.topic("predictions")]), settings.retention_days)
 
     def _measure_backlog(self) -> Backlog | None:
         if (transport := self._transport) is None:

@@ -47,6 +47,8 @@ class Imports:
         self._books = books
         self._ledger = ledger
         self._measure_shares = measure_shares
+        self._settled: object = None
+        """What the last review went by, if it moved nothing."""
 
     @property
     def deal_due(self) -> bool:
@@ -55,6 +57,9 @@ class Imports:
 
     def review(self, sampled: int) -> bool:
         """Admit what is fair of the surplus, and take back what has proved unfair. Returns whether anything moved."""
+        sizes = {key: len(group) for key, group in self._ledger.unrequested.items()}
+        if not sizes or (sizes, self._ledger.class_labels, self._books.shares) == self._settled:
+            return False
         admitted, withdrawn = list[Entry](), list[Entry]()
         for name, allowed in self._allowed():
             in_use, surplus = (self._ledger.unrequested.get((name, each), {}).values() for each in (False, True))
@@ -69,7 +74,9 @@ class Imports:
             log.info("unrequested labels are set aside, as their classes are rarer in the stream", count=len(withdrawn))
         if admitted:
             self._admit(sorted(admitted, key=_lot), sampled)
-        return bool(admitted or withdrawn)
+        moved = bool(admitted or withdrawn)
+        self._settled = None if moved else (sizes, dict(self._ledger.class_labels), self._books.shares)
+        return moved
 
     def untimely(self, entries: Sequence[Entry]) -> Ints:
         """The serials of those that say nothing about time: sorted ones, and those of a one-sided class."""

@@ -1,7 +1,9 @@
 """The learner: turns candidates into requests and answers into a model. It does no I/O and reads no clock."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -11,16 +13,19 @@ from labelsieve.ops.status import Figures, LearnerStatus
 from labelsieve.service.answers import AnswerBooks, Answers
 from labelsieve.service.asking import Asker
 from labelsieve.service.budget import Budget, BudgetBooks
+from labelsieve.service.clock import ClockBooks
 from labelsieve.service.examiner import Examiner, ExaminerBooks
+from labelsieve.service.forgotten import Forgotten
 from labelsieve.service.ledger import Entry, Kind, Ledger, LedgerBooks, Outcome
 from labelsieve.service.pace import Pace
-from labelsieve.service.reports import Lot, Report, decode_report
+from labelsieve.service.reports import Lot, Report
 from labelsieve.service.sample import Sample, SampleBooks
-from labelsieve.service.saved import FORMAT_VERSION, SavedState, Store
+from labelsieve.service.saved import SavedState, Store
 from labelsieve.service.served import ServedModel
 from labelsieve.service.settings import Settings
 from labelsieve.service.strata import Strata, StrataBooks
 from labelsieve.service.trainer import Trainer, TrainerBooks
+from labelsieve.service.vetting import read_report, vet_row
 from labelsieve.service.window import Window, WindowBooks
 from labelsieve.streams.decoding import Decoder
 from labelsieve.streams.errors import BadMessageError, UserError
@@ -28,6 +33,8 @@ from labelsieve.streams.messages import Value, keyed, rejection
 from labelsieve.streams.records import Message, Record
 
 _FIGURES_SECONDS = 2.0
+_STAGE_GROWTH = 0.05
+_SCREEN_SAMPLE = 400
 
 
 class Books(msgspec.Struct):
@@ -39,6 +46,7 @@ class Books(msgspec.Struct):
     strata: StrataBooks = field(default_factory=StrataBooks)
     trainer: TrainerBooks = field(default_factory=TrainerBooks)
     examiner: ExaminerBooks = field(default_factory=ExaminerBooks)
+    clock: ClockBooks = field(default_factory=ClockBooks)
     task: str = "classification"
     events: int = 0
     requests: dict[str, int] = {}
@@ -56,13 +64,18 @@ class _Extras(msgspec.Struct):
 
 class Learner:
     def __init__(self, settings: Settings, saved: SavedState | None = None) -> None:
+        """It takes the entries out of `saved`."""
         self._settings = settings
         self._decoder = Decoder(settings.events)
         books = self._books = _opening_books(settings, saved)
-        store = self._store = Store(saved.entries if saved else None)
+        store = self._store = Store(saved.entries if saved else None, vet_row)
+        self.forgotten = Forgotten(store)
         self._outbox: list[Message] = []
         self._quiz_mistakes: list[bool] = []
         self._erased = False
+        self.event_bytes = 0.0
+        """About as many as the scorers have read since this learner started."""
+        self._event_size = 0.0
         counts = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
         self._budget = Budget(settings, books.budget)
         self._strata = Strata(books.strata, store)
@@ -93,7 +106,7 @@ class Learner:
     def process(self, records: Sequence[Record], now: float) -> list[Message]:
         """Take records of the candidates, labels and examples topics, and return the messages to write."""
         candidates = self._settings.topic("candidates")
-        reports = [self._report(record) for record in records if record.topic == candidates]
+        reports = [read_report(record, self._set_aside) for record in records if record.topic == candidates]
         answers = [record for record in records if record.topic != candidates]
         return self.step([report for report in reports if report], answers, now)
 
@@ -104,10 +117,13 @@ class Learner:
 
         `batch` is given where the reports stand for several batches of that size.
         """
-        books, expired = self._books, self._ledger.books.expired
+        books, expired, now = self._books, self._ledger.books.expired, self._books.clock.advance(now)
         random = np.random.default_rng([self._settings.seed, books.events, books.ledger.revision])
+        for key, value, fault in self._store.take_unreadable():
+            self._set_aside(Record(self._settings.topic("state"), 0, -1, None, value), "bad_state", f"{key}: {fault}")
         for record in answers:
             self._take_answer(record, now)
+        reports = list(map(self.forgotten.removed_from, reports))
         self._ledger.expire(now)
         self._budget.earn(sum(report.lot.events for report in reports), now, batch)
         self._take_reports(reports, now, random)
@@ -124,6 +140,10 @@ class Learner:
         self._outbox.clear()
         return messages
 
+    @property
+    def has_seen_events(self) -> bool:
+        return self._books.events > 0
+
     def quiet_events(self, asked_lately: bool) -> float:
         """Under a share: how many events can be taken in one step without putting off a learning request."""
         return self._asker.quiet_events(asked_lately)
@@ -139,7 +159,20 @@ class Learner:
         if self._sent is self.served_model():
             return None
         self._sent = self.served_model()
-        return self._sent.to_bytes()
+        return replace(self._sent, screen=self._screen(self._sent)).to_bytes()
+
+    def model_stage(self) -> Hashable:
+        """It changes whenever the model does by more than a few labels in a hundred."""
+        books, trainer = self._books, self._trainer
+        labels = int(math.log1p(books.ledger.revision) / _STAGE_GROWTH)
+        return (
+            labels,
+            trainer.refits,
+            len(trainer.task.classes),
+            books.trainer.drifts,
+            books.trainer.disputes,
+            books.pace,
+        )
 
     def changes(self, with_model: bool = True) -> SavedState:
         """What has changed since the last call. A model that is left out stays marked as changed."""
@@ -190,39 +223,37 @@ class Learner:
             figures=self._figures,
         )
 
-    def _report(self, record: Record) -> Report | None:
-        try:
-            report = decode_report(record.value or b"")
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            self._answers.rejected["bad_report"] += 1
-            problem = BadMessageError("bad_report", f"only scorers may write to this topic: {error}")
-            self._outbox.append(rejection(self._settings.topic("rejected"), record, problem))
-            return None
-        if report.version > FORMAT_VERSION:
-            raise UserError("a scorer of a newer release writes to the candidates topic; upgrade the learner first")
-        return report
+    def _set_aside(self, record: Record, reason: str, detail: str) -> None:
+        self._answers.rejected[reason] += 1
+        self._outbox.append(rejection(self._settings.topic("rejected"), record, BadMessageError(reason, detail)))
 
     def _take_answer(self, record: Record, now: float) -> None:
         try:
             extras = msgspec.json.decode(record.value or b"", type=_Extras)
         except (ValueError, RecursionError):
             extras = _Extras()
+        if extras.forget and extras.id not in (None, ""):
+            self._erase(str(extras.id))
+            return
         try:
-            if extras.forget and extras.id is not None:
-                self._erase(str(extras.id))
+            answer = self._decoder.answer(record.value)
+            if name := self.forgotten.name_of(answer.id, answer.event):
+                self._erase(name)
             elif record.topic == self._settings.topic("examples"):
                 kind: Kind = "learn" if extras.kind == "learn" else "quiz" if extras.kind == "quiz" else "unrequested"
-                self._answers.take_example(self._decoder.answer(record.value), kind)
+                self._answers.take_example(answer, kind)
             else:
-                self._answers.take(self._decoder.answer(record.value), record, now)
+                self._answers.take(answer, record, now)
         except BadMessageError as error:
             self._answers.reject(record, error)
 
     def _erase(self, identifier: str) -> None:
-        for name in self._answers.erase(identifier):
-            for holder in (self._window, self._sample, self._strata):
-                holder.erase(name)
-        self._erased = True
+        self.forgotten.add(identifier)
+        labelled = self._answers.erase(identifier)
+        for name in dict.fromkeys([identifier, *labelled]):
+            self._window.erase(name)
+            self._strata.erase(name)
+            self._erased |= self._sample.erase(name) or bool(labelled)
 
     def _on_label(self, entry: Entry, earlier_label: Value | None) -> None:
         self._strata.recount(entry, earlier_label)
@@ -245,6 +276,9 @@ class Learner:
                 if random.random() < keep:
                     self._sample.add(scored, books.events - 1)
             sampled += report.sample
+            for scored in report.sample or report.candidates[:1]:
+                self._event_size += (len(scored.event) - self._event_size) * (0.05 if self._event_size else 1)
+            self.event_bytes += report.lot.events * self._event_size
         self._examiner.probe(sum((report.lot for report in reports), Lot()), sampled, books.events)
 
     def _train(self, random: np.random.Generator) -> None:
@@ -264,6 +298,14 @@ class Learner:
 
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
         return set(self._trainer.sampler.held().tolist()), {stratum.quiz_id for stratum in self._strata.closed}
+
+    def _screen(self, served: ServedModel) -> float:
+        """The bound under which about the wanted share of the sample lies. Spot checks, at 0, do not count."""
+        sample = self._trainer.unlabelled
+        if served.fitted is None or len(sample) < _SCREEN_SAMPLE:
+            return math.inf
+        bounds = served.fitted.predict_encoded(sample[:: len(sample) // _SCREEN_SAMPLE]).ratio_bound
+        return float(np.quantile(bounds[bounds > 0], served.pace.trickle_candidates)) if bounds.any() else 0.0
 
     def _pace(self) -> Pace:
         return Pace.wanted(self._settings, self._budget.per_event, self._books.events, self._trainer.sampler.steered)

@@ -1,41 +1,32 @@
 """The learner connected to the log: restore it, feed it, and commit its outputs with its state and positions."""
 
-import math
 import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 
 from labelsieve.logs import Log
 from labelsieve.ops.status import LearnerStatus
+from labelsieve.service.clock import steady_clock
 from labelsieve.service.learner import Learner
+from labelsieve.service.reports import Lot, Report, encode_report
+from labelsieve.service.saved import FORMAT_VERSION
+from labelsieve.service.scrubbing import scrub
 from labelsieve.service.settings import Settings
 from labelsieve.service.slots import NewerFormatError, Slots
 from labelsieve.service.snapshot import Snapshot
 from labelsieve.service.topics import latest_values, learner_group
+from labelsieve.service.write_pace import ModelPace, WritePace
+from labelsieve.streams.embedded import EmbeddedLog
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message
+from labelsieve.streams.records import Message, Record
 from labelsieve.streams.transport import LostPositionError, Positions, Transport
 
 log = Log(__name__)
 
 _BATCH = 5000
-
-
-class _Pace:
-    """Spaces out a recurring write: the larger the last one, the longer the wait."""
-
-    def __init__(self, seconds: float, bytes_per_second: float = math.inf) -> None:
-        self._seconds = seconds
-        self._bytes_per_second = bytes_per_second
-        self._waiting = (0.0, 0.0)
-
-    def due(self, now: float) -> bool:
-        since, until = self._waiting
-        return not since <= now < until  # Also when the clock has been set back.
-
-    def wrote(self, now: float, size: int = 0) -> None:
-        self._waiting = (now, now + max(self._seconds, size / self._bytes_per_second))
+_SWEEP_SECONDS = 2 * 86_400
 
 
 class LearningSession:
@@ -49,19 +40,25 @@ class LearningSession:
         *,
         inputs: Sequence[str] = ("candidates", "labels"),
         rebuild: bool = False,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
     ) -> None:
-        self._settings, self._transport, self._clock = settings, transport, clock
-        self._quiet_commits = _Pace(seconds=1)
-        self._publishing = _Pace(seconds=0.5, bytes_per_second=2 * 2**20)
-        self._model_saving = _Pace(seconds=2, bytes_per_second=256 * 2**10)
-        self._trimming = _Pace(seconds=30)
-        self._model_unsaved = False
+        self._settings, self._transport, self._clock = settings, transport, clock or steady_clock()
+        self._quiet_commits, self._routine_commits = WritePace(seconds=1), WritePace(seconds=20)
+        self._publishing = ModelPace(seconds=0.5, bytes_per_second=2 * 2**20)
+        self._model_saving = ModelPace(seconds=2, bytes_per_second=256 * 2**10)
+        self._trimming = WritePace(seconds=30)
+        self._busy = WritePace(seconds=1)
+        """Due once no events have come for a while."""
+        self._published_version = 0
+        self._heartbeat = WritePace(seconds=3600)
+        """Kafka drops offsets that are not committed again within a week."""
+        self._model_unsaved = self._uncommitted_answers = False
         with ExitStack() as opened:
             # Fence first: a predecessor could otherwise commit a snapshot after this one is read.
             self._writer = opened.enter_context(closing(transport.writer(learner_group(settings))))
             state = settings.topic("state")
-            self._snapshot = Snapshot(state, latest_values(transport, state, stop))
+            self._snapshot = Snapshot(state, _taken_from(latest_values(transport, state, stop)))
+            self._sweep_until = self._snapshot.head.sweep_until if self._snapshot.head else None
             self._published = self._read_published(stop)
             self._topic_ids = transport.topic_ids([settings.topic("candidates"), settings.topic("labels")])
             self._committed = self._starting_positions()
@@ -72,7 +69,8 @@ class LearningSession:
             self.close = opened.pop_all().close
 
     def status(self) -> LearnerStatus:
-        return self._learner.status()
+        status = self._learner.status()
+        return replace(status, model_version=self._published_version or status.model_version)
 
     def positions(self) -> Positions:
         return self._committed | self._reader.positions()
@@ -85,10 +83,17 @@ class LearningSession:
             # A successor may have trimmed what this learner was about to read. If so, this commit is refused.
             self._writer.commit([], self._committed)
             raise
-        messages = self._learner.process(records, self._clock())
+        messages = self._learner.process(records, now := self._clock())
+        topics = {record.topic for record in records}
+        self._uncommitted_answers |= self._settings.topic("labels") in topics
+        if self._settings.topic("candidates") in topics:
+            self._busy.wrote(now)
         examples = self._settings.topic("examples")
-        forgetting = any(message.value is None and message.topic == examples for message in messages)
-        self._commit(messages, everything=forgetting, erase_previous=forgetting)
+        if names := {each.key.decode() for each in messages if each.topic == examples and each.key and not each.value}:
+            self._commit_forgetting(messages, names)
+        else:
+            # Scorers may be waiting for these labels before they start.
+            self._commit(messages, everything=False, publish=not self._learner.has_seen_events)
         return len(records) == _BATCH
 
     def finish(self) -> None:
@@ -96,23 +101,63 @@ class LearningSession:
         self._commit([], everything=True)
         self._trim()
 
-    def _commit(self, outputs: list[Message], everything: bool, erase_previous: bool = False) -> None:
-        now, positions = self._clock(), self.positions()
-        model = self._learner.new_model() if everything or self._publishing.due(now) else None
-        with_model = everything or self._model_saving.due(now)
-        behind = positions != self._committed or (self._model_unsaved and with_model)
-        if not (everything or outputs or model or (behind and self._quiet_commits.due(now))):
+    def _commit_forgetting(self, outputs: list[Message], names: set[str]) -> None:
+        transport, topic = self._transport, self._settings.topic
+        if not isinstance(transport, EmbeddedLog):
+            self._sweep_until = self._clock() + _SWEEP_SECONDS
+            self._commit(outputs, everything=True, erase_previous=True)
             return
-        changes = self._learner.changes(with_model=with_model)
-        messages = outputs + self._snapshot.update(changes, positions, self._topic_ids, erase_previous)
+        labels_read = self.positions().get((topic("labels"), 0), 0)
+        scrub_log = partial(scrub, self._settings, transport, self._learner.forgotten, names, labels_read)
+        scrub_log()  # Before the commit, so that a crash repeats it.
+        self._commit(outputs, everything=True, erase_previous=True)
+        if any(message.topic == topic("rejected") for message in outputs):
+            scrub_log()
+        transport.empty_journal()
+
+    def _sweep(self, now: float) -> list[Message]:
+        """Kafka cleans no segment that is still being written, and begins the next one only when a record comes."""
+        if self._sweep_until is None:
+            return []
+        self._sweep_until, topic = self._sweep_until if now < self._sweep_until else None, self._settings.topic
+        messages = [Message(topic(short), b"", None) for short in ("examples", "model")]
+        # A record among the candidates also says that events have been scored.
+        if any(at for (name, _), at in self._committed.items() if name == topic("candidates")):
+            messages += [
+                Message(topic("candidates"), None, each) for each in encode_report(Report(FORMAT_VERSION, Lot()))
+            ]
+        return messages
+
+    def _commit(
+        self, outputs: list[Message], everything: bool, erase_previous: bool = False, publish: bool = False
+    ) -> None:
+        now, positions = self._clock(), self.positions()
+        if self._heartbeat.due(now):
+            self._heartbeat.wrote(now)
+            outputs, everything = outputs + self._sweep(now), True
+        learner, idle = self._learner, self._busy.due(now)
+        progress = learner.model_stage(), learner.event_bytes
+        model = learner.new_model() if everything or publish or self._publishing.due(now, *progress, idle) else None
+        with_model = everything or self._model_saving.due(now, *progress, idle)
+        behind = positions != self._committed or (self._model_unsaved and with_model)
+        # A trickle of events changes little, and after a crash it is simply read again.
+        pace = self._quiet_commits if idle or self._uncommitted_answers else self._routine_commits
+        if not (everything or outputs or model or (behind and pace.due(now))):
+            return
+        changes = learner.changes(with_model=with_model)
+        messages = outputs + self._snapshot.update(
+            changes, positions, self._topic_ids, erase_previous, self._sweep_until
+        )
         if model:
             messages += self._published.write(model, erase_previous)
-            self._publishing.wrote(now, len(model))
+            self._publishing.wrote(now, len(model), *progress)
+            self._published_version = learner.served_model().version
         self._writer.commit(messages, positions)
-        self._committed, self._model_unsaved = positions, not with_model
+        self._committed, self._model_unsaved, self._uncommitted_answers = positions, not with_model, False
         self._quiet_commits.wrote(now)
+        self._routine_commits.wrote(now)
         if changes.model:
-            self._model_saving.wrote(now, len(changes.model))
+            self._model_saving.wrote(now, len(changes.model), *progress)
         if self._trimming.due(now):
             self._trimming.wrote(now)
             self._trim()
@@ -132,6 +177,7 @@ class LearningSession:
                 published.absorb(record)
         except NewerFormatError as error:
             raise UserError(f"Cannot replace the model in {topic}: {error}. Upgrade labelsieve.") from None
+        published.release()
         return published
 
     def _starting_positions(self) -> Positions:
@@ -159,3 +205,10 @@ class LearningSession:
             log.error("the snapshot is incomplete; taking its labels from the examples topic", examples=len(examples))
         self._learner = Learner(self._settings, saved._replace(model=None))
         self._commit(self._learner.process(examples, self._clock()), everything=True)
+
+
+def _taken_from(records: list[Record]) -> Iterator[Record]:
+    """In order. The list lets go of each, so that a large state is not in memory twice."""
+    records.reverse()
+    while records:
+        yield records.pop()

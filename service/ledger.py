@@ -7,12 +7,14 @@ from itertools import takewhile
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from labelsieve.learners.risk import hold_out_probability
+from labelsieve.logs import Log
 from labelsieve.service.event_names import qualified, same_event, stem
 from labelsieve.service.prediction import loss
 from labelsieve.service.reports import Scored
-from labelsieve.service.saved import Store
+from labelsieve.service.saved import Store, Table
 from labelsieve.service.settings import RequestOptions
 from labelsieve.streams.messages import Example, Request, Value
 
@@ -20,8 +22,14 @@ Kind = Literal["learn", "quiz", "unrequested"]
 
 _FAR = 1.645
 """One normal error in ten is more than this many deviations."""
-_MOST_BYTES = 256 * 2**20
+_MOST_BYTES = 192 * 2**20
 """Closed entries are dropped sooner than `requests.remember` says once all events together are this large."""
+_MOST_NEEDED_BYTES = 448 * 2**20
+"""Past this, so are the oldest labels that the model holds. They stay among the examples."""
+_LARGE_BYTES = 2000
+_MOST_OPEN_BYTES = 128 * 2**20
+
+log = Log(__name__)
 
 
 class Outcome(StrEnum):
@@ -62,6 +70,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     """A uniform number that decides, with the answer, whether a quiz is held out."""
     surplus: bool = False
     """Nobody requested the label, and the model has no use for more of its class yet."""
+    stored_apart: bool = False
+    """Its event is large, and has a row of its own: shuffling an import changes thousands of entries at once."""
 
     @property
     def wrong(self) -> bool:
@@ -85,6 +95,23 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         return Example(self.id, self.label, self.kind, msgspec.Raw(self.event), self.probability)
 
 
+class _LargeEvent(msgspec.Struct, array_like=True, gc=False):
+    event: bytes
+
+
+def entry_tables(store: Store) -> tuple[Table[Entry], Table[_LargeEvent]]:
+    entries, large = store.table("entry", Entry), store.table("large", _LargeEvent)
+    entries.stored_form = lambda entry: replace(entry, event=b"{}") if entry.stored_apart else entry
+    for entry in entries.rows():
+        if entry.stored_apart and entry.id in large:
+            entry.event = large[entry.id].event
+        elif entry.stored_apart:
+            del entries[entry.id]
+    for orphan in large.keys() - entries.keys():
+        del large[orphan]
+    return entries, large
+
+
 class LedgerBooks(msgspec.Struct):
     next_serial: int = 0
     revision: int = 0
@@ -101,7 +128,7 @@ class Ledger:
         self._options = options
         self._on_label = on_label
         self.books = books
-        self._entries = store.table("entry", Entry)
+        self._entries, self._large = entry_tables(store)
         entries = self.by_age()
         self.open = {entry.id: entry for entry in entries if entry.state == "open"}
         self._unlearned: dict[str, Entry] = {}
@@ -141,6 +168,8 @@ class Ledger:
 
     @property
     def free_slots(self) -> int:
+        if self._bytes > _MOST_OPEN_BYTES and sum(len(entry.event) for entry in self.open.values()) > _MOST_OPEN_BYTES:
+            return 0
         return max(self._options.max_open - len(self.open), 0)
 
     def request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
@@ -233,7 +262,7 @@ class Ledger:
         """Drop the oldest closed entries once there are too many, but for the `needed` serials and ids."""
         most = self._options.remember + len(self.open)
         over = len(self._entries) > 1.05 * most or self._bytes > 1.05 * _MOST_BYTES
-        if not over or self.books.next_serial < self._next_trim:
+        if not over or (self.books.next_serial < self._next_trim and self._bytes <= _MOST_NEEDED_BYTES):
             return
         serials, ids = needed()
         for entry in self.by_age():
@@ -241,18 +270,30 @@ class Ledger:
                 return
             if not (entry.state == "open" or entry.reserved or entry.serial in serials or entry.id in ids):
                 self._drop(entry)
+        if self._bytes > _MOST_NEEDED_BYTES:
+            self._drop_oldest_labels()
         # All the rest are needed, so looking again at once would find nothing.
         self._next_trim = self.books.next_serial + len(self._entries) // 20
+
+    def _drop_oldest_labels(self) -> None:
+        for entry in self.by_age():
+            if self._bytes > 0.8 * _MOST_NEEDED_BYTES and entry.state != "open" and not entry.reserved:
+                self._drop(entry)
+                self.books.unlearn_revision = self.books.revision = self.books.revision + 1
+        log.warning("the events are so large that the model does without its oldest labels", kept=len(self._entries))
 
     def _add(self, identifier: str, kind: Kind, event: bytes) -> Entry:
         entry = self._entries[identifier] = Entry(identifier, self.books.next_serial, kind, event, "closed")
         self.books.next_serial += 1
         self._bytes += len(event)
+        if len(event) > _LARGE_BYTES:
+            self._large[identifier], entry.stored_apart = _LargeEvent(event), True
         self._stems[identifier.rpartition("#")[0]] += 1
         return entry
 
     def _drop(self, entry: Entry) -> None:
         del self._entries[entry.id]
+        self._large.pop(entry.id, None)
         self._group(entry, joins=False)
         self._bytes -= len(entry.event)
         _count(self._stems, entry.id.rpartition("#")[0], -1)

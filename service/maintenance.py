@@ -11,6 +11,7 @@ from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.learning_session import LearningSession
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import election_group, learner_group
+from labelsieve.streams.embedded import EmbeddedLog
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.records import Message
 from labelsieve.streams.transport import AlreadyRunningError, Transport, reached
@@ -49,6 +50,8 @@ def forget(settings: Settings, transport: Transport, identifiers: Sequence[str])
                     f"{_WAIT_SECONDS} s. It is carried out when the learner does."
                 ) from None
             time.sleep(0.25)
+    if isinstance(transport, EmbeddedLog):
+        transport.empty_journal()
 
 
 @contextmanager

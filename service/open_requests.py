@@ -9,9 +9,9 @@ from labelsieve.service.event_names import qualified
 from labelsieve.service.label_reading import label_reader
 from labelsieve.service.settings import Settings
 from labelsieve.streams.classes import spelling
-from labelsieve.streams.decoding import Decoder
+from labelsieve.streams.decoding import Decoder, Label
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Request
+from labelsieve.streams.messages import Request, Value
 from labelsieve.streams.records import Message, Record
 from labelsieve.streams.transport import Reader, Transport, read_until
 
@@ -33,6 +33,11 @@ class OpenRequests:
         self._with_events: set[str] = set()
         """Answers that brought an event are about that event, and not about others with its id."""
         self._found_classes: set[str] = set()
+        self._latest_numbers: Value | None = None
+        self._unconfirmed: dict[str, Label] = {}
+        """Answers that are not among the examples yet. The learner may reject them."""
+        self._hidden: dict[str, Request] = {}
+        """Their requests."""
         self.open: dict[str, Request] = {}
         """Oldest first, as of the last refresh."""
 
@@ -52,6 +57,7 @@ class OpenRequests:
                 request = msgspec.json.decode(record.value or b"", type=Request)
                 if request.id not in self._closed and not self._answered_with_event(request):
                     self.open[request.id] = request
+        self._hide_answered()
 
     def answer(self, identifier: str, label: object, reopen: bool = False) -> Message:
         """A message for the labels topic. With `reopen`, a null label is neither a skip nor final."""
@@ -79,6 +85,8 @@ class OpenRequests:
                 self._close(example.id)
             if isinstance(example.label, str):
                 self._found_classes.add(example.label)
+            elif isinstance(example.label, float | list):
+                self._latest_numbers = example.label
 
     def _take_answer(self, record: Record) -> None:
         try:
@@ -87,21 +95,42 @@ class OpenRequests:
             marks = _Marks()
         if marks.reopen:
             self._closed.discard(str(marks.id))
+            self._unconfirmed.pop(str(marks.id), None)
         elif marks.forget:
             self._close(str(marks.id))
         else:
             with suppress(BadMessageError):
                 answer = self._decoder.answer(record.value)
                 if answer.label is not None:
-                    # A label that the learner must reject leaves its request open.
-                    label_reader(self._settings)(answer.label)
+                    self._read_label(answer.label)
                 if answer.event is None:
-                    self._close(answer.id)
+                    if answer.label is None:
+                        self._close(answer.id)
+                    elif answer.id not in self._closed:
+                        self._unconfirmed[answer.id] = answer.label
                     return
                 self._with_events.add(qualified(answer.id, answer.event))
                 for name in (answer.id, qualified(answer.id, answer.event)):
                     if name in self.open and self._answered_with_event(self.open[name]):
                         self._close(name)
+
+    def _read_label(self, label: Label) -> None:
+        """Raises BadMessageError if the learner, with the labels that it has, must reject this one."""
+        numbers = [] if self._latest_numbers is None else [self._latest_numbers]
+        label_reader(self._settings, numbers if self._settings.task == "regression" else list(self._found_classes))(
+            label
+        )
+
+    def _hide_answered(self) -> None:
+        """An answer that the learner rejects leaves its request open, and each new example may show that."""
+        for name in self.open.keys() & self._unconfirmed:
+            self._hidden[name] = self.open.pop(name)
+        for name in list(self._hidden):
+            try:
+                self._read_label(self._unconfirmed[name])
+            except (BadMessageError, KeyError):
+                self._unconfirmed.pop(name, None)
+                self.open[name] = self._hidden.pop(name)
 
     def _answered_with_event(self, request: Request) -> bool:
         return bool(self._with_events) and not self._with_events.isdisjoint(
@@ -110,4 +139,5 @@ class OpenRequests:
 
     def _close(self, identifier: str) -> None:
         self._closed.add(identifier)
-        self.open.pop(identifier, None)
+        for each in (self.open, self._hidden, self._unconfirmed):
+            each.pop(identifier, None)

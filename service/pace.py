@@ -32,6 +32,11 @@ class Pace(NamedTuple):
         """Whether a model will score enough events before a label replaces it."""
         return self.requests * _EVENTS_THAT_REPAY_DISTILLING <= 1
 
+    @property
+    def trickle_candidates(self) -> float:
+        """The share of events to pass on where batches are too small to choose within."""
+        return min(max(8 * self.requests, 0.01), 1.0)
+
     def far_from(self, other: "Pace") -> bool:
         """Whether the difference is worth publishing a model for."""
         return any(a > 2 * b or b > 2 * a for a, b in zip(self, other, strict=True))

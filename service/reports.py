@@ -1,6 +1,7 @@
 """What scorers tell the learner, on the candidates topic."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Annotated
 
 import msgspec
 
@@ -9,6 +10,9 @@ from labelsieve.streams.messages import Value
 _MAX_EVENT_BYTES_PER_MESSAGE = 600_000
 """Leaves room under Kafka's default limit of 1 MiB."""
 _BYTES_AROUND_AN_EVENT = 4000
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+_Positive = Annotated[float, msgspec.Meta(ge=1e-300, le=1e300)]
 
 
 class Scored(msgspec.Struct, array_like=True, gc=False):
@@ -17,7 +21,7 @@ class Scored(msgspec.Struct, array_like=True, gc=False):
     id: str
     event: bytes
     prediction: Value | None
-    expected_loss: float
+    expected_loss: _Amount
     """The served model's own chance of being wrong, or its expected squared error."""
     ratio_bound: float
 
@@ -25,13 +29,13 @@ class Scored(msgspec.Struct, array_like=True, gc=False):
 class Lot(msgspec.Struct, array_like=True, gc=False):
     """Totals over a run of events that share one draw for a quiz."""
 
-    events: int = 0
-    unpredicted: int = 0
+    events: _Count = 0
+    unpredicted: _Count = 0
     """Events whose prediction was null."""
-    expected_loss: float = 0.0
-    mass: float = 0.0
-    """The sum of the events' weights in the quiz proposal."""
-    deviation: float = 0.0
+    expected_loss: _Amount = 0.0
+    mass: _Amount = 0.0
+    """The sum of the events' weights in the quiz proposal. For a trickle of events, an estimate of it."""
+    deviation: _Amount = 0.0
     """The sum of the expected losses' square roots, for the absolute error in regression."""
 
     def __add__(self, other: "Lot") -> "Lot":
@@ -48,7 +52,7 @@ class Draw(msgspec.Struct, array_like=True):
     """One event of a lot, drawn with probability mass / lot.mass."""
 
     scored: Scored
-    mass: float
+    mass: _Positive
     on_target: bool = False
 
 
@@ -60,8 +64,21 @@ class Report(msgspec.Struct, omit_defaults=True):
     draw: Draw | None = None
     candidates: list[Scored] = []
     sample: list[Scored] = []
-    sample_share: float = 1.0
+    sample_share: _Positive = 1.0
     """Each event's chance of being in `sample`."""
+
+    def __post_init__(self) -> None:
+        if self.lot.unpredicted > self.lot.events or (self.draw and not self.lot.events):
+            raise ValueError("its lot has too few events")
+        if self.draw and self.draw.mass > 1.001 * self.lot.mass:
+            raise ValueError("its draw outweighs its lot")
+
+    def with_events(self, change: Callable[[Scored], Scored | None]) -> "Report":
+        """Each event is replaced by what `change` returns, or left out for None. The lot still counts it."""
+        drawn = change(self.draw.scored) if self.draw else None
+        draw = msgspec.structs.replace(self.draw, scored=drawn) if self.draw and drawn else None
+        candidates, sample = (list(filter(None, map(change, each))) for each in (self.candidates, self.sample))
+        return Report(self.version, self.lot, draw, candidates, sample, self.sample_share)
 
 
 def encode_report(report: Report) -> Iterator[bytes]:

@@ -74,11 +74,14 @@ class Sample:
     def rows(self) -> list[Sampled]:
         return _in_order(self._kept)
 
-    def erase(self, identifier: str) -> None:
+    def erase(self, identifier: str) -> bool:
+        """Returns whether the model may have seen it."""
+        kept = len(self._kept)
         for table in (self._kept, self._incoming):
             for row in table.rows():
                 if is_named(identifier, row.id, row.event):
                     del table[str(row.arrival)]
+        return len(self._kept) < kept
 
 
 def _in_order(table: Table[Sampled]) -> list[Sampled]:

@@ -1,9 +1,11 @@
 """The learner's state as it is stored, and the tables that remember which of their rows have changed."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
+
+from labelsieve.streams.errors import BadMessageError
 
 FORMAT_VERSION = 2
 
@@ -20,6 +22,10 @@ class SavedState(NamedTuple):
     entries: dict[str, bytes | None]
     """The rows of all tables. None deletes a row."""
 
+    def copy(self) -> "SavedState":
+        """For a learner, which empties the entries that it is restored from."""
+        return self._replace(entries=dict(self.entries))
+
     def after(self, changes: "SavedState") -> "SavedState":
         entries = self.entries | changes.entries
         kept: dict[str, bytes | None] = {key: value for key, value in entries.items() if value is not None}
@@ -29,16 +35,29 @@ class SavedState(NamedTuple):
 class Table(MutableMapping[str, Row], Generic[Row]):
     """A dict whose changes can be collected. After changing a row in place, `touch` it."""
 
-    def __init__(self, name: str, row_type: type[Row], saved: Mapping[str, bytes | None]) -> None:
+    def __init__(
+        self, name: str, row_type: type[Row], saved: dict[str, bytes | None], vet: Callable[[Row], None] | None = None
+    ) -> None:
+        """It takes its rows out of `saved`, so that they are not in memory twice. `vet` may raise BadMessageError."""
         self._prefix = f"{name}/"
         decode = msgspec.msgpack.Decoder(row_type).decode
-        self._rows: dict[str, Row] = {
-            key.removeprefix(self._prefix): decode(value)
-            for key, value in saved.items()
-            if value is not None and key.startswith(self._prefix)
-        }
-        self._stored = set(self._rows)
+        self._rows: dict[str, Row] = {}
         self._changed: set[str] = set()
+        self.unreadable: list[tuple[str, bytes, str]] = []
+        """The key, the value and the fault of each stored row that was left out. The next changes delete them."""
+        for key in [key for key in saved if key.startswith(self._prefix)]:
+            if (value := saved.pop(key)) is None:
+                continue
+            try:
+                row = decode(value)
+                if vet:
+                    vet(row)
+                self._rows[key.removeprefix(self._prefix)] = row
+            except (ValueError, BadMessageError) as error:
+                self.unreadable.append((key, value, str(error)))
+                self._changed.add(key.removeprefix(self._prefix))
+        self._stored = set(self._rows) | self._changed
+        self.stored_form: Callable[[Row], Row] = lambda row: row
 
     def __getitem__(self, key: str) -> Row:
         return self._rows[key]
@@ -76,7 +95,7 @@ class Table(MutableMapping[str, Row], Generic[Row]):
         self._stored |= changed
         self._stored -= deleted
         return {
-            self._prefix + key: None if key in deleted else msgspec.msgpack.encode(self._rows[key])
+            self._prefix + key: None if key in deleted else msgspec.msgpack.encode(self.stored_form(self._rows[key]))
             for key in sorted(changed)
         }
 
@@ -84,14 +103,22 @@ class Table(MutableMapping[str, Row], Generic[Row]):
 class Store:
     """Opens the tables of one learner and collects their changes."""
 
-    def __init__(self, saved: Mapping[str, bytes | None] | None = None) -> None:
-        self._saved = saved or {}
+    def __init__(
+        self, saved: dict[str, bytes | None] | None = None, vet: Callable[[object], None] | None = None
+    ) -> None:
+        """`saved` is emptied as the tables are opened."""
+        self._saved, self._vet = saved or {}, vet
         self._tables: list[Table[object]] = []
 
     def table(self, name: str, row_type: type[Row]) -> Table[Row]:
-        table = Table(name, row_type, self._saved)
+        table = Table(name, row_type, self._saved, self._vet)
         self._tables.append(table)  # type: ignore[arg-type]
         return table
+
+    def take_unreadable(self) -> Iterator[tuple[str, bytes, str]]:
+        for table in self._tables:
+            while table.unreadable:
+                yield table.unreadable.pop()
 
     def changes(self) -> dict[str, bytes | None]:
         self._saved = {}

@@ -30,6 +30,9 @@ from labelsieve.streams.tabulator import Tabulator
 _COLD_CANDIDATES = 256
 """Candidates per batch while there is no margin to screen by."""
 _MAX_SAMPLE_PER_BATCH = 500
+_TRICKLE = 16
+"""If each batch smaller than this passed on its best event and a draw, the learner would get most of the stream."""
+_DRAWS_PER_QUIZ = 24
 
 
 class ScoredBatch(NamedTuple):
@@ -136,18 +139,26 @@ class Scorer:
         sample_share = min(pace.sample, _MAX_SAMPLE_PER_BATCH / count)
         starts = range(0, count, lot_size)
         totals = np.add.reduceat(np.stack([expected_loss, masses, np.sqrt(expected_loss)], axis=1), starts).tolist()
-        reports = []
+        reports, kept = [], _DRAWS_PER_QUIZ * pace.quizzes * lot_size if self._trickles(count) and pace.quizzes else 1
         for start, sums in zip(starts, totals, strict=True):
             size = min(lot_size, count - start)
             lot = Lot(size, served.values[start : start + size].count(None), *sums)
             row = start + int(clocks[start : start + size].argmin())
-            draw = Draw(scored(row), masses.item(row), on_target.item(row)) if self._settings.quiz_share else None
-            reports.append(Report(FORMAT_VERSION, lot, draw, sample_share=sample_share))
+            if kept < 1:
+                # The lots that are kept stand for the others too, which leaves the estimates unbiased.
+                lot.mass = lot.mass / kept if random.random() < kept else 0.0
+            drawing = self._settings.quiz_share and lot.mass
+            draw = Draw(scored(row), masses.item(row), on_target.item(row)) if drawing else None
+            reports.append(Report(FORMAT_VERSION, lot, draw))
         for row in self._candidates(served, random).tolist():
             reports[row // lot_size].candidates.append(scored(row))
         for row in np.flatnonzero(random.random(count) < sample_share).tolist():
             reports[row // lot_size].sample.append(scored(row))
+            reports[row // lot_size].sample_share = sample_share
         return reports
+
+    def _trickles(self, count: int) -> bool:
+        return count < _TRICKLE and math.isfinite(self.model.screen)
 
     def _candidates(self, served: Predictions, random: Generator) -> Ints:
         """The rows most likely to be worth a label: a few times more than the budget can pay for."""
@@ -160,6 +171,10 @@ class Scorer:
         wanted = math.ceil(max(3 * requests + min(16, 256 * requests), count / 100))
         if fitted is None or (isinstance(fitted, Classifier) and len(fitted.classes) < 2):
             wanted = max(wanted, _COLD_CANDIDATES)
+        elif self._trickles(count):
+            # Some go by lot: for spot checks, and in case the stream has moved away from the sample.
+            by_lot = random.random(count) < pace.trickle_candidates
+            return np.flatnonzero(by_lot | ((bounds > 0) & (bounds <= self.model.screen)))
         # Bounds have the precision of float32, so the lots break ties and nothing else.
         order = np.argsort(bounds + 1e-12 * random.random(count))
         if copies and count > wanted:

@@ -51,10 +51,10 @@ class ScoringSession:
         self._follow_model()
         committed, started = self._scorer.status(), time.monotonic()
         messages = []
-        for start in range(0, len(records), _SLICE):
-            messages += self._scorer.process(records[start : start + _SLICE])
-        seconds = time.monotonic() - started
         try:
+            for start in range(0, len(records), _SLICE):
+                messages += self._scorer.process(records[start : start + _SLICE])
+            seconds = time.monotonic() - started
             self._share.commit(messages)
         except TransportError:
             self._scorer.rewind(committed)
@@ -81,6 +81,10 @@ class ScoringSession:
                 self._models.absorb(record)
             except NewerFormatError as error:
                 log.error("keeping the last good model", cause=f"cannot use a new one: {error}")
+        self._load_newest()
+        self._models.release(up_to=self._newest_tried)
+
+    def _load_newest(self) -> None:
         already_tried = self._newest_tried
         for serial, blob in self._models.versions():
             if serial <= already_tried:

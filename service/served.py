@@ -1,5 +1,6 @@
 """The model as the learner publishes it and scorers run it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -33,6 +34,7 @@ class _Published(msgspec.Struct):
     version: int
     pace: Pace
     parts: _Parts | None
+    screen: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class ServedModel:
     pace: Pace
     fitted: Fitted | None
     """None until a label has been learned."""
+    screen: float = math.inf
+    """The bound on margin / width under which an event of a small batch is a candidate."""
 
     @cached_property
     def copies(self) -> Copies | None:
@@ -51,7 +55,7 @@ class ServedModel:
         if fitted := self.fitted:
             classes = list(fitted.classes) if isinstance(fitted, Classifier) else None
             parts = _Parts(fitted.encoding.to_json(), pack_arrays(fitted.predictor.arrays()), classes)
-        return msgspec.msgpack.encode(_Published(FORMAT_VERSION, self.version, self.pace, parts))
+        return msgspec.msgpack.encode(_Published(FORMAT_VERSION, self.version, self.pace, parts, self.screen))
 
     @classmethod
     def from_bytes(cls, blob: bytes, settings: Settings) -> Self:
@@ -63,7 +67,7 @@ class ServedModel:
             fitted = _checked(published.parts, settings) if published.parts else None
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError) as error:
             raise ValueError(f"the model is not sound: {error}") from error
-        return cls(published.version, published.pace, fitted)
+        return cls(published.version, published.pace, fitted, published.screen)
 
 
 def _checked(parts: _Parts, settings: Settings) -> Fitted:

@@ -1,5 +1,6 @@
 """Settings: a TOML file, overridden by LABELSIEVE_* variables, overridden by command-line options."""
 
+import hashlib
 import os
 import re
 import tomllib
@@ -92,6 +93,8 @@ class Settings(Table):
     """Where torch computes: `cpu`, `cuda` or `cuda:1`. Nothing that is stored depends on it."""
     data_dir: Path = Path("labelsieve-data")
     """Where the embedded log lives."""
+    retention_days: float | None = Field(default=None, ge=-1)
+    """How long the embedded log keeps read events and predictions; -1 for ever. Unset: 7, but -1 in 0.1.0's logs."""
 
     requests: RequestOptions = RequestOptions()
     model: ModelOptions = ModelOptions()
@@ -114,6 +117,11 @@ class Settings(Table):
 
     def topic(self, short: str) -> str:
         return getattr(self.topics, short) or f"{self.name}.{short}"
+
+    @property
+    def deployment(self) -> str:
+        """Replicas that share a name must agree on this."""
+        return hashlib.blake2b(" ".join(map(self.topic, TOPICS)).encode(), digest_size=4).hexdigest()
 
     @field_validator("budget", mode="before")
     @classmethod

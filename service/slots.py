@@ -1,6 +1,7 @@
 """Checksummed values, and large ones kept in chunks in two alternating slots of a compacted topic."""
 
 import hashlib
+import math
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -68,6 +69,12 @@ class Slots:
         for chunks in sorted(filter(None, map(self._whole, self._prefixes)), key=lambda chunks: -chunks[0].serial):
             yield chunks[0].serial, b"".join(chunk.payload for chunk in chunks)
 
+    def release(self, up_to: float = math.inf) -> None:
+        """Let go of the values with serials up to this one. Their places stay known, for the next write."""
+        self._chunks |= {
+            key: each._replace(payload=b"") for key, each in self._chunks.items() if each and each.serial <= up_to
+        }
+
     def damaged(self) -> bool:
         """Whether a slot holds something that is not a whole value."""
         return any(self._keys(prefix) and not self._whole(prefix) for prefix in self._prefixes)
@@ -81,8 +88,8 @@ class Slots:
         stale = sorted((self._keys(older) | (self._keys(newer) if erase_previous else set())) - written.keys())
         for key in stale:
             del self._chunks[key]
-        # A writer never reads its values back, so it keeps only their headers.
-        self._chunks |= {key: chunk._replace(payload=b"") for key, chunk in written.items()}
+        self._chunks |= written
+        self.release()
         chunks = [seal(self._topic, key, chunk) for key, chunk in written.items()]
         return chunks + [Message(self._topic, key, None) for key in stale]
 

@@ -22,6 +22,8 @@ class Head(msgspec.Struct):
     topic_ids: dict[str, str]
     entries: int
     """How many there are, so that a missing one is noticed."""
+    sweep_until: float | None = None
+    """After an event was forgotten: until when Kafka needs records to come, so that it cleans up."""
 
 
 class Snapshot:
@@ -58,10 +60,16 @@ class Snapshot:
         """The state as read. It is large, so it is handed over once."""
         entries, self._entries = self._entries, {}
         model = next((value for _, value in self._models.versions()), None)
+        self._models.release()
         return SavedState(self.head.books if self.head else b"", model, entries)
 
     def update(
-        self, changes: SavedState, positions: Positions, topic_ids: dict[str, str], erase_previous: bool
+        self,
+        changes: SavedState,
+        positions: Positions,
+        topic_ids: dict[str, str],
+        erase_previous: bool,
+        sweep_until: float | None = None,
     ) -> list[Message]:
         """Commit these with the outputs that led to the changes. If that fails, read the snapshot again."""
         messages = [Message(self._topic, key, None) for key in self._damaged_keys]
@@ -76,6 +84,6 @@ class Snapshot:
                 messages.append(seal(self._topic, key, Sealed(value)))
         if changes.model is not None:
             messages += self._models.write(changes.model, erase_previous)
-        head = msgspec.msgpack.encode(Head(changes.books, positions, topic_ids, len(self._entry_names)))
+        head = msgspec.msgpack.encode(Head(changes.books, positions, topic_ids, len(self._entry_names), sweep_until))
         # Both slots get the same head: falling back to an older balance would spend its labels again.
         return messages + self._heads.write(head) + self._heads.write(head)

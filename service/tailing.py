@@ -26,7 +26,7 @@ def public_topic(settings: Settings, name: str) -> str:
 def json_lines(transport: Transport, topic: str, follow: bool) -> Generator[bytes]:
     with closing(transport.reader([topic])) as reader:
         for records in _for_ever(reader) if follow else read_until(reader, transport.ends([topic])):
-            yield b"".join(_line(record) + b"\n" for record in records)
+            yield b"".join(_line(record) + b"\n" for record in records if record.value is not None or record.key != b"")
 
 
 def _for_ever(reader: Reader) -> Iterator[list[Record]]:

@@ -10,7 +10,8 @@ from labelsieve.learners.interface import Ints, Matrix, SamplerStatus
 from labelsieve.logs import Log
 from labelsieve.service.imports import ImportBooks, Imports
 from labelsieve.service.ledger import Entry, Ledger
-from labelsieve.service.prediction import Classifier, Fitted
+from labelsieve.service.parts import in_parts
+from labelsieve.service.prediction import Classifier, Fitted, columns_of
 from labelsieve.service.sample import CAPACITY, Sample
 from labelsieve.service.saved import FORMAT_VERSION
 from labelsieve.service.served import pack_arrays, unpack_arrays
@@ -22,6 +23,7 @@ from labelsieve.streams.encoding import Encoding, infer_encoding
 
 _MOST_REFITTED = 20_000
 """A fit from scratch takes the labels that the model held, and this many of the newest."""
+_DECODED_BYTES = 4 * 2**20
 _MOST_ROUNDS = 4
 _FEWEST_FOR_SHARES, _MOST_FOR_SHARES = 50, 1000
 
@@ -59,7 +61,7 @@ class Trainer:
         self._file_targets = read_targets(settings.targets)
         self.changes = 0
         """Counts the changes to what `fitted` returns."""
-        self._revision = 0
+        self.refits = self._revision = 0
         self._saved_changes: int | None = None
         self._vectors: dict[str, dict[int, Matrix]] = {}
         self._imports = Imports(books.imports, ledger, self._class_shares)
@@ -90,7 +92,9 @@ class Trainer:
         return self.task.fitted(self._encoding, distilled)
 
     def encode(self, events: Iterable[bytes]) -> Matrix:
-        return self._encoding.encode(_decoded(events))
+        """A part at a time: as Python objects, events take many times their bytes."""
+        parts = [self._encoding.encode(_decoded(part)) for part in in_parts(list(events), len, _DECODED_BYTES)]
+        return parts[0] if len(parts) == 1 else np.concatenate([self._encoding.encode([]), *parts])
 
     def vectors(self, purpose: str, entries: Sequence[Entry]) -> Matrix:
         """The entries' inputs. Those of the last call for the same purpose are not encoded again."""
@@ -181,13 +185,18 @@ class Trainer:
 
     def _refit(self, held: Iterable[int]) -> None:
         self._imports.deal()
-        entries, serials = self._training_entries(), set(held)
-        entries = [entry for entry in entries[:-_MOST_REFITTED] if entry.serial in serials] + entries[-_MOST_REFITTED:]
+        entries, serials, newest = (
+            self._training_entries(),
+            set(held),
+            columns_of(self._encoding).narrowed(_MOST_REFITTED),
+        )
+        entries = [entry for entry in entries[:-newest] if entry.serial in serials] + entries[-newest:]
         self._vectors = {}
         self._encode_sample()
         self.task.restart(self._encoding, self.unlabelled, self._examples(entries))
         self._revision = self._ledger.books.revision
         self.changes += 1
+        self.refits += 1
         log.debug("fitted the model from scratch", labels=len(entries), columns=self.unlabelled.shape[1])
 
     def _count_changes(self, before: SamplerStatus) -> None:
@@ -202,7 +211,8 @@ class Trainer:
 
     def _infer_encoding(self) -> Encoding:
         sample = _decoded(row.event for row in self._sample.rows())
-        labelled = _decoded(entry.event for entry in self._training_entries()[-CAPACITY:])
+        newest = [entry.event for entry in reversed(self._training_entries()[-CAPACITY:])]
+        labelled = _decoded(reversed(next(in_parts(newest, len, 4 * _DECODED_BYTES), [])))
         return infer_encoding(sample, labelled, self._settings.events)
 
     def _encode_sample(self) -> None:

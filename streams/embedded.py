@@ -1,28 +1,32 @@
 """The embedded log: one SQLite file with a table a topic, which several processes may use at once."""
 
 import sqlite3
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
+from labelsieve.streams.embedded_files import Database, Lock
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.records import Message, Record
-from labelsieve.streams.transport import AlreadyRunningError, Positions, Topic, TransportError
+from labelsieve.streams.transport import Positions, Topic, TransportError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "log.sqlite"
-_BUSY_SECONDS = 60
 _POLL_SECONDS = 0.02
 _BATCH_BYTES = 16 * 2**20
+_MOST_HINTS = 20
+_RETENTION_DAYS = 7
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS topics (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
     " compacted INTEGER NOT NULL, next_offset INTEGER NOT NULL DEFAULT 0)",
     "CREATE TABLE IF NOT EXISTS positions (reader TEXT, topic TEXT, next_offset INTEGER NOT NULL,"
     " PRIMARY KEY (reader, topic))",
     "CREATE TABLE IF NOT EXISTS epochs (writer TEXT PRIMARY KEY, epoch INTEGER NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS hours (topic TEXT, hour INTEGER, first_offset INTEGER NOT NULL,"
+    " PRIMARY KEY (topic, hour))",
+    "CREATE TABLE IF NOT EXISTS origin (version INTEGER NOT NULL)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
@@ -36,7 +40,7 @@ class EmbeddedLog:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Cannot use {folder} as the data directory: {error.strerror}.") from None
-        self._database = _Database(self._path)
+        self._database = Database(self._path)
         with self._database.reading() as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
@@ -47,8 +51,7 @@ class EmbeddedLog:
             )
         if version < FORMAT_VERSION:
             with self._database.writing() as db:
-                for statement in _SCHEMA:
-                    db.execute(statement)
+                _upgrade(db)
 
     def create_topics(self, topics: Sequence[Topic]) -> None:
         with self._database.writing() as db:
@@ -61,6 +64,10 @@ class EmbeddedLog:
 
     def hazards(self, topics: Sequence[Topic]) -> list[str]:
         return []
+
+    def has_namesakes(self, groups: Sequence[str]) -> bool:
+        """A group has one member here."""
+        return False
 
     def topic_ids(self, topics: Sequence[str]) -> dict[str, str]:
         with self._database.reading() as db:
@@ -84,67 +91,70 @@ class EmbeddedLog:
             for (topic, _), offset in positions.items():
                 db.execute(f"DELETE FROM {_describe(db, topic)[0]} WHERE position < ?", (offset,))
 
+    def expire(self, limits: Positions, days: float | None) -> None:
+        """Delete the records before these positions that are older than `days`. None is this log's default."""
+        with self._database.writing() as db:
+            if days is None and db.execute("SELECT min(version) FROM origin").fetchone()[0] > 1:
+                days = _RETENTION_DAYS
+            if days is None or days < 0:
+                return
+            oldest_hour = int((time.time() - 86_400 * days) // 3600)
+            for (topic, _), limit in limits.items():
+                query = "SELECT min(first_offset) FROM hours WHERE topic = ? AND hour >= ?"
+                (kept,) = db.execute(query, (topic, oldest_hour)).fetchone()
+                before = limit if kept is None else min(kept, limit)
+                db.execute(f"DELETE FROM {_describe(db, topic)[0]} WHERE position < ?", (before,))
+            db.execute("DELETE FROM hours WHERE hour < ?", (oldest_hour,))
+
+    def rewrite(
+        self,
+        topic: str,
+        change: Callable[[Record], bytes | None],
+        hints: Sequence[bytes] | None,
+        offsets: Sequence[int] = (),
+    ) -> None:
+        """Give records the value that `change` returns, or delete them for None.
+
+        It may pass over those that hold none of the `hints` and are at none of the `offsets`.
+        """
+        if hints is None or len(hints) + len(offsets) > _MOST_HINTS:
+            hints, offsets = [b""], []
+        wanted = " OR ".join(["instr(value, ?)"] * len(hints) + ["position = ?"] * len(offsets))
+        with closing(Database(self._path)) as database:
+            with database.reading() as db:
+                table = _describe(db, topic)[0]
+                rows = db.execute(f"SELECT position, key, value FROM {table} WHERE {wanted}", [*hints, *offsets])
+                records = (Record(topic, 0, *row) for row in rows)
+                changed = [(value, each.offset) for each in records if (value := change(each)) != each.value]
+            with database.writing() as db:
+                db.executemany(f"UPDATE {table} SET value = ? WHERE position = ?", changed)
+                db.executemany(
+                    f"DELETE FROM {table} WHERE value IS NULL AND position = ?", (row[1:] for row in changed)
+                )
+
+    def empty_journal(self) -> None:
+        """Until then, what was deleted is still in the files."""
+        self._database.checkpoint()
+
     def reader(self, topics: Sequence[str], start: Positions | None = None) -> "_Reader":
-        return _Reader(_Database(self._path), {topic: (start or {}).get((topic, 0), 0) for topic in topics})
+        return _Reader(Database(self._path), {topic: (start or {}).get((topic, 0), 0) for topic in topics})
 
     def writer(self, group: str) -> "_Writer":
-        return _Writer(_Database(self._path), group)
+        return _Writer(Database(self._path), group)
 
     def share(self, group: str, topic: str) -> "_Share":
         lock = self.candidacy(group, topic)
         return _Share(lock, self.writer(group), self.reader([topic], self.committed(group)))
 
-    def candidacy(self, group: str, topic: str) -> "_Lock":
-        return _Lock(self._path.with_name(f"{group}.lock"))
+    def candidacy(self, group: str, topic: str) -> Lock:
+        return Lock(self._path.with_name(f"{group}.lock"))
 
     def close(self) -> None:
         self._database.close()
 
 
-class _Database:
-    """A connection whose failures are told in the user's terms."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._mutex = threading.Lock()
-        with _explained(path):
-            self._db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-            self._enter_wal_mode()
-            self._db.execute("PRAGMA synchronous = FULL")
-            self._db.execute("PRAGMA secure_delete = ON")
-            self._db.execute(f"PRAGMA journal_size_limit = {_BATCH_BYTES}")
-
-    def _enter_wal_mode(self) -> None:
-        # SQLite does not wait for this lock, and processes that start together all want it.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL").fetchone()
-                return
-            except sqlite3.OperationalError as error:
-                if not _is_busy(error) or time.monotonic() > deadline:
-                    raise
-            time.sleep(_POLL_SECONDS)
-
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._mutex, _explained(self._path), self._db:
-            self._db.execute("BEGIN")
-            yield self._db
-
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        with self._mutex, _explained(self._path), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield self._db
-
-    def close(self) -> None:
-        with self._mutex:
-            self._db.close()
-
-
 class _Reader:
-    def __init__(self, database: _Database, offsets: dict[str, int]) -> None:
+    def __init__(self, database: Database, offsets: dict[str, int]) -> None:
         self._database = database
         self._offsets = offsets
 
@@ -186,7 +196,7 @@ class _Reader:
 
 
 class _Writer:
-    def __init__(self, database: _Database, group: str) -> None:
+    def __init__(self, database: Database, group: str) -> None:
         self._database = database
         self._group = group
         with database.writing() as db:
@@ -210,35 +220,10 @@ class _Writer:
         self._database.close()
 
 
-class _Lock:
-    """An exclusive lock on an empty database: it works on every platform and ends with its process."""
-
-    def __init__(self, path: Path) -> None:
-        with _explained(path):
-            self._db = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
-            try:
-                self._db.execute("PRAGMA journal_mode = OFF")
-                self._db.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError as error:
-                self._db.close()
-                if not _is_busy(error):
-                    raise
-                raise AlreadyRunningError(
-                    f"Another labelsieve daemon is already running on the embedded log in {path.parent}. "
-                    "Stop it, or use another data directory; replicas need Kafka."
-                ) from None
-
-    def elected(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        self._db.close()
-
-
 class _Share:
     """The whole topic: a group has one member here."""
 
-    def __init__(self, lock: _Lock, writer: _Writer, reader: _Reader) -> None:
+    def __init__(self, lock: Lock, writer: _Writer, reader: _Reader) -> None:
         self._lock, self._writer, self._reader = lock, writer, reader
         self._committed = reader.positions()
 
@@ -260,6 +245,15 @@ class _Share:
         self._lock.close()
 
 
+def _upgrade(db: sqlite3.Connection) -> None:
+    """Format 1 kept no times, so its records count as written now."""
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    for statement in _SCHEMA:
+        db.execute(statement)
+    db.execute("INSERT INTO origin VALUES (?)", (version or FORMAT_VERSION,))
+    db.execute("INSERT OR IGNORE INTO hours SELECT name, ?, 0 FROM topics", (int(time.time() // 3600),))
+
+
 def _describe(db: sqlite3.Connection, topic: str) -> tuple[str, bool, int]:
     """The topic's table, whether it is compacted, and its end. Tables go by number, so no name enters a query."""
     row = db.execute("SELECT id, compacted, next_offset FROM topics WHERE name = ?", (topic,)).fetchone()
@@ -276,31 +270,11 @@ def _insert(db: sqlite3.Connection, messages: Sequence[Message]) -> None:
         db.execute("UPDATE topics SET next_offset = ? WHERE name = ?", (end + len(rows), topic))
         if compacted:
             _drop_old_tombstones(db, table, end, len(rows))
+        else:
+            db.execute("INSERT OR IGNORE INTO hours VALUES (?, ?, ?)", (topic, int(time.time() // 3600), end))
 
 
 def _drop_old_tombstones(db: sqlite3.Connection, table: str, end: int, added: int) -> None:
     """A deletion stays visible to followers for the next 10,000 records."""
     oldest = end - 10_000
     db.execute(f"DELETE FROM {table} WHERE position >= ? AND position < ? AND value IS NULL", (oldest, oldest + added))
-
-
-def _is_busy(error: sqlite3.Error) -> bool:
-    return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
-        raise
-    except sqlite3.DatabaseError as error:
-        code = error.sqlite_errorcode & 0xFF
-        if code == sqlite3.SQLITE_BUSY:
-            raise TransportError(f"another process has kept {path} locked for {_BUSY_SECONDS} s") from None
-        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            raise UserError(
-                f"Cannot write {path}: the disk is full or failing ({error}). "
-                "Nothing committed is lost; free some space and start again."
-            ) from None
-        raise UserError(f"Cannot use {path} as the embedded log: {error}.") from None

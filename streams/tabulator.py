@@ -3,6 +3,7 @@
 It learns the keys from the events. Any other batch is left to `Decoder`, which gives the same values and names faults.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -28,6 +29,8 @@ _EVENTS_PER_KEY, _MOST_KEYS_IN_HAND = 16, 4096
 """Making a struct takes time for each key, so a stream whose keys never settle has to earn its tries."""
 _NUMBER_BYTES, _CHARACTER_BYTES = 26, 6
 """The most that each takes in JSON."""
+_PLAIN_KEY = re.compile(r"[\w .:@$-]*", re.ASCII)
+_BACKSLASH, _ESCAPED_ASCII = ord("\\"), re.compile(rb"\\u00[2-7]")
 _Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 Types = Mapping[str, frozenset[type]]
@@ -86,7 +89,9 @@ class Tabulator:
         if not all(values) or max(map(len, values), default=0) > self._options.max_bytes:
             return None
         found = self._rows(values, lambda shape: map(shape.decode, values), msgspec.json.decode)
-        return self._tabulated(*found, vectors_from_json) if found else None
+        if not found or any(_may_repeat(key, values) for key in found[0].vector_positions):
+            return None
+        return self._tabulated(*found, vectors_from_json)
 
     def from_objects(self, events: Sequence[Any]) -> Tabulated | None:
         options = self._options
@@ -149,12 +154,18 @@ def _widened(types: Types, event: Event) -> Types:
         kind = float if type(value) is int else type(value)
         if type(key) is not str or (value is not None and kind not in (float, bool, str, list)):
             raise ValueError("not flat")
-        if kind is list and len(value) >= _SHORTEST_VECTOR and type(value[0]) is float:
+        if kind is list and len(value) >= _SHORTEST_VECTOR and type(value[0]) is float and _PLAIN_KEY.fullmatch(key):
             kind = _Vector
         wider[key] = wider.get(key, frozenset()) | (set() if value is None else {kind})
     if wider == types:
         raise ValueError("its keys are not what is wrong")
     return wider
+
+
+def _may_repeat(key: str, values: Sequence[bytes]) -> bool:
+    """Of a key that comes twice the struct keeps the last value, and would leave an earlier embedding unchecked."""
+    quoted = b'"%s"' % key.encode()
+    return any(value.count(quoted) > 1 or (_BACKSLASH in value and _ESCAPED_ASCII.search(value)) for value in values)
 
 
 def _is_plain_text(values: Sequence[Any]) -> bool:

@@ -1,16 +1,26 @@
 """`labelsieve run`: the daemon as a process, with its signals and HTTP endpoints."""
 
+import ctypes
 import gc
+import os
+import platform
 import signal
 import sys
 import threading
 from contextlib import ExitStack
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from labelsieve.service.commands.options import Config
 from labelsieve.streams.errors import UserError
+
+if TYPE_CHECKING:
+    from labelsieve.service.daemon import Daemon
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+"""Parameters of glibc's mallopt."""
 
 app = typer.Typer()
 
@@ -24,8 +34,10 @@ def run(
         typer.Option(metavar="SECONDS", min=0, help="Stop once all input is done and none has come for this long."),
     ] = None,
 ) -> None:
-    """Run the daemon: score events, request labels and learn from the answers."""
-    stop = stop_on_signals()
+    """Run the daemon: score events, request labels and learn from the answers. SIGHUP reloads the budget."""
+    stop, reloading = stop_on_signals(), threading.Semaphore(0)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=reloading.release).start())
 
     import structlog
 
@@ -51,8 +63,28 @@ def run(
         log = structlog.get_logger()
         transport = settings.kafka.bootstrap_servers or str(settings.data_dir)
         log.info("starting", role=role, log=transport, budget=settings.budget, http_port=port)
+        threading.Thread(target=_reload_when_asked, args=(reloading, config, daemon), daemon=True).start()
         daemon.run(exit_when_idle)
         log.info("stopped")
+        if daemon.abandoned:
+            # The interpreter cannot shut down cleanly under a thread that is inside torch.
+            os._exit(0)
+
+
+def _reload_when_asked(asked: threading.Semaphore, config: Path | None, daemon: "Daemon") -> None:
+    import structlog
+
+    from labelsieve.ops.logs import configure_logging
+    from labelsieve.service.settings import load_settings
+
+    while asked.acquire():
+        try:
+            settings = load_settings(config)
+        except UserError as error:
+            structlog.get_logger().error("keeping the present settings", cause=str(error))
+        else:
+            configure_logging(settings.log.level, settings.log.format)
+            daemon.reload(settings)
 
 
 def stop_on_signals() -> threading.Event:
@@ -78,3 +110,7 @@ def _tune_interpreter() -> None:
     sys.setswitchinterval(0.0005)
     # Collections need not walk what the imports have left.
     gc.freeze()
+    if platform.libc_ver()[0] == "glibc":
+        # Left to itself it keeps the model's freed matrices, in pieces that fit nothing later.
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 12 * 2**20)
+        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 64 * 2**20)

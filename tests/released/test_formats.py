@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+import time
 from pathlib import Path
 
 import msgspec
@@ -107,6 +108,18 @@ def test_an_embedded_log_goes_on_and_can_be_rebuilt(pinned, tmp_path):
         assert len(ids) == len({name.partition("#")[0] for name in ids})
         assert {example["id"] for example in bodies(log, "labelsieve.examples")} >= {each["id"] for each in asked}
         pinned.assert_predicts_well(published_model(settings, log))
+
+
+@pytest.mark.parametrize("days", [None, 7])
+def test_an_old_embedded_log_keeps_everything_until_retention_is_set(pinned, tmp_path, monkeypatch, days):
+    shutil.copy(pinned.folder / "log.sqlite", tmp_path)
+    with open_transport(pinned.settings(data_dir=tmp_path)) as log:
+        ends, count, later = log.ends(["labelsieve.events"]), len(bodies(log, "labelsieve.events")), time.time() + 1e6
+        log.expire(ends, days)
+        assert len(bodies(log, "labelsieve.events")) == count > 0
+        monkeypatch.setattr(time, "time", lambda: later)
+        log.expire(ends, days)
+        assert len(bodies(log, "labelsieve.events")) == (0 if days else count)
 
 
 def test_the_records_on_kafka_go_on(pinned):

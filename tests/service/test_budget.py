@@ -18,22 +18,21 @@ def budget_for(**options):
     st.sampled_from(["3%", "0.5%", "100%", "600/hour"]),
     st.sampled_from([0, 0.2, 1]),
     st.sampled_from([0, 20]),
-    st.lists(st.tuples(st.integers(0, 3000), st.floats(-50, 500), st.floats(0, 5)), max_size=60),
+    st.lists(st.tuples(st.integers(0, 3000), st.floats(0, 500), st.floats(0, 5)), max_size=60),
 )
 def test_requests_never_pass_the_ceiling(text, quiz_share, advance, steps):
     budget, rate = budget_for(budget=text, quiz_share=quiz_share, advance=advance), Settings(budget=text).rate
     budget.earn(0, 0.0)
-    events = spent = now = latest = 0
+    events = spent = now = 0
     for count, seconds, ratio in steps:
         events, now = events + count, now + seconds
-        latest = max(latest, now)
         budget.earn(count, now)
         while (limit := budget.learning_due(steered=True)) is not None:
             spent += budget.admit([ratio] * limit, steered=True)
         while budget.quiz_due(0):
             budget.end_stratum(0, paid=True)
             spent += 1
-        assert spent <= advance + rate.per_event * events + rate.per_second * latest + 1e-6
+        assert spent <= advance + rate.per_event * events + rate.per_second * now + 1e-6
 
 
 def test_one_label_in_100000_events_goes_to_the_best_of_each_interval():

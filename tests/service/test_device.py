@@ -89,7 +89,7 @@ def test_state_moves_between_devices_without_a_refit(gpu, first, second):
     world, events = World(device=first, model={}), stream(200)
     world.run(events)
     world.save()
-    moved = Learner(world.settings.model_copy(update={"device": second}), world.saved)
+    moved = Learner(world.settings.model_copy(update={"device": second}), world.saved.copy())
     assert moved.served_model().to_bytes() == Learner(world.settings, world.saved).served_model().to_bytes()
     assert moved.served_model().version == world.learner.served_model().version
 

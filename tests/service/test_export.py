@@ -48,7 +48,7 @@ def trained_log(folder, label_of, **settings):
         undone = [answers[0] | {"label": None}, {"id": answers[1]["id"], "forget": True}]
         run_daemon(settings, log, labels=answers + undone)
         run_daemon(settings, log, "scorer", events=events[300:])
-        return settings, answers[2:], events[300:], bodies(log, "labelsieve.predictions")[300:]
+        return settings, answers[2:], events[300:], bodies(log, "labelsieve.predictions")[-100:]
 
 
 @pytest.fixture(scope="module")

@@ -58,16 +58,19 @@ def test_labels_of_one_class_leave_the_probabilities_true_and_are_kept(goal):
     def with_rare_class(events):
         return [each | {"label": "up" if each["a"] + np.sin(1e3 * each["c"]) > 1.4 else "down"} for each in events]
 
-    world, probes = World(model={"goal": goal}), with_rare_class(TEST)
-    world.run(with_rare_class(two_blobs(1000)))
-    before = world.probabilities(probes)[:, 1].mean()
+    world, twin, probes = World(model={"goal": goal}), World(model={"goal": goal}), with_rare_class(TEST)
+    for each in world, twin:
+        each.run(with_rare_class(two_blobs(1000)))
     rare = [each for each in with_rare_class(two_blobs(2500, seed=1, prefix="old")) if each["label"] == "up"]
     world.send_labels(*labels_of(rare))
-    assert world.probabilities(probes)[:, 1].mean() == pytest.approx(before, abs=0.04)
     assert world.outcomes["unrequested"] == len(rare) >= world.learner.status().unused_labels["surplus"] > 200
-    world.send_labels({"id": world.requests[0]["id"], "label": None})
-    assert world.probabilities(probes)[:, 1].mean() == pytest.approx(before, abs=0.04)
-    assert world.learner.status().disputes == 0
+    for _before_and_after_a_refit in range(2):
+        assert world.probabilities(probes)[:, 1].mean() == pytest.approx(
+            twin.probabilities(probes)[:, 1].mean(), abs=0.02
+        )
+        for each in world, twin:
+            each.send_labels({"id": each.requests[0]["id"], "label": None})
+    assert world.learner.status().disputes == twin.learner.status().disputes
 
 
 @pytest.mark.parametrize(("label", "count"), [("up", 3), ("sideways", 200)])

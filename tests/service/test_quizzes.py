@@ -83,12 +83,13 @@ def well_quizzed():
     return world
 
 
-def test_the_current_models_figures_match_its_loss_on_fresh_events(well_quizzed):
-    fresh = two_blobs(5000, seed=1, noise=0.4)
+def test_the_current_models_figures_match_its_loss_on_the_events_that_it_has_not_learned(well_quizzed):
+    learned = {entry.id for entry in well_quizzed.learner._ledger.by_age() if entry.training_label}
+    fresh = [each for each in two_blobs(5000, noise=0.4) if each["id"] not in learned]
     probabilities = well_quizzed.probabilities(fresh)
     truth = np.array([each["label"] == "up" for each in fresh], dtype=int)
     error = (probabilities.argmax(axis=1) != truth).mean()
-    log_loss = -np.log(probabilities[np.arange(5000), truth].clip(min=1e-3)).mean()
+    log_loss = -np.log(probabilities[np.arange(len(fresh)), truth].clip(min=1e-3)).mean()
     figures = well_quizzed.figures()
     assert figures.current.low < error < figures.current.high < figures.current.low + 0.12
     assert figures.cross_entropy.low < log_loss < figures.cross_entropy.high

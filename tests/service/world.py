@@ -64,7 +64,7 @@ class World:
 
     def restart(self, with_model=True):
         self.save(with_model)
-        self.scorer, self.learner = Scorer(self.settings), Learner(self.settings, self.saved)
+        self.scorer, self.learner = Scorer(self.settings), Learner(self.settings, self.saved.copy())
         self.deliver([])
 
     def records(self, topic, bodies):

@@ -115,3 +115,15 @@ def test_a_foreign_file_is_refused_and_left_alone(tmp_path):
     assert (tmp_path / FILE_NAME).read_text() == "precious " * 100
     with pytest.raises(UserError, match="as the data directory"):
         EmbeddedLog(tmp_path / FILE_NAME)
+
+
+def test_the_journal_stays_small_without_automatic_checkpoints(tmp_path):
+    """Those run beside other connections' writes, which SQLite before 3.51.3 can then lose."""
+    with closing(EmbeddedLog(tmp_path)) as log:
+        log.create_topics([Topic("t")])
+        with log._database.reading() as db:
+            assert db.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)
+        for _ in range(20):
+            log.append([Message("t", None, bytes(2**20))])
+            assert (tmp_path / "log.sqlite-wal").stat().st_size < 6 * 2**20
+        assert log.ends(["t"]) == {("t", 0): 20}
