@@ -22,7 +22,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "long: a fault scenario that runs only with --all-faults")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    # These mostly wait, so they share one worker and its broker while the other worker computes.
+    for item in items:
+        if "kafka" in item.name or {"bootstrap_servers", "local_broker", "broker"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("kafka"))
     if not config.getoption("--all-faults"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
