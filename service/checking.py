@@ -92,9 +92,10 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
         if options.security_protocol == "SASL_PLAINTEXT":
             yield Finding("note", "SASL_PLAINTEXT is not encrypted. Prefer kafka.security_protocol SASL_SSL.")
         yield from _topics(settings, permissions)
-        yield from _groups(settings, permissions)
-    with open_transport(settings, create_topics=False) as transport:
-        refuse_namesakes(settings, transport)
+        yield from (groups := list(_groups(settings, permissions)))
+    if all(finding.level != "FIX" for finding in groups):
+        with open_transport(settings, create_topics=False) as transport:
+            refuse_namesakes(settings, transport)
 
 
 def _topics(settings: Settings, permissions: Permissions) -> Iterator[Finding]:
