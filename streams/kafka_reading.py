@@ -14,7 +14,7 @@ log = Log(__name__)
 JOIN_POLL_SECONDS = 2.0
 """kafka-python discards a join that ends between two polls, so a joining member polls for long."""
 _IDLE_CHECK_SECONDS, _BUSY_CHECK_SECONDS = 5, 0.25
-"""Between looks at the topics. No topic is deleted, created and filled again within the shorter."""
+"""Between looks at the topics. One that is created again within the shorter is noticed that much late."""
 
 Describe = Callable[[], Mapping[str, TopicFacts]]
 
