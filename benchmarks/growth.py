@@ -18,14 +18,14 @@ from torch import Tensor
 
 from benchmarks.datasets import load_stream, prepared_features
 from benchmarks.tables import markdown
-from labelsieve.learners.experiment_design import ExperimentDesigner
-from labelsieve.learners.growth import GrowingNetwork, Insert
-from labelsieve.learners.growth_options import GrowthOptions
+from labelsieve.learners.growth.layer_insertion import Insertion, best_insertion, insert_by_derivative, line_search
+from labelsieve.learners.growth.network import ResidualNetwork
+from labelsieve.learners.growth.schedule import GrowingNetwork, Insert
+from labelsieve.learners.growth.training import TrainingLoss
 from labelsieve.learners.interface import Floats
-from labelsieve.learners.residual import ResidualNetwork
-from labelsieve.learners.residual_training import TrainingLoss
-from labelsieve.learners.topological import Insertion, best_insertion, insert_by_derivative, line_search
-from labelsieve.learners.transductive import pick_for_targets
+from labelsieve.learners.options import GrowthOptions
+from labelsieve.learners.rules.transductive import pick_for_targets
+from labelsieve.learners.standalone.experiment_design import ExperimentDesigner
 
 IONISATION_ENERGIES = np.array([15.8, 27.6, 40.7])
 """Of argon, in eV."""

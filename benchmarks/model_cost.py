@@ -8,9 +8,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import markdown
+from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.strategies import make_sampler
 
 SCORED, RANKED, LEARNED = 1000, 100, 20
 

@@ -13,8 +13,8 @@ from benchmarks.plots import save_figure
 from benchmarks.store import RESULTS
 from benchmarks.tables import markdown
 from labelsieve.learners.interface import Columns, Floats, Labelled
-from labelsieve.learners.paper_options import PaperOptions
-from labelsieve.learners.paper_sampler import PaperSampler
+from labelsieve.learners.options import PaperOptions
+from labelsieve.learners.paper.sampler import PaperSampler
 
 NOISE_EXPONENTS = (0.5, 1.0, 2.0)
 VARIANTS = {

@@ -29,7 +29,7 @@ from benchmarks.peers import Classes, Features, RefittedPeer
 from benchmarks.protocol import BATCH, Conditions, run_peer
 from benchmarks.store import RESULTS
 from benchmarks.tables import markdown
-from labelsieve.learners.galaxy import UNLABELLED, Galaxy
+from labelsieve.learners.rules.galaxy import UNLABELLED, Galaxy
 from labelsieve.ops.logs import configure_logging
 
 TASKS = {

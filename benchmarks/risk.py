@@ -24,7 +24,7 @@ from scipy.stats import binom
 from benchmarks.datasets import DRIFTING, SHUFFLED_ROWS, TABULAR
 from benchmarks.store import RESULTS
 from benchmarks.tables import markdown
-from labelsieve.learners.risk import proportion
+from labelsieve.learners.risk.quiz_estimators import proportion
 from labelsieve.ops.logs import configure_logging
 from labelsieve.service.replay import Replay
 from labelsieve.service.settings import Settings

@@ -17,7 +17,8 @@ from torch import Tensor, nn
 
 from benchmarks.datasets import PIXELS, load_stream
 from benchmarks.tables import markdown
-from labelsieve.learners import risk, stopping
+from labelsieve.learners.risk import quiz_estimators as risk
+from labelsieve.learners.risk import stopping
 
 ROUNDS, ROUND_LABELS, QUIZ_LABELS, EPOCHS = 20, 500, 100, 2
 POOL, QUIZZABLE, HOLD_OUT = np.arange(30_000), np.arange(30_000, 40_000), np.arange(60_000, 70_000)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from labelsieve.learners.interface import Floats
-from labelsieve.learners.safe_optimisation import GaussianProcess, SafeOptimiser
+from labelsieve.learners.standalone.safe_optimisation import GaussianProcess, SafeOptimiser
 
 NEAR = 0.05
 """The optimum counts as found when the recommended point is this close to it, as a share of the gain over the start."""

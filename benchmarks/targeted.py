@@ -13,8 +13,8 @@ import torch
 from benchmarks.label_curves import Curve, Labels, Rows, events_for, load_rows, means, pool_curve, stored, stream_curve
 from benchmarks.store import RESULTS
 from benchmarks.tables import markdown
-from labelsieve.learners.fine_tuning import pick_by_embedding
-from labelsieve.learners.transductive import RULES
+from labelsieve.learners.rules.transductive import RULES
+from labelsieve.learners.standalone.fine_tuning import pick_by_embedding
 from labelsieve.ops.logs import configure_logging
 from labelsieve.service.writing import write_rows
 

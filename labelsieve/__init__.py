@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labelsieve.learners.experiment_design import ExperimentDesigner as ExperimentDesigner
-    from labelsieve.learners.fine_tuning import ActiveFineTuner as ActiveFineTuner
-    from labelsieve.learners.fine_tuning import pick_by_embedding as pick_by_embedding
-    from labelsieve.learners.galaxy import Galaxy as Galaxy
-    from labelsieve.learners.growth import GrowingNetwork as GrowingNetwork
-    from labelsieve.learners.safe_optimisation import GaussianProcess as GaussianProcess
-    from labelsieve.learners.safe_optimisation import SafeOptimiser as SafeOptimiser
+    from labelsieve.learners.growth.schedule import GrowingNetwork as GrowingNetwork
+    from labelsieve.learners.rules.galaxy import Galaxy as Galaxy
+    from labelsieve.learners.standalone.experiment_design import ExperimentDesigner as ExperimentDesigner
+    from labelsieve.learners.standalone.fine_tuning import ActiveFineTuner as ActiveFineTuner
+    from labelsieve.learners.standalone.fine_tuning import pick_by_embedding as pick_by_embedding
+    from labelsieve.learners.standalone.safe_optimisation import GaussianProcess as GaussianProcess
+    from labelsieve.learners.standalone.safe_optimisation import SafeOptimiser as SafeOptimiser
     from labelsieve.service.api import LabelRequest as LabelRequest
     from labelsieve.service.api import Sieve as Sieve
     from labelsieve.service.model import Model as Model
@@ -23,19 +23,19 @@ if TYPE_CHECKING:
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
     "ActiveClassifier": "service.river_classifier",
-    "ActiveFineTuner": "learners.fine_tuning",
-    "ExperimentDesigner": "learners.experiment_design",
-    "Galaxy": "learners.galaxy",
-    "GaussianProcess": "learners.safe_optimisation",
-    "GrowingNetwork": "learners.growth",
+    "ActiveFineTuner": "learners.standalone.fine_tuning",
+    "ExperimentDesigner": "learners.standalone.experiment_design",
+    "Galaxy": "learners.rules.galaxy",
+    "GaussianProcess": "learners.standalone.safe_optimisation",
+    "GrowingNetwork": "learners.growth.schedule",
     "LabelRequest": "service.api",
     "Model": "service.model",
     "Prediction": "streams.messages",
-    "SafeOptimiser": "learners.safe_optimisation",
+    "SafeOptimiser": "learners.standalone.safe_optimisation",
     "Settings": "service.settings",
     "Sieve": "service.api",
     "UserError": "streams.errors",
-    "pick_by_embedding": "learners.fine_tuning",
+    "pick_by_embedding": "learners.standalone.fine_tuning",
     "select_rows": "service.selection",
 }
 __all__ = list(_HOMES)

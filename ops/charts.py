@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk.interval import Interval
 
 WIDTH, HEIGHT = 320, 170
 """Of the plotting area, in the drawing's own units."""

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.status import Figures, Histogram, LearnerStatus, Status
 
 Samples = Mapping[tuple[str, ...], float | None]

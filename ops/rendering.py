@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops import charts
 
 _TEMPLATES = Path(__file__).with_name("templates")

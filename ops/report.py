@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.charts import Chart, Line, chart
 from labelsieve.ops.headlines import Moment, error_name, query_rate_chart, regret_chart, risk_chart
 from labelsieve.ops.rendering import number, render

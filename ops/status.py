@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk.interval import Interval
 
 
 class Histogram(NamedTuple):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelsieve.learners import risk
 from labelsieve.learners.interface import Floats
+from labelsieve.learners.risk import quiz_estimators as risk
 from labelsieve.service.ledger import Entry, Ledger
 from labelsieve.service.prediction import Predictions
 from labelsieve.service.reports import Lot

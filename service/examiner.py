@@ -6,8 +6,8 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from labelsieve.learners import stopping
-from labelsieve.learners.risk import Z
+from labelsieve.learners.risk import stopping
+from labelsieve.learners.risk.quiz_estimators import Z
 from labelsieve.logs import Log
 from labelsieve.ops.status import Figures
 from labelsieve.service.evidence import Evidence, Rescored

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsieve.learners.interface import Floats, Ints
-from labelsieve.learners.risk import UNANSWERED
+from labelsieve.learners.risk.quiz_estimators import UNANSWERED
 from labelsieve.service.evidence import Rescored
 from labelsieve.service.sample import Sampled
 from labelsieve.service.strata import Stratum

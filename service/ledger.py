@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from labelsieve.learners.risk import hold_out_probability
+from labelsieve.learners.risk.quiz_estimators import hold_out_probability
 from labelsieve.logs import Log
 from labelsieve.service.event_names import qualified, same_event, stem
 from labelsieve.service.prediction import loss

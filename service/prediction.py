@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Columns, Floats, Matrix, Predictor
-from labelsieve.learners.regression_interface import COVERAGE, Estimator
-from labelsieve.learners.risk import quiz_proposal
+from labelsieve.learners.interface import COVERAGE, Columns, Estimator, Floats, Matrix, Predictor
+from labelsieve.learners.risk.quiz_estimators import quiz_proposal
 from labelsieve.streams.decoding import Event
 from labelsieve.streams.encoding import Encoding
 from labelsieve.streams.messages import Prediction, Value

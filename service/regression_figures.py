@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labelsieve.learners import risk
 from labelsieve.learners.interface import Floats
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk import quiz_estimators as risk
+from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.status import Figures
 from labelsieve.service.evidence import RECENT_QUIZZES, Evidence, Quiz, Rescored
 from labelsieve.streams.messages import Value

@@ -10,10 +10,10 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from labelsieve.learners.copies import Copies
+from labelsieve.learners.factory import load_predictor
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.regression_estimator import BlendedEstimator
-from labelsieve.learners.strategies import load_predictor
+from labelsieve.learners.regression.blend import BlendedEstimator
+from labelsieve.learners.rules.copies import Copies
 from labelsieve.service.device import on_device
 from labelsieve.service.pace import Pace
 from labelsieve.service.prediction import Classifier, Fitted, Regressor, columns_of

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk.interval import Interval
 from labelsieve.service.replay import Summary
 
 

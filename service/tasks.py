@@ -6,10 +6,9 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from labelsieve.learners.interface import NO_SERIALS, Arrays, Columns, Ints, Labelled, Matrix, Sampler
-from labelsieve.learners.regression import RegressionSampler
-from labelsieve.learners.regression_interface import Measured
-from labelsieve.learners.strategies import make_sampler
+from labelsieve.learners.factory import make_sampler
+from labelsieve.learners.interface import NO_SERIALS, Arrays, Columns, Ints, Labelled, Matrix, Measured, Sampler
+from labelsieve.learners.regression.sampler import RegressionSampler
 from labelsieve.service.class_figures import ClassFigures
 from labelsieve.service.device import on_device, open_device
 from labelsieve.service.prediction import Classifier, Regressor, columns_of

@@ -3,8 +3,8 @@
 import numpy as np
 
 from labelsieve.learners.interface import Columns, Labelled
-from labelsieve.learners.paper_options import PaperOptions
-from labelsieve.learners.paper_sampler import PaperSampler
+from labelsieve.learners.options import PaperOptions
+from labelsieve.learners.paper.sampler import PaperSampler
 
 ONE_NUMBER = Columns(np.array(["number"]), np.zeros(1, dtype=np.int64), np.zeros(1), np.ones(1))
 NO_ROWS = np.zeros((0, 1), dtype=np.float32)

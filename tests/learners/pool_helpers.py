@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.strategies import make_sampler
 
 
 def number_columns(count):

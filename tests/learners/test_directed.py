@@ -3,14 +3,14 @@ import pytest
 import torch
 from scipy.stats import norm
 
-from labelsieve.learners.balanced import balancing_offsets, boundary_ranks
+from labelsieve.learners.directed.balanced_thresholds import balancing_offsets, boundary_ranks
+from labelsieve.learners.directed.isolation import Isolation
+from labelsieve.learners.directed.resemblance import Background, Resemblance
+from labelsieve.learners.factory import load_predictor, make_sampler
 from labelsieve.learners.interface import Columns, Labelled
-from labelsieve.learners.isolation import Isolation
-from labelsieve.learners.kernel import chords, quick_ntk
-from labelsieve.learners.memory import Labels
+from labelsieve.learners.kernels.ntk import chords, quick_ntk
+from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.resemblance import Background, Resemblance
-from labelsieve.learners.strategies import load_predictor, make_sampler
 
 WIDTH = 6
 COLUMNS = Columns(np.array(["number"] * WIDTH), np.arange(WIDTH), np.zeros(WIDTH), np.ones(WIDTH))
@@ -86,7 +86,7 @@ def test_an_event_is_not_its_own_neighbour():
 
 
 def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkeypatch):
-    monkeypatch.setattr("labelsieve.learners.resemblance._ISOLATION_GAIN", 0.0)
+    monkeypatch.setattr("labelsieve.learners.directed.resemblance._ISOLATION_GAIN", 0.0)
     references, scored, (x, classes) = events(100, 0)[0], events(30, 1)[0], events(20, 2, (0.5, 0.5))
     isolation = Isolation.fit((), torch.tensor(references))
     background, scores = Background(isolation, torch.tensor(scored)), torch.tensor([[0.5, -0.5]]).repeat(30, 1)

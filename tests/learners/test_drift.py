@@ -3,9 +3,9 @@ import pytest
 import torch
 from structlog.testing import capture_logs
 
-from labelsieve.learners.drift import LONGEST_SLIP, DriftWatch, beyond_a_slip
-from labelsieve.learners.kernel import ReluNtk, on_sphere
-from labelsieve.learners.posterior import Posterior
+from labelsieve.learners.drift.watch import LONGEST_SLIP, DriftWatch, beyond_a_slip
+from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
+from labelsieve.learners.kernels.posterior import Posterior
 from tests.learners.pool_helpers import blobs, drive, error, fitted, teach
 
 MEMBERS = ["plain", "smooth", "recent"]

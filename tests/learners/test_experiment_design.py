@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from labelsieve.learners.experiment_design import ExperimentDesigner, best_input
-from labelsieve.learners.metric_kernel import Multiquadric
+from labelsieve.learners.kernels.multiquadric import Multiquadric
+from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.posterior import Posterior
+from labelsieve.learners.standalone.experiment_design import ExperimentDesigner, best_input
 
 BOUNDS = [(-2.0, 2.0), (100.0, 300.0)]
 

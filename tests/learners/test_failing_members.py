@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from labelsieve.learners.kernel_member import KernelMember
-from labelsieve.learners.metric_kernel import MetricFamily
-from labelsieve.learners.scoreboard import FAILURE
-from labelsieve.learners.views import principal_view
+from labelsieve.learners.classification.member_weights import FAILURE
+from labelsieve.learners.kernels.multiquadric import MetricFamily
+from labelsieve.learners.members.kernel import KernelMember
+from labelsieve.learners.transforms.views import principal_view
 from tests.learners.pool_helpers import blobs, error, fitted, teach
 from tests.service.world import World, two_blobs
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from labelsieve.learners.fine_tuning import ActiveFineTuner
+from labelsieve.learners.standalone.fine_tuning import ActiveFineTuner
 
 CLASSES = 8
 

@@ -4,7 +4,7 @@ from collections import deque
 import numpy as np
 import pytest
 
-from labelsieve.learners.galaxy import PENDING, UNLABELLED, Galaxy, class_margins
+from labelsieve.learners.rules.galaxy import PENDING, UNLABELLED, Galaxy, class_margins
 
 
 def ranking(size, cut, seed=0):

@@ -5,14 +5,13 @@ import pytest
 import safetensors.numpy
 import torch
 
-from labelsieve.learners.growth import GrowingNetwork
-from labelsieve.learners.growth_options import GrowthOptions
+from labelsieve.learners.factory import load_predictor, make_sampler
+from labelsieve.learners.growth.layer_insertion import best_insertion, derivative_blocks, insert_by_derivative
+from labelsieve.learners.growth.network import ResidualNetwork, activation, flattened
+from labelsieve.learners.growth.schedule import GrowingNetwork
+from labelsieve.learners.growth.training import TrainingLoss
 from labelsieve.learners.interface import Columns, Labelled
-from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.residual import ResidualNetwork, activation, flattened
-from labelsieve.learners.residual_training import TrainingLoss
-from labelsieve.learners.strategies import load_predictor, make_sampler
-from labelsieve.learners.topological import best_insertion, derivative_blocks, insert_by_derivative
+from labelsieve.learners.options import GrowthOptions, ModelOptions
 
 WIDTH = 6
 

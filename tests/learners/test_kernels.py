@@ -3,9 +3,9 @@ import math
 import pytest
 import torch
 
-from labelsieve.learners.kernel import Fading, ReluNtk, chords, on_sphere, quick_ntk, quick_ntk_slope, relu_ntk
-from labelsieve.learners.network import Network
-from labelsieve.learners.posterior import Posterior
+from labelsieve.learners.kernels.ntk import Fading, ReluNtk, chords, on_sphere, quick_ntk, quick_ntk_slope, relu_ntk
+from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.networks.relu import Network
 
 
 def normal(*shape, seed=0):

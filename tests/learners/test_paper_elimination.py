@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from labelsieve.learners.paper_elimination import TESTS, Evidence, Grid, chance_lead
-from labelsieve.learners.paper_options import PaperOptions
-from labelsieve.learners.paper_rule import Verdicts
+from labelsieve.learners.options import PaperOptions
+from labelsieve.learners.paper.elimination import TESTS, Evidence, Grid, chance_lead
+from labelsieve.learners.paper.rule import Verdicts
 from tests.learners.paper_helpers import (
     NO_ROWS,
     ONE_NUMBER,

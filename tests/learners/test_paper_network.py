@@ -1,8 +1,8 @@
 import torch
 
-from labelsieve.learners.paper_network import doubled, mirrored_network, train_nn
-from labelsieve.learners.paper_rule import FROZEN_KERNEL
-from labelsieve.learners.posterior import Posterior
+from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.paper.network import doubled, mirrored_network, train_nn
+from labelsieve.learners.paper.rule import FROZEN_KERNEL
 
 
 def unit_rows(count, size=4):

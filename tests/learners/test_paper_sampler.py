@@ -3,7 +3,7 @@ import pytest
 import safetensors.numpy
 from scipy.stats import chisquare
 
-from labelsieve.learners.paper_model import PaperModel
+from labelsieve.learners.paper.model import PaperModel
 from tests.learners.paper_helpers import (
     NO_ROWS,
     ONE_NUMBER,

@@ -5,9 +5,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from labelsieve.learners.factory import load_predictor, make_sampler
 from labelsieve.learners.interface import Labelled
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.strategies import load_predictor, make_sampler
 from tests.learners.pool_helpers import blobs, drive, error, fitted, labelled, number_columns, teach
 
 BAYES = {"bayes": {"classifier": "naive_bayes.GaussianNB"}}

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from labelsieve.learners.kernel import ReluNtk, on_sphere
-from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.query import influence, rank_by_ratio, top_two_margin
+from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
+from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.rules.margin_over_width import influence, rank_by_ratio, top_two_margin
 from tests.learners.pool_helpers import blobs
 
 

@@ -5,15 +5,14 @@ import torch
 from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal
 
-from labelsieve.learners.interface import Columns
-from labelsieve.learners.metric_kernel import MetricFamily, Multiquadric
+from labelsieve.learners.interface import Columns, Measured
+from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
+from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.regression import RegressionSampler
-from labelsieve.learners.regression_estimator import BlendedEstimator
-from labelsieve.learners.regression_interface import Measured
-from labelsieve.learners.regression_record import Record
-from labelsieve.learners.wild_labels import FURTHEST, tamed
+from labelsieve.learners.regression.blend import BlendedEstimator
+from labelsieve.learners.regression.member_weights import Record
+from labelsieve.learners.regression.outliers import FURTHEST, tamed
+from labelsieve.learners.regression.sampler import RegressionSampler
 
 X = np.random.default_rng(0).normal(size=(2000, 4)).astype(np.float32)
 NOISE = np.random.default_rng(1).normal(size=(2000, 1))

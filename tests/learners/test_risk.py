@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, chi2
 
-from labelsieve.learners import risk
-from labelsieve.learners.stopping import Checkpoint, has_settled, moving_risk
+from labelsieve.learners.risk import quiz_estimators as risk
+from labelsieve.learners.risk.stopping import Checkpoint, has_settled, moving_risk
 
 
 def test_the_estimate_is_exactly_unbiased_over_all_draws():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labelsieve.learners.safe_optimisation import GaussianProcess, SafeOptimiser
+from labelsieve.learners.standalone.safe_optimisation import GaussianProcess, SafeOptimiser
 
 PRIOR = GaussianProcess(length=1.0, noise=0.02)
 GRID = np.linspace(-4, 4, 81)

@@ -1,7 +1,7 @@
 import numpy as np
 from structlog.testing import capture_logs
 
-from labelsieve.learners.scoreboard import TEST, Schedule, Scoreboard
+from labelsieve.learners.classification.member_weights import TEST, Schedule, Scoreboard
 
 
 def board(**schedules):

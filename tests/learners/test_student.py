@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from labelsieve.learners.factory import load_predictor
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.strategies import load_predictor
 from tests.learners.pool_helpers import blobs, fitted, teach
 
 UNSEEN = blobs(20_000, seed=2)[0]

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from labelsieve.learners.fine_tuning import pick_by_embedding
-from labelsieve.learners.kernel import ReluNtk, on_sphere
-from labelsieve.learners.posterior import Posterior
-from labelsieve.learners.transductive import RULES, gains_for_targets, pick_for_targets
+from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
+from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.rules.transductive import RULES, gains_for_targets, pick_for_targets
+from labelsieve.learners.standalone.fine_tuning import pick_by_embedding
 
 NOISE = 0.05
 

@@ -4,16 +4,23 @@ import numpy as np
 import pytest
 import torch
 
-from labelsieve.learners.kernel import on_sphere, relu_ntk
-from labelsieve.learners.relevance import (
+from labelsieve.learners.kernels.metric_learning import (
     column_scales,
     evidence_gradient,
     fit_log_scales,
     gradient_metric,
     within_class_metric,
 )
-from labelsieve.learners.steps import chain_arrays, load_chain, nearest, run
-from labelsieve.learners.views import graph_step, natural_view, principal_view, reduction, softened_view, standard_view
+from labelsieve.learners.kernels.ntk import on_sphere, relu_ntk
+from labelsieve.learners.transforms.steps import chain_arrays, load_chain, nearest, run
+from labelsieve.learners.transforms.views import (
+    graph_step,
+    natural_view,
+    principal_view,
+    reduction,
+    softened_view,
+    standard_view,
+)
 from tests.learners.pool_helpers import blobs, number_columns
 
 VIEWS = [standard_view, softened_view, natural_view, principal_view]

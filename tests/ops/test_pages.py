@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
-from labelsieve.learners.interval import Interval
+from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.charts import HEIGHT, WIDTH, Line, chart
 from labelsieve.ops.http import serve
 from labelsieve.ops.page import History

@@ -9,7 +9,7 @@ import torch
 from typer.testing import CliRunner
 
 from labelsieve import Model, Settings, Sieve, UserError, select_rows
-from labelsieve.learners import views
+from labelsieve.learners.transforms import views
 from labelsieve.service.cli import app
 from labelsieve.service.learner import Learner
 from labelsieve.service.scorer import Scorer

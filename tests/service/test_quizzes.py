@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labelsieve.learners.risk import quiz_proposal
+from labelsieve.learners.risk.quiz_estimators import quiz_proposal
 from labelsieve.service import strata as strata_module
 from labelsieve.service.reports import Draw, Lot, Scored
 from labelsieve.service.saved import Store

@@ -1,0 +1,1 @@
+"""The default learner: a pool of classifiers, their weights, and the blend that is served."""

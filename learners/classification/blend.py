@@ -1,0 +1,74 @@
+"""The blend of a pool's members that scorers run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from labelsieve.learners.calibration import Calibration
+from labelsieve.learners.classification.distillation import Student
+from labelsieve.learners.interface import Arrays, Matrix, Scores, under
+from labelsieve.learners.members.base import ChainExpert, Expert
+from labelsieve.learners.rules.margin_over_width import least_ratio, spot_checks, top_two_margin
+from labelsieve.learners.transforms.steps import Diffuse, Layers
+
+_EVENTS_PER_CHECK = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    experts: Mapping[str, Expert]
+    weights: Mapping[str, float]
+    calibration: Calibration
+    checked_classes: tuple[int, ...] = ()
+    """The scorer also passes on a few events that are surely in these classes, for spot checks."""
+    screens: bool = True
+    """False when picks are random, so that the scorer's choice of candidates must be random too."""
+    student: Student | None = None
+    in_dispute: bool = False
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.mix({name: expert(x) for name, expert in self.experts.items()})
+
+    def mix(self, scores: Mapping[str, Tensor]) -> Tensor:
+        first, *rest = sorted(self.weights)
+        total = scores[first] * self.weights[first]
+        for name in rest:
+            total.add_(scores[name], alpha=self.weights[name])
+        return total
+
+    @torch.inference_mode()
+    def score(self, x: Matrix) -> Scores:
+        rows = torch.tensor(x)
+        return self.judged(self.student.scores(rows, self) if self.student else self(rows))
+
+    def distilled(self, sample: Tensor, labelled: Tensor) -> "Blend":
+        """With a student in the leading member's view, if one would save time."""
+        leader = self.experts[max(self.weights, key=self.weights.__getitem__)]
+        if not isinstance(leader, ChainExpert):
+            return self
+        view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Layers))
+        cost = sum(expert.cost for expert in self.experts.values())
+        return replace(self, student=Student.distil(self, cost, view, sample, labelled))
+
+    def judged(self, scores: Tensor) -> Scores:
+        """From this blend's scores, which it overwrites."""
+        bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores), dtype=torch.float32)
+        if rows := spot_checks(
+            scores,
+            self.checked_classes,
+            len(self.checked_classes) * (1 + len(scores) // _EVENTS_PER_CHECK),
+            self.in_dispute,
+        ):
+            bound[rows] = 0.0
+        return Scores(self.calibration(scores).numpy(force=True), bound.numpy(force=True))
+
+    def arrays(self) -> Arrays:
+        arrays: Arrays = {name: np.array([value]) for name, value in self.calibration._asdict().items()}
+        arrays |= {"screens": np.array([self.screens]), "in_dispute": np.array([self.in_dispute])}
+        arrays["checked_class"] = np.array(self.checked_classes or [-1])
+        for name, expert in self.experts.items():
+            arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", expert.arrays())
+        return arrays | (under("student", self.student.arrays()) if self.student else {})

@@ -1,0 +1,61 @@
+"""The members that a pool can have."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from labelsieve.learners.classification.member_weights import Schedule
+from labelsieve.learners.kernels.ntk import Fading, ReluNtk
+from labelsieve.learners.members.base import Member
+from labelsieve.learners.members.growing import GrowingMember
+from labelsieve.learners.members.kernel import KernelDesign, KernelMember
+from labelsieve.learners.members.network import FrozenMember, TrainedMember
+from labelsieve.learners.members.river import RiverMember, try_out
+from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.transforms.views import principal_view, softened_view, standard_view
+
+
+class Entry(NamedTuple):
+    make: Callable[[], Member]
+    schedule: Schedule = Schedule()
+    learns_scales: bool = False
+    gives_widths: bool = True
+
+
+def _kernel(design: KernelDesign, **schedule: Any) -> Entry:
+    return Entry(
+        partial(KernelMember, design),
+        Schedule(**schedule, short_memory=design.window is not None),
+        design.learns_scales,
+    )
+
+
+_BUILT_IN: Mapping[str, Entry] = {
+    "plain": _kernel(KernelDesign()),
+    "smooth": _kernel(KernelDesign(principal_view, ridge=0.2)),
+    "scaled": _kernel(KernelDesign(softened_view, ridge=0.2, learns_scales=True)),
+    "gradient": _kernel(KernelDesign(learns_scales=True, geometry="gradient")),
+    "within-class": _kernel(KernelDesign(geometry="within-class")),
+    "graph": _kernel(KernelDesign(geometry="graph")),
+    "recent": _kernel(
+        KernelDesign(softened_view, ridge=0.1, learns_scales=True, window=240, fading=Fading(ReluNtk(), 0.9, 20.0)),
+        joins_at=60,
+        longest_absence=40,
+    ),
+    "trained": Entry(TrainedMember, Schedule(joins_at=300)),
+    "frozen-finite": Entry(FrozenMember),
+}
+
+
+def roster(options: ModelOptions) -> dict[str, Entry]:
+    """Raises ValueError if a river member cannot be made."""
+    if options.strategy == "frozen":
+        return {"frozen": _kernel(KernelDesign(standard_view, ridge=0.03))}
+    built_in = {**_BUILT_IN, "growing": Entry(partial(GrowingMember, options.growth))}
+    entries: dict[str, Entry] = {name: built_in[name] for name in options.members}
+    first = min(entries, key=lambda name: entries[name].schedule.joins_at)
+    entries[first] = entries[first]._replace(schedule=entries[first].schedule._replace(joins_at=0))
+    for name, river in options.river.items():
+        try_out(river)
+        entries[f"river-{name}"] = Entry(partial(RiverMember, river), gives_widths=False)
+    return entries

@@ -1,0 +1,1 @@
+"""Asking for rare classes and for targets."""

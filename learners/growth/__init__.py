@@ -1,0 +1,1 @@
+"""A residual network that grows by the topological derivative (Krishnanunni et al., 2025)."""

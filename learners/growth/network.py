@@ -1,0 +1,126 @@
+"""A sparse residual network into which a layer can be inserted without changing its outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from labelsieve.learners.networks.relu import TangentKernel
+from labelsieve.learners.networks.seeded import normal, uniform
+
+_INPUT_GAIN = 3.0
+"""Views give rows of length about 1. This lets weights of ordinary size reach the bend of tanh."""
+
+
+def activation(z: Tensor) -> Tensor:
+    """2 z sigmoid(z) - tanh(z). It is admissible: at 0 its value and slope are 0, and its curvature is 1."""
+    return 2 * torch.nn.functional.silu(z) - z.tanh()
+
+
+def _slope(z: Tensor) -> Tensor:
+    gate = z.sigmoid()
+    return 2 * gate * (1 + z * (1 - gate)) + z.tanh().square() - 1
+
+
+class Trace(NamedTuple):
+    """A forward pass, with an entry for each layer from the input layer to the output layer."""
+
+    inputs: list[Tensor]
+    """Each ends in a column of ones, for the bias."""
+    sums: list[Tensor]
+    """Before the activation. The last is the network's output."""
+
+
+class Signals(NamedTuple):
+    """A backward pass: the gradient of some function of the output, for each row."""
+
+    sums: list[Tensor]
+    """With respect to each layer's sums. A layer's gradient is signal' input."""
+    states: list[Tensor]
+    """With respect to the state after each hidden layer."""
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualNetwork:
+    """h = tanh(W_0 x), then h += activation(W_l h) for each further hidden layer, and f = W_out h."""
+
+    weights: tuple[Tensor, ...]
+    """Each is (outputs, inputs + 1), with the biases last."""
+    connections: tuple[Tensor, ...]
+    """True where a weight exists. The others are 0 and stay so."""
+
+    @classmethod
+    def sparse(cls, inputs: int, outputs: int, width: int, density: float, generator: torch.Generator) -> Self:
+        """Two hidden layers, in which each input feeds the share `density` of the neurons."""
+        fed = max(1, round(density * width))
+        weights, connections = [], []
+        for size, spread in ((inputs, density**-0.5 / _INPUT_GAIN), (width, 0.5 * fed**-0.5)):
+            connected = uniform(generator, width, size + 1).argsort(dim=0) < fed
+            connected[:, -1] = True
+            weight = normal(generator, width, size + 1)
+            weights.append(weight * weight.new_tensor([spread] * size + [0.5]) * connected)
+            connections.append(connected)
+        weights.append(torch.zeros(outputs, width + 1, dtype=torch.float32))
+        return cls(tuple(weights), (*connections, torch.ones(outputs, width + 1, dtype=torch.bool)))
+
+    @property
+    def depth(self) -> int:
+        """The number of hidden layers."""
+        return len(self.weights) - 1
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.trace(x).sums[-1]
+
+    def trace(self, x: Tensor) -> Trace:
+        state = _INPUT_GAIN * x.to(self.weights[0].dtype)
+        ones = state.new_ones(len(x), 1)
+        trace = Trace([], [])
+        for layer, weight in enumerate(self.weights):
+            trace.inputs.append(torch.cat([state, ones], dim=1))
+            trace.sums.append(sums := trace.inputs[-1] @ weight.T)
+            if layer < self.depth:
+                state = state + activation(sums) if layer else sums.tanh()
+        return trace
+
+    def signals(self, trace: Trace, output_signal: Tensor) -> Signals:
+        sums, states = [output_signal], [output_signal @ self.weights[-1][:, :-1]]
+        for layer in range(self.depth - 1, 0, -1):
+            sums.append(states[-1] * _slope(trace.sums[layer]))
+            states.append(states[-1].addmm(sums[-1], self.weights[layer][:, :-1]))
+        sums.append(states[-1] * (1 - trace.inputs[1][:, :-1].square()))
+        return Signals(sums[::-1], states[::-1])
+
+    def inserted(self, position: int, weight: Tensor, neurons: Tensor) -> Self:
+        """With a new layer after hidden layer `position`, of which the `neurons` marked True are connected."""
+        connected, at = neurons[:, None].expand_as(weight), position + 1
+        return replace(
+            self,
+            weights=(*self.weights[:at], weight * connected, *self.weights[at:]),
+            connections=(*self.connections[:at], connected, *self.connections[at:]),
+        )
+
+    def with_outputs(self, count: int) -> Self:
+        """With further outputs, which start at 0."""
+        last = torch.nn.functional.pad(self.weights[-1], (0, 0, 0, count - len(self.weights[-1])))
+        connections = (*self.connections[:-1], torch.ones_like(last, dtype=torch.bool))
+        return replace(self, weights=(*self.weights[:-1], last), connections=connections)
+
+    def tangent_features(self, x: Tensor) -> Tensor:
+        """Rows for `tangent_kernel`, as in `Network`. Absent connections count too: they are what it cannot know."""
+        trace, outputs = self.trace(x), len(self.weights[-1])
+        signals = self.signals(trace, torch.full_like(trace.sums[-1], outputs**-0.5))
+        return torch.cat([part for layer in zip(trace.inputs, signals.sums, strict=True) for part in layer], dim=1)
+
+    @property
+    def tangent_kernel(self) -> TangentKernel:
+        return TangentKernel(tuple(size for weight in self.weights for size in weight.shape[::-1]))
+
+    def with_flat_weights(self, flat: Tensor) -> Self:
+        parts = flat.split_with_sizes([weight.numel() for weight in self.weights])
+        return replace(self, weights=tuple(part.view_as(old) for part, old in zip(parts, self.weights, strict=True)))
+
+
+def flattened(layers: Sequence[Tensor]) -> Tensor:
+    return torch.cat([layer.flatten() for layer in layers])

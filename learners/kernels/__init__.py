@@ -1,0 +1,1 @@
+"""Kernels, and the one posterior that every query rule reads."""

@@ -1,0 +1,131 @@
+"""Pool members that fit a ridge posterior over a fixed tangent kernel, on a view of the inputs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from labelsieve.learners.interface import Arrays, under, within
+from labelsieve.learners.kernels.metric_learning import (
+    column_scales,
+    fit_log_scales,
+    gradient_metric,
+    within_class_metric,
+)
+from labelsieve.learners.kernels.ntk import Fading, Kernel, ReluNtk, on_sphere
+from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.members.base import BaseView, ChainExpert, Material, Uncertainty
+from labelsieve.learners.members.label_store import Labels
+from labelsieve.learners.transforms.steps import Chain, KernelSum, Project, Rescale, chain_arrays, load_chain, run
+from labelsieve.learners.transforms.views import graph_step, natural_view, typical_length
+
+_MOST_FOR_METRIC = 500
+"""Scales and gradients are learned from this many of the latest labels."""
+_LEAST_FOR_METRIC = 8
+
+
+@dataclass(frozen=True)
+class KernelDesign:
+    base: BaseView = natural_view
+    ridge: float = 0.02
+    learns_scales: bool = False
+    geometry: Literal["gradient", "within-class", "graph"] | None = None
+    window: int | None = None
+    """It holds about this many of the latest labels, and not the whole core."""
+    fading: Fading | None = None
+
+
+class KernelMember:
+    def __init__(self, design: KernelDesign) -> None:
+        self._design = design
+        self._since = 0
+        """It ignores labels older than this serial."""
+        self._log_scales: Tensor | None = None
+
+    def refit(self, material: Material) -> None:
+        window, serials = self._design.window, material.memory.core.serials
+        self._since = int(serials.topk(window).values[-1]) if window and len(serials) > window else 0
+        labels = self._own(material.memory.core)
+        self._view = self._learn_view(material, labels)
+        self._fit(material, labels)
+
+    def extend(self, material: Material, labels: Labels) -> None:
+        memory, labels, posterior = material.memory, self._own(labels), self._posterior
+        if self._design.window and len(posterior) + labels.size > 1.25 * self._design.window:
+            self.refit(material)
+            return
+        if posterior.targets.shape[1] != memory.class_count:
+            posterior = posterior.with_targets(memory.targets(self._own(memory.core).classes[: len(posterior)]))
+        points = self._embed(labels.x, labels.serials)
+        self._keep(material, posterior.extended(points, memory.targets(labels.classes)))
+
+    def expert(self) -> ChainExpert:
+        return self._expert
+
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty(self._posterior, lambda x: self._embed(x, torch.full((len(x),), self._now)))
+
+    def left_out(self, count: int) -> Tensor | None:
+        return None if self._since else self._posterior.left_out(count).float()
+
+    def arrays(self) -> Arrays:
+        scales: Arrays = {} if self._log_scales is None else {"log_scales": self._log_scales.numpy(force=True)}
+        return {"since": np.array([self._since])} | scales | under("view", chain_arrays(self._view))
+
+    def restore(self, arrays: Arrays, material: Material) -> None:
+        self._since = arrays["since"].item()
+        self._log_scales = torch.tensor(arrays["log_scales"]) if "log_scales" in arrays else None
+        self._view = load_chain(within("view", arrays))
+        self._fit(material, self._own(material.memory.core))
+
+    def _own(self, labels: Labels) -> Labels:
+        return labels.take(labels.serials >= self._since) if self._since else labels
+
+    def _learn_view(self, material: Material, labels: Labels) -> Chain:
+        design, view = self._design, material.view(self._design.base)
+        latest = labels.take(slice(-_MOST_FOR_METRIC, None))
+        present, classes = torch.unique(latest.classes, return_inverse=True)
+        if latest.size < _LEAST_FOR_METRIC or len(present) < 2:
+            return view
+        targets = torch.nn.functional.one_hot(classes).float() - 1 / len(present)
+        reduced = material.view(design.base, reduced=True)[len(view) :] if design.geometry else ()
+        if design.learns_scales:
+            fields = torch.tensor(np.unique(material.columns.field, return_inverse=True)[1])
+            start = torch.zeros(2, len(fields), dtype=torch.float32) if self._log_scales is None else self._log_scales
+            self._log_scales = fit_log_scales(run(view, latest.x), targets, design.ridge, fields, start)
+            view += (Rescale(column_scales(self._log_scales, fields), torch.zeros(len(fields), dtype=torch.float32)),)
+        view += reduced
+        if design.geometry is None:
+            return view
+        sample = run(view, material.sample)
+        if design.geometry == "graph":
+            return view + graph_step(sample)
+        if design.geometry == "gradient":
+            matrix = gradient_metric(run(view, latest.x), targets, design.ridge)
+        else:
+            matrix = within_class_metric(run(view, labels.x), labels.classes)
+        return (*view, Project(matrix / typical_length(sample @ matrix)))
+
+    def _fit(self, material: Material, labels: Labels) -> None:
+        points, targets = self._embed(labels.x, labels.serials), material.memory.targets(labels.classes)
+        self._keep(material, Posterior.fit(self._kernel(), self._design.ridge, points, targets))
+
+    def _keep(self, material: Material, posterior: Posterior) -> None:
+        self._posterior, self._now = posterior, material.memory.now
+        self._expert = ChainExpert(self._view + self._mean())
+
+    def _kernel(self) -> Kernel:
+        return self._design.fading or ReluNtk()
+
+    def _embed(self, x: Tensor, serials: Tensor) -> Tensor:
+        # In float64 a point does not depend on the batch it came in, so a restored member equals an unbroken one.
+        points = on_sphere(run(self._view, x.double()))
+        return torch.cat([points, serials[:, None]], dim=1) if self._design.fading else points
+
+    def _mean(self) -> Chain:
+        points, coefficients = self._posterior.points, self._posterior.coefficients
+        if fading := self._design.fading:
+            points, coefficients = points[:, :-1], coefficients * fading.likeness(self._now - points[:, -1:])
+        return (KernelSum(points.float(), coefficients.float().contiguous()),)

@@ -1,0 +1,1 @@
+"""Finite ReLU networks."""

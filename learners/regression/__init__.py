@@ -1,0 +1,1 @@
+"""The pool for numeric labels, asked by Cohn's rule."""

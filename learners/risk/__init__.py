@@ -1,0 +1,1 @@
+"""From quiz answers to error rates with intervals (Yu, Shi and Yu, 2023)."""

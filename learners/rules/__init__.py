@@ -1,0 +1,1 @@
+"""Query rules: which candidates deserve a label. They have no side effects."""

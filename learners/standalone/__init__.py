@@ -1,0 +1,1 @@
+"""Library tools that the daemon never runs."""

@@ -1,0 +1,117 @@
+"""Chooses the next runs of a simulator or an experiment, anywhere inside given bounds, by Cohn's rule."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import differential_evolution
+from scipy.stats.qmc import Sobol
+from torch import Tensor
+
+from labelsieve.learners.interface import Columns, Estimates, Floats, Matrix, Measured
+from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.regression.sampler import RegressionSampler
+from labelsieve.learners.rules.transductive import gains_for_targets
+
+_REFERENCE_POINTS = 256
+_POPULATION, _GENERATIONS = 64, 30
+_HALF_RANGE = 3**0.5
+"""Inputs that are uniform within this of 0 have variance 1, as encoded numbers do."""
+_LARGEST = 1e100
+
+
+def best_input(posterior: Posterior, embed: Callable[[Floats], Tensor], reference: Floats, seed: int) -> Floats:
+    """The point of the unit cube whose label most lowers the mean variance at `reference`, which lies in it too."""
+    targets = embed(reference)
+
+    def costs(columns: Floats) -> Floats:
+        return -gains_for_targets(posterior, embed(columns.T), targets, "vtl").numpy()
+
+    # The gain has a peak in every gap between labels, so the search must be global.
+    found = differential_evolution(
+        costs,
+        [(0.0, 1.0)] * reference.shape[1],
+        maxiter=_GENERATIONS,
+        tol=1e-3,
+        seed=seed,
+        polish=False,
+        init=reference[costs(reference.T).argsort()[:_POPULATION]],
+        updating="deferred",
+        vectorized=True,
+    )
+    return np.asarray(found.x)
+
+
+class ExperimentDesigner:
+    """Learns a function of numbers from as few runs as it can. `bounds` has a (low, high) pair for each input.
+
+    It aims at small errors everywhere inside the bounds, and not at the function's optimum.
+    """
+
+    def __init__(self, bounds: ArrayLike, options: ModelOptions | None = None, seed: int = 0) -> None:
+        pairs = _finite(bounds, "bounds")
+        if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs) or (pairs[:, 0] >= pairs[:, 1]).any():
+            raise ValueError("bounds must be a (low, high) pair for each input, with low below high")
+        self._low, self._high = pairs.T
+        self._seed, self._observed, width = seed % 2**32, 0, len(pairs)
+        self._outputs: int | None = None
+        self._reference = Sobol(width, seed=self._seed).random(_REFERENCE_POINTS)
+        self._sampler = RegressionSampler(options or ModelOptions(), seed)
+        spread = (self._high - self._low) / (2 * _HALF_RANGE)
+        columns = Columns(np.full(width, "number"), np.arange(width), pairs.mean(axis=1), spread)
+        sample = _encoded(self._reference)
+        self._sampler.restart(columns, sample, Measured(np.zeros(0, np.int64), sample[:0], np.zeros((0, 0))))
+
+    def suggest(self, count: int = 1, pending: ArrayLike | None = None) -> Floats:
+        """(count, inputs) The best next runs. `pending` holds runs that have started and have no result yet."""
+        if count < 1:
+            raise ValueError(f"count must be at least 1, not {count}")
+        posterior, to_points = self._sampler.leader()
+
+        def embed(unit: Floats) -> Tensor:
+            return to_points(_encoded(unit))
+
+        if pending is not None and np.size(pending):
+            posterior = posterior.expecting(embed(self._in_unit_cube(pending)))
+        picks = []
+        for _ in range(count):
+            picks.append(best_input(posterior, embed, self._reference, self._seed))
+            posterior = posterior.expecting(embed(picks[-1][None]))
+        return np.asarray(self._low + np.array(picks) * (self._high - self._low)).clip(self._low, self._high)
+
+    def observe(self, inputs: ArrayLike, results: ArrayLike) -> None:
+        """`inputs` is (n, inputs) or one row, from anywhere. `results` has a number, or a row of them, for each."""
+        x, targets = _encoded(self._in_unit_cube(inputs)), np.atleast_1d(_finite(results, "results"))
+        if not targets.size or targets.ndim > 2 or (len(targets) != len(x) and (len(x), targets.ndim) != (1, 1)):
+            raise ValueError(f"there are {len(x)} rows of inputs, but results has shape {targets.shape}")
+        targets = targets.reshape(len(x), -1)
+        if self._outputs not in (None, targets.shape[1]):
+            raise ValueError(f"earlier results hold {self._outputs} number(s), and these {targets.shape[1]}")
+        self._outputs = targets.shape[1]
+        serials = np.arange(self._observed, self._observed + len(x))
+        self._observed += len(x)
+        self._sampler.learn(Measured(serials, x, targets))
+
+    def predict(self, inputs: ArrayLike) -> Estimates:
+        """Means and 90% intervals, each of shape (n, outputs)."""
+        if not (estimator := self._sampler.predictor()):
+            raise ValueError("nothing can be predicted before the first result is observed")
+        return estimator.score(_encoded(self._in_unit_cube(inputs)))
+
+    def _in_unit_cube(self, inputs: ArrayLike) -> Floats:
+        rows = np.atleast_2d(_finite(inputs, "inputs"))
+        if rows.ndim != 2 or rows.shape[1] != len(self._low):
+            raise ValueError(f"inputs must have shape (n, {len(self._low)}), not {rows.shape}")
+        return np.asarray((rows - self._low) / (self._high - self._low))
+
+
+def _encoded(unit: Floats) -> Matrix:
+    return ((2 * unit - 1) * _HALF_RANGE).clip(-1e6, 1e6).astype(np.float32)
+
+
+def _finite(values: ArrayLike, name: str) -> Floats:
+    array = np.array(values, dtype=np.float64)
+    if not (np.abs(array) <= _LARGEST).all():
+        raise ValueError(f"{name} must be finite numbers of at most {_LARGEST:g} in size")
+    return array

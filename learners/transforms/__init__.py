@@ -1,0 +1,1 @@
+"""The stored steps of a served model, and the views of the inputs that are made from them."""

@@ -1,0 +1,134 @@
+"""Views of the inputs that need no labels. Each leaves the sample centred, with a mean squared length of 1."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from labelsieve.learners.interface import Columns
+from labelsieve.learners.networks.seeded import normal
+from labelsieve.learners.transforms.steps import Chain, Diffuse, Project, Rescale, Squash, Stretch, nearest, run
+
+_MOST_DIMENSIONS = 128
+"""Full matrices and graphs are learned in at most this many principal components."""
+_STRETCHED_DIRECTIONS = 32
+_LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 4.0, 12.0
+_LEAST_ALIKE_COLUMNS = 8
+_MOST_ANCHORS = 1000
+_GRAPH_COORDINATES = 40
+_DIFFUSION_STEPS = 20
+
+
+def standard_view(columns: Columns, sample: Tensor) -> Chain:
+    """The columns as they were encoded."""
+    return _normalised((), _block_weights(columns), sample)
+
+
+def softened_view(columns: Columns, sample: Tensor) -> Chain:
+    """Every number keeps its own scale, and is mildly squashed."""
+    number = torch.tensor(columns.kind == "number").float()
+    squash = Squash(torch.zeros_like(number), torch.ones_like(number), 1.5 * number, 1 - 0.7 * number)
+    return _normalised((squash,), _block_weights(columns), sample)
+
+
+def natural_view(columns: Columns, sample: Tensor) -> Chain:
+    """Numbers that share a unit, such as pixels, keep their relative sizes. Others are squashed if heavy-tailed."""
+    weights, number = _block_weights(columns), torch.tensor(columns.kind == "number")
+    if len(sample) < 2 or not number.any():
+        return _normalised((), weights, sample)
+    scales = torch.tensor(columns.scale)
+    alike = _sharing_a_unit(number, scales * (sample.amax(dim=0) - sample.amin(dim=0)))
+    if alike.any():
+        relative = scales[alike] / scales[alike].max()
+        weights[alike] = (relative / relative.square().mean().sqrt()).float()
+    centred = sample - sample.mean(dim=0)
+    kurtosis = centred.pow(4).mean(dim=0) / centred.square().mean(dim=0).square().clamp(min=1e-12)
+    heaviness = ((kurtosis / _LIGHT_KURTOSIS).log() / math.log(_HEAVY_KURTOSIS / _LIGHT_KURTOSIS)).clamp(0, 1)
+    heaviness *= number & ~alike
+    return _normalised((_squash(sample, heaviness),) if heaviness.any() else (), weights, sample)
+
+
+def principal_view(columns: Columns, sample: Tensor) -> Chain:
+    """Where columns are many, the few directions in which the sample varies most count for more."""
+    view = natural_view(columns, sample)
+    if min(sample.shape) <= _STRETCHED_DIRECTIONS:
+        return view
+    rows = run(view, sample)
+    basis = _leading_subspace(rows, _STRETCHED_DIRECTIONS)
+    variances, rotation = torch.linalg.eigh((rows @ basis).T.cov())
+    usual = variances[0].clamp(min=0.02 * float(variances[-1]) + 1e-9)
+    stretch = Stretch(basis @ rotation, (variances / usual).clamp(min=1.0).sqrt() - 1)
+    return _normalised((*view, stretch), torch.ones(sample.shape[1], dtype=torch.float32), sample)
+
+
+def reduction(sample: Tensor) -> Chain:
+    """Keeps the leading principal components of a centred sample that has many columns."""
+    return (Project(_leading_subspace(sample, _MOST_DIMENSIONS)),) if sample.shape[1] > _MOST_DIMENSIONS else ()
+
+
+def graph_step(sample: Tensor) -> Chain:
+    """Coordinates under which events are close if short walks over the sample's neighbour graph join them."""
+    anchors = sample[:: math.ceil(len(sample) / _MOST_ANCHORS)].contiguous()
+    rows, weights = nearest(anchors, anchors)
+    edges = torch.zeros(len(anchors), len(anchors), dtype=torch.float32).scatter_(1, rows, weights).fill_diagonal_(0.0)
+    edges = edges + edges.T
+    scale = edges.sum(dim=1).clamp(min=1e-9).rsqrt()
+    walk = edges.mul_(scale).mul_(scale[:, None])
+    # Diffusing a few random signals preserves diffusion distances without an eigendecomposition.
+    coordinates = normal(torch.Generator().manual_seed(0), len(anchors), _GRAPH_COORDINATES)
+    for _ in range(_DIFFUSION_STEPS):
+        coordinates = torch.addmm(coordinates, walk, coordinates, beta=0.5, alpha=0.5)
+    coordinates = torch.nn.functional.normalize(coordinates, dim=1)
+    coordinates -= coordinates.mean(dim=0)
+    return (Diffuse(anchors, coordinates / typical_length(coordinates)),)
+
+
+def typical_length(rows: Tensor) -> float:
+    """The root mean squared length, or 1 where there is none to speak of."""
+    length = float(torch.linalg.vector_norm(rows)) / math.sqrt(max(len(rows), 1))
+    return length if length > 1e-4 else 1.0
+
+
+def _leading_subspace(sample: Tensor, dimensions: int) -> Tensor:
+    """An orthonormal basis, found by a few rounds of power iteration."""
+    basis = normal(torch.Generator().manual_seed(0), sample.shape[1], dimensions)
+    for _ in range(3):
+        basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
+    return basis.contiguous()
+
+
+def _block_weights(columns: Columns) -> Tensor:
+    """A text or a vector counts for as much as all the plain fields together."""
+    block = np.isin(columns.kind, ("text", "vector"))
+    plain_fields = max(len(np.unique(columns.field[~block])), 1)
+    return torch.tensor(np.where(block, math.sqrt(plain_fields), 1.0), dtype=torch.float32)
+
+
+def _sharing_a_unit(number: Tensor, ranges: Tensor) -> Tensor:
+    """Where most numbers span about the same range: those, and the numbers that span less."""
+    spans = ranges[number & (ranges > 0)]
+    if len(spans) < _LEAST_ALIKE_COLUMNS:
+        return torch.zeros_like(number)
+    usual = spans.median()
+    about_usual = int(((spans > 0.65 * usual) & (spans < 1.5 * usual)).sum())
+    return number & (ranges < 2 * usual) & (about_usual >= max(0.6 * len(spans), _LEAST_ALIKE_COLUMNS))
+
+
+def _squash(sample: Tensor, heaviness: Tensor) -> Squash:
+    heavy = heaviness > 0
+    median, spread = torch.zeros_like(heaviness), torch.ones_like(heaviness)
+    median[heavy] = sample[:, heavy].median(dim=0).values
+    deviation = (sample[:, heavy] - median[heavy]).abs()
+    differs = deviation > 1e-6
+    # In a column that is mostly one value, what matters most is whether an event has that value.
+    usual = deviation.where(differs, torch.nan).nanmedian(dim=0).values.nan_to_num(1.0)
+    spread[heavy] = usual * differs.float().mean(dim=0).clamp(min=0.15)
+    return Squash(median, spread, 2.0 * heaviness, 1 - heaviness)
+
+
+def _normalised(chain: Chain, weights: Tensor, sample: Tensor) -> Chain:
+    weighted = run(chain, sample) * weights
+    centre = weighted.sum(dim=0) / max(len(sample), 1)
+    length = typical_length(weighted - centre)
+    return (*chain, Rescale(weights / length, -centre / length))
