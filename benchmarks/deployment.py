@@ -19,7 +19,7 @@ import psutil
 from benchmarks.workloads import Workload
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import learner_group, open_transport, scorer_group
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import TransportError, reached, read_until
 from tools.broker.broker import Broker, free_ports
 from tools.replica import Replica

@@ -14,7 +14,7 @@ from benchmarks.datasets import Stream, load_stream
 from benchmarks.protocol import BATCH
 from benchmarks.tables import markdown
 from benchmarks.watched import Watched, events_of, watch_replay
-from labelsieve.streams.decoding import Event
+from labelsieve.streams.decoding.decoder import Event
 
 HELD_OUT = 1000
 BEFORE_CHANGE, AFTER_CHANGE = 6000, 4000

@@ -13,7 +13,7 @@ from benchmarks.speed_peers import PEERS, Peer
 from benchmarks.workloads import WORKLOADS
 from labelsieve.service.settings import Settings, load_settings
 from labelsieve.service.topics import open_transport, scorer_group
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 
 BATCH = 10_000
 _NO_ANSWER = b'{"id":"1000000","prediction":"class-0","confidence":0.9712,"model":1}'

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from benchmarks.datasets import load_stream
 from benchmarks.protocol import ADVANCE
 from labelsieve.learners.interface import Ints
-from labelsieve.service.replay import Replay
-from labelsieve.service.selection import select_rows
+from labelsieve.service.api.select import select_rows
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import load_settings
-from labelsieve.streams.decoding import Event
-from labelsieve.streams.table import Table, joined
+from labelsieve.streams.decoding.decoder import Event
+from labelsieve.streams.decoding.event_batch import Table, joined
 
 OPEN_AT_ONCE = 20
 _IN_RESERVE = 10

@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks.tables import markdown
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.decoding import Event
-from labelsieve.streams.records import Message
+from labelsieve.streams.decoding.decoder import Event
+from labelsieve.streams.messages import Message
 from tools.replica import environment, spawn
 
 Make = Callable[[np.random.Generator, int], Event]

@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.tables import markdown
 from labelsieve.ops.logs import configure_logging
-from labelsieve.service.replay import Replay
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import Settings
 
 EVENTS = 10_000

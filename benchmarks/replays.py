@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from benchmarks.datasets import Stream
 from benchmarks.protocol import BATCH, Conditions, Decisions, Outcome, judge
-from labelsieve.service.cli import app
+from labelsieve.service.commands.main import app
 
 
 def run_labelsieve(

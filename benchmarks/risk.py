@@ -26,10 +26,10 @@ from benchmarks.store import RESULTS
 from benchmarks.tables import markdown
 from labelsieve.learners.risk.quiz_estimators import proportion
 from labelsieve.ops.logs import configure_logging
-from labelsieve.service.replay import Replay
+from labelsieve.service.replay.run import Replay
+from labelsieve.service.replay.summary import as_json
 from labelsieve.service.settings import Settings
-from labelsieve.service.summary import as_json
-from labelsieve.streams.files import read_rows
+from labelsieve.streams.files.read import read_rows
 
 Run = dict[str, Any]
 FIGURES = {"risk": "served", "current_risk": "current", "cross_entropy": "cross-entropy", "regret": "regret"}

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from benchmarks.deployment import LOGS, Deployment, Events, cpu_seconds, peak_megabytes, report
 from benchmarks.workloads import WORKLOADS
-from labelsieve.service.reports import decode_report
+from labelsieve.service.serving.scorer_reports import decode_report
 
 CHUNK = 500_000
 

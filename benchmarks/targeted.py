@@ -16,7 +16,7 @@ from benchmarks.tables import markdown
 from labelsieve.learners.rules.transductive import RULES
 from labelsieve.learners.standalone.fine_tuning import pick_by_embedding
 from labelsieve.ops.logs import configure_logging
-from labelsieve.service.writing import write_rows
+from labelsieve.streams.files.write import write_rows
 
 DIGITS = ("3", "6", "9")
 TARGETS, HELD_OUT, POOL_ROWS = 100, 1000, 2000

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.datasets import Stream
 from benchmarks.protocol import BATCH
-from labelsieve.service.replay import Replay
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import load_settings
-from labelsieve.streams.decoding import Event
+from labelsieve.streams.decoding.decoder import Event
 
 
 class Watched(NamedTuple):

@@ -11,32 +11,32 @@ if TYPE_CHECKING:
     from labelsieve.learners.standalone.fine_tuning import pick_by_embedding as pick_by_embedding
     from labelsieve.learners.standalone.safe_optimisation import GaussianProcess as GaussianProcess
     from labelsieve.learners.standalone.safe_optimisation import SafeOptimiser as SafeOptimiser
-    from labelsieve.service.api import LabelRequest as LabelRequest
-    from labelsieve.service.api import Sieve as Sieve
-    from labelsieve.service.model import Model as Model
-    from labelsieve.service.river_classifier import ActiveClassifier as ActiveClassifier
-    from labelsieve.service.selection import select_rows as select_rows
+    from labelsieve.service.api.model import Model as Model
+    from labelsieve.service.api.river import ActiveClassifier as ActiveClassifier
+    from labelsieve.service.api.select import select_rows as select_rows
+    from labelsieve.service.api.sieve import LabelRequest as LabelRequest
+    from labelsieve.service.api.sieve import Sieve as Sieve
     from labelsieve.service.settings import Settings as Settings
     from labelsieve.streams.errors import UserError as UserError
     from labelsieve.streams.messages import Prediction as Prediction
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
-    "ActiveClassifier": "service.river_classifier",
+    "ActiveClassifier": "service.api.river",
     "ActiveFineTuner": "learners.standalone.fine_tuning",
     "ExperimentDesigner": "learners.standalone.experiment_design",
     "Galaxy": "learners.rules.galaxy",
     "GaussianProcess": "learners.standalone.safe_optimisation",
     "GrowingNetwork": "learners.growth.schedule",
-    "LabelRequest": "service.api",
-    "Model": "service.model",
+    "LabelRequest": "service.api.sieve",
+    "Model": "service.api.model",
     "Prediction": "streams.messages",
     "SafeOptimiser": "learners.standalone.safe_optimisation",
     "Settings": "service.settings",
-    "Sieve": "service.api",
+    "Sieve": "service.api.sieve",
     "UserError": "streams.errors",
     "pick_by_embedding": "learners.standalone.fine_tuning",
-    "select_rows": "service.selection",
+    "select_rows": "service.api.select",
 }
 __all__ = list(_HOMES)
 

@@ -1,3 +1,3 @@
-from labelsieve.service.cli import main
+from labelsieve.service.commands.main import main
 
 main()

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from labelsieve.streams.decoding import MAX_ID_LENGTH
+from labelsieve.streams.decoding.decoder import MAX_ID_LENGTH
 
 _DIGEST_BYTES = 6
 _LONGEST_STEM = MAX_ID_LENGTH - 1 - 2 * _DIGEST_BYTES

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,11 +13,34 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from labelsieve.learners.options import ModelOptions
-from labelsieve.service.rate import Rate
 from labelsieve.service.targets import TargetOptions
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_options import KafkaOptions
+from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.options import EventOptions, LabelOptions
+
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_FORM = re.compile(rf"(\d+\.?\d*(?:e-\d+)?|\.\d+) *(?:%|/ *({'|'.join(_SECONDS)}))")
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A budget as users write it: a share of events, or a count per period."""
+
+    per_event: float = 0.0
+    per_second: float = 0.0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = _FORM.fullmatch(text.strip().lower())
+        if not match:
+            raise ValueError(f"write a share such as 3% or a rate such as 2000/day (per {', '.join(_SECONDS)})")
+        amount, period = float(match[1]), match[2]
+        if period:
+            return cls(per_second=amount / _SECONDS[period])
+        if amount > 100:
+            raise ValueError("a share cannot be more than 100%")
+        return cls(per_event=amount / 100)
+
 
 ENV_PREFIX = "LABELSIEVE_"
 _SERVICE_LINK = re.compile(r"(^|_)(service_host|service_port(_.+)?|port(_\d+_.+)?)$")

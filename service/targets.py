@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from labelsieve.service.reservoir import Reservoir
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.reservoir import Reservoir
 
 MOST_TARGETS = 2000
 
@@ -33,7 +33,7 @@ def matches(options: TargetOptions, event: dict[str, Any]) -> bool:
 
 def read_targets(options: TargetOptions) -> list[dict[str, Any]]:
     """The file's events without their labels: all of them, or the same uniform sample on every call."""
-    from labelsieve.streams.files import read_rows
+    from labelsieve.streams.files.read import read_rows
 
     if options.file is None:
         return []

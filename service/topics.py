@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 
 from labelsieve.logs import Log
 from labelsieve.service.settings import Settings
-from labelsieve.streams.embedded import EmbeddedLog
-from labelsieve.streams.kafka_clients import CLIENT_ID, Reading
-from labelsieve.streams.records import Record
+from labelsieve.streams.embedded.log import EmbeddedLog
+from labelsieve.streams.kafka.clients import CLIENT_ID, Reading
+from labelsieve.streams.messages import Record
 from labelsieve.streams.transport import Reader, Topic, Transport, TransportError, reached, read_until
 
 log = Log(__name__)
@@ -50,7 +50,7 @@ def open_transport(settings: Settings, create_topics: bool = True, group: str | 
     """Kafka if the settings name a broker, else the embedded log. `group` is one that this user may see."""
     transport: Transport
     if settings.kafka.bootstrap_servers:
-        from labelsieve.streams.kafka_log import KafkaLog  # The client takes a while to import.
+        from labelsieve.streams.kafka.log import KafkaLog  # The client takes a while to import.
 
         reading = Reading(
             group or learner_group(settings),

@@ -1,4 +1,4 @@
-"""The messages that labelsieve writes to its public topics."""
+"""What a transport reads and writes, and the messages of the public topics."""
 
 from collections.abc import Iterable, Sequence
 from itertools import repeat
@@ -6,7 +6,25 @@ from itertools import repeat
 import msgspec
 
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.records import Message, Record
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """A message as read, with its place in the log."""
+
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Message(msgspec.Struct, frozen=True, gc=False):
+    """A message to write. A value of None deletes the key from a compacted topic."""
+
+    topic: str
+    key: bytes | None
+    value: bytes | None
+
 
 MAX_PAYLOAD_BYTES = 4096
 """How much of a rejected message is quoted. Its source position leads to the rest."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message, Record
+from labelsieve.streams.messages import Message, Record
 
 Positions = dict[tuple[str, int], int]
 """The next offset to read, by topic and partition."""

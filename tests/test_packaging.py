@@ -17,5 +17,5 @@ def test_every_package_on_disk_goes_into_the_wheel():
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():
-    code = "import sys, labelsieve.service.cli; print(sorted({'torch', 'numpy', 'duckdb', 'kafka'} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+    code = "import sys, labelsieve.service.commands.main; print({'torch', 'numpy', 'duckdb', 'kafka'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -9,10 +9,10 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["labelsieve"]):
-    from labelsieve.streams.decoding import Decoder
-    from labelsieve.streams.encoding import infer_encoding
+    from labelsieve.streams.decoding.decoder import Decoder
+    from labelsieve.streams.encoding.encoder import infer_encoding
     from labelsieve.streams.errors import BadMessageError, UserError
-    from labelsieve.streams.files import read_rows
+    from labelsieve.streams.files.read import read_rows
     from tests.streams.decoders import OPTIONS, ORDINARY, assert_decoders_agree
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".csv.gz", ".jsonl.gz", ".parquet")

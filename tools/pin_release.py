@@ -19,10 +19,10 @@ from pathlib import Path
 import msgspec
 
 from labelsieve import Settings, Sieve
-from labelsieve.service.daemon import Daemon
-from labelsieve.service.model import published_model
+from labelsieve.service.api.model import published_model
+from labelsieve.service.daemon.threads import Daemon
 from labelsieve.service.topics import latest_values, open_transport
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import read_until
 from tools.broker.broker import HOST, Broker, free_ports
 

@@ -8,7 +8,7 @@ from statistics import pstdev
 from typing import NamedTuple
 
 from benchmarks.situations.script import BUDGET, Row, Script
-from labelsieve.streams.decoding import Event
+from labelsieve.streams.decoding.decoder import Event
 
 Pair = tuple[Script, Script] | None
 """None where the stream cannot have the situation."""

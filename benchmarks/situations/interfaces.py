@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 from benchmarks.situations.script import Row, Script
 from labelsieve import Settings, Sieve
 from labelsieve.ops.status import LearnerStatus
-from labelsieve.service.learning_session import LearningSession
-from labelsieve.service.replay import Replay
-from labelsieve.service.scorer import Scorer
-from labelsieve.service.scoring_session import ScoringSession
+from labelsieve.service.daemon.learning_session import LearningSession
+from labelsieve.service.daemon.scoring_session import ScoringSession
+from labelsieve.service.engine.scorer import Scorer
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.decoding import Event
-from labelsieve.streams.records import Message
+from labelsieve.streams.decoding.decoder import Event
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import read_until
 
 Said = tuple[Any, float | None]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from labelsieve.streams.decoding import Event
+from labelsieve.streams.decoding.decoder import Event
 
 BUDGET = 0.05
 

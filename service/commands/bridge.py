@@ -32,8 +32,8 @@ def label_studio(
     import structlog
 
     from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.bridge import open_project, run_bridge, state_topic
-    from labelsieve.service.label_studio import LabelStudio
+    from labelsieve.service.labelling.label_studio.bridge import open_project, run_bridge, state_topic
+    from labelsieve.service.labelling.label_studio.client import LabelStudio
     from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
 

@@ -11,7 +11,7 @@ app = typer.Typer()
 def check(config: Config = None) -> None:
     """Test the settings, the connection, the permissions and the topics. It changes nothing."""
     from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.checking import findings
+    from labelsieve.service.jobs.check import findings
     from labelsieve.service.settings import load_settings
 
     settings = load_settings(config)

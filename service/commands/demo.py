@@ -29,7 +29,7 @@ def demo(
     """Watch the daemon learn a real data set from a simulated labeller."""
     if feed:
         return _feed()
-    from labelsieve.service.demo import run_demo
+    from labelsieve.service.jobs.demo import run_demo
 
     return run_demo(port, _SECONDS_FOR_A_PERSON * sys.stdout.isatty() if seconds is None else seconds)
 
@@ -39,7 +39,7 @@ def _feed() -> None:
 
     stop = stop_on_signals()
 
-    from labelsieve.service.demo_feed import feed_until_stopped
+    from labelsieve.service.jobs.demo_feed import feed_until_stopped
     from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
 

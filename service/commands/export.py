@@ -27,10 +27,10 @@ def export(
         raise UserError("--examples and --model name the same file")
 
     from labelsieve.ops.logs import configure_logging
-    from labelsieve.service import export
+    from labelsieve.service.jobs import export
     from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
-    from labelsieve.service.writing import JSON_LINES, write_rows
+    from labelsieve.streams.files.write import JSON_LINES, write_rows
 
     settings = load_settings(config, device="cpu")
     configure_logging("warning")
@@ -41,7 +41,7 @@ def export(
             rows = export.examples(settings, transport, flat=examples.suffix.lower() not in JSON_LINES)
             typer.echo(f"Wrote {write_rows(examples, rows):,} examples to {examples}.")
         if model:
-            from labelsieve.service.model import published_model
+            from labelsieve.service.api.model import published_model
 
             published = published_model(settings, transport)
             published.save(model)
@@ -59,9 +59,9 @@ def predict(
 ) -> None:
     """Predict every row of a file with an exported model. It needs no daemon and no settings."""
     from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.model import Model
-    from labelsieve.service.predicting import predict_file
-    from labelsieve.service.writing import refuse_to_overwrite, write_rows
+    from labelsieve.service.api.model import Model
+    from labelsieve.service.jobs.predict import predict_file
+    from labelsieve.streams.files.write import refuse_to_overwrite, write_rows
 
     configure_logging("warning")
     refuse_to_overwrite(output, model, file)

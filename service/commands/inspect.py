@@ -11,7 +11,7 @@ from labelsieve.service.commands.options import Config
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
-    from labelsieve.service.inspection import Inspection
+    from labelsieve.service.jobs.inspect import Inspection
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def inspect(
     import msgspec
 
     from labelsieve.ops.logs import configure_logging
-    from labelsieve.service import inspection
+    from labelsieve.service.jobs.inspect import file_values, inspect_values, topic_values
     from labelsieve.service.settings import load_settings
 
     settings = load_settings(config)
@@ -41,8 +41,8 @@ def inspect(
     if file is None and label is not None:
         raise UserError("--label names a column of a file; give the file")
     name = settings.topic("events") if topic in (None, "events") else str(topic)
-    with closing(inspection.file_values(file, label) if file else inspection.topic_values(settings, name)) as values:
-        found = inspection.inspect_values(islice(values, limit), settings, count_classes=label is not None)
+    with closing(file_values(file, label) if file else topic_values(settings, name)) as values:
+        found = inspect_values(islice(values, limit), settings, count_classes=label is not None)
     if not found.events and not found.rejected:
         raise UserError(f"{file or name} holds no events")
     if as_json:

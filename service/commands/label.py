@@ -11,7 +11,7 @@ app = typer.Typer()
 def label(config: Config = None) -> None:
     """Answer the open requests, oldest first, with skip and undo."""
     from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.labelling import label_in_terminal
+    from labelsieve.service.labelling.terminal import label_in_terminal
     from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
 

@@ -11,7 +11,7 @@ from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Tas
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
-    from labelsieve.service.replay import Summary
+    from labelsieve.service.replay.run import Summary
     from labelsieve.service.settings import Settings
 
 DEFAULT_BUDGET = "3%"
@@ -56,7 +56,7 @@ def replay(
     """Run a labelled file in row order, revealing a label only when it is requested."""
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.settings import load_settings
-    from labelsieve.service.writing import refuse_to_overwrite
+    from labelsieve.streams.files.write import refuse_to_overwrite
 
     overrides = {"budget": budget, "quiz_share": quiz_share, "seed": seed, "task": task}
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
@@ -67,7 +67,7 @@ def replay(
     for output in filter(None, (decisions, report)):
         refuse_to_overwrite(output, *filter(None, (file, targets, config)))
     if report:
-        from labelsieve.service.comparison import write_report
+        from labelsieve.service.replay.report import write_report
 
         budgets = report_budgets.split(",") if report_budgets else ()
         typer.echo(write_report(report, file, label, settings, batch, delay, budgets), err=json)
@@ -75,7 +75,7 @@ def replay(
 
     import msgspec
 
-    from labelsieve.service.summary import as_json, as_text
+    from labelsieve.service.replay.summary import as_json, as_text
 
     print(
         msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode()
@@ -87,7 +87,7 @@ def replay(
 def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, decisions: Path | None) -> "Summary":
     from itertools import chain
 
-    from labelsieve.streams.files import read_chunks
+    from labelsieve.streams.files.read import read_chunks
 
     # A file that cannot be read is refused before torch is loaded.
     chunks = read_chunks(file, label)
@@ -98,10 +98,10 @@ def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, d
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    from labelsieve.service.decisions import decision_log
-    from labelsieve.service.replay import Replay
-    from labelsieve.service.scorer import ScoredBatch
-    from labelsieve.streams.decoding import Decoder, Event
+    from labelsieve.service.engine.scorer import ScoredBatch
+    from labelsieve.service.replay.decisions import decision_log
+    from labelsieve.service.replay.run import Replay
+    from labelsieve.streams.decoding.decoder import Decoder, Event
 
     run = Replay(settings, batch, delay)
     console = Console(stderr=True)

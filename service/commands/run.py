@@ -17,7 +17,7 @@ from labelsieve.service.commands.options import Config
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
-    from labelsieve.service.daemon import Daemon
+    from labelsieve.service.daemon.threads import Daemon
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 """Parameters of glibc's mallopt."""
@@ -48,7 +48,7 @@ def run(
     settings = load_settings(config)
     configure_logging(settings.log.level, settings.log.format)
 
-    from labelsieve.service.daemon import Daemon
+    from labelsieve.service.daemon.threads import Daemon
 
     _tune_interpreter()
     daemon = Daemon(settings, role, stop)

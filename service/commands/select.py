@@ -9,7 +9,7 @@ from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Tas
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
-    from labelsieve.streams.decoding import Event
+    from labelsieve.streams.decoding.decoder import Event
 
 app = typer.Typer()
 
@@ -40,8 +40,8 @@ def select(
     """Write the rows of a file that are most worth labelling next."""
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.settings import load_settings
-    from labelsieve.service.writing import refuse_to_overwrite, write_rows
-    from labelsieve.streams.files import read_chunks, read_rows
+    from labelsieve.streams.files.read import read_chunks, read_rows
+    from labelsieve.streams.files.write import refuse_to_overwrite, write_rows
 
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
     settings = load_settings(config, {"log": {"level": "warning"}}, seed=seed, task=task, **tables)
@@ -51,7 +51,7 @@ def select(
     answers = [row for path in labels or [] for rows in read_rows(path, label) for row in rows]
     column = _label_column(pool, label)
 
-    from labelsieve.service.selection import select_rows
+    from labelsieve.service.api.select import select_rows
 
     selection = select_rows(lambda: read_chunks(pool, column), answers, count, settings)
     if not selection.rows:
@@ -64,8 +64,8 @@ def select(
 
 def _label_column(pool: Path, label: str) -> str | None:
     """The pool's own column of labels, if it has one. It must not become a feature."""
-    from labelsieve.streams.columns import find_column
-    from labelsieve.streams.files import read_rows
+    from labelsieve.streams.files.columns import find_column
+    from labelsieve.streams.files.read import read_rows
 
     return find_column({name for row in next(read_rows(pool), []) for name in row}, label)
 

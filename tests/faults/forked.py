@@ -46,7 +46,7 @@ class Forked:
 
 
 def _run(arguments, environment, log, prepare):
-    from labelsieve.service.cli import main
+    from labelsieve.service.commands.main import main
 
     with log.open("ab") as output:
         for stream in (1, 2):

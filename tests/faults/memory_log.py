@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from labelsieve.streams.records import Record
+from labelsieve.streams.messages import Record
 from labelsieve.streams.transport import LostPositionError, TransportError
 
 

@@ -4,12 +4,12 @@ import json
 import random
 import threading
 
-from labelsieve.service.learning_session import LearningSession
-from labelsieve.service.scorer import Scorer
-from labelsieve.service.scoring_session import ScoringSession
+from labelsieve.service.daemon.learning_session import LearningSession
+from labelsieve.service.daemon.scoring_session import ScoringSession
+from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import TOPICS, Settings
 from labelsieve.service.topics import learner_group, scorer_group
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import TransportError, reached
 from tests.faults import traffic
 from tests.faults.audit import Accounts, Stored, audit

@@ -7,10 +7,10 @@ import time
 import kafka
 import pytest
 
-from labelsieve.service.saved import FORMAT_VERSION
-from labelsieve.service.slots import Sealed, seal
+from labelsieve.service.storage.chunked import Sealed, seal
+from labelsieve.service.storage.tables import FORMAT_VERSION
 from labelsieve.service.topics import scorer_group, topic_layout
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from tests.logs import contents
 from tools.replica import LABELSIEVE, environment, total
 

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from labelsieve.service.learner import Learner
-from labelsieve.service.scorer import Scorer
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
-from labelsieve.service.slots import Slots
-from labelsieve.service.snapshot import Snapshot
-from labelsieve.streams.records import Record
+from labelsieve.service.storage.chunked import Slots
+from labelsieve.service.storage.snapshot import Snapshot
+from labelsieve.streams.messages import Record
 from tests.faults import memory_log, traffic
 from tests.faults.simulation import Simulation
 

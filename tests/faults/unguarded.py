@@ -3,8 +3,9 @@
 import os
 import uuid
 
-from labelsieve.streams import kafka_confluent, kafka_python
-from labelsieve.streams.kafka_log import KafkaLog
+from labelsieve.streams.kafka.confluent import adapter as kafka_confluent
+from labelsieve.streams.kafka.kafka_python import adapter as kafka_python
+from labelsieve.streams.kafka.log import KafkaLog
 
 PRODUCERS = kafka_python.Producer, kafka_confluent.Producer
 

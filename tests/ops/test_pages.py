@@ -12,12 +12,12 @@ from labelsieve.ops.http import serve
 from labelsieve.ops.page import History
 from labelsieve.ops.report import Run, Side, Trial, saving, verdict
 from labelsieve.ops.status import Status
-from labelsieve.service.comparison import write_report
-from labelsieve.service.replay import Replay
+from labelsieve.service.replay.report import write_report
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import Settings
-from labelsieve.service.writing import write_rows
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.files import read_rows
+from labelsieve.streams.files.read import read_rows
+from labelsieve.streams.files.write import write_rows
 from tests.ops.browser import browser_page
 from tests.service.world import World, two_blobs
 

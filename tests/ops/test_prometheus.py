@@ -16,11 +16,11 @@ import yaml
 from labelsieve.ops.http import serve
 from labelsieve.ops.metrics import metric_families
 from labelsieve.ops.status import Status
-from labelsieve.service.daemon import Daemon
-from labelsieve.service.open_requests import OpenRequests
+from labelsieve.service.daemon.threads import Daemon
+from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from tests.ops.test_deployment import DEPLOY
 from tests.programs import program
 from tests.service.world import World, two_blobs

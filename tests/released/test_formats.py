@@ -10,15 +10,15 @@ import msgspec
 import pytest
 
 from labelsieve import Model, Settings, Sieve
-from labelsieve.service import maintenance
-from labelsieve.service.daemon import Daemon
-from labelsieve.service.learner import Learner
-from labelsieve.service.model import published_model
-from labelsieve.service.served import ServedModel
-from labelsieve.service.slots import Slots
-from labelsieve.service.snapshot import Snapshot
+from labelsieve.service.api.model import published_model
+from labelsieve.service.daemon.threads import Daemon
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.jobs import maintenance
+from labelsieve.service.serving.published import ServedModel
+from labelsieve.service.storage.chunked import Slots
+from labelsieve.service.storage.snapshot import Snapshot
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.records import Message, Record
+from labelsieve.streams.messages import Message, Record
 from tests.logs import bodies
 from tools.pin_release import KINDS, PROBES, events_of, label_of
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from labelsieve.streams.encoding import Encoding, infer_encoding
+from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
 from labelsieve.streams.options import EventOptions, Kind
 from tests.service.world import World, two_blobs
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from labelsieve.service.backup import back_up, restore
-from labelsieve.service.daemon import Daemon
+from labelsieve.service.daemon.threads import Daemon
+from labelsieve.service.jobs.backup import back_up, restore
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from tests.logs import bodies
 from tests.programs import labelsieve
 from tests.service.test_daemon import answer, running, send_events, work_off

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labelsieve.service.saved import FORMAT_VERSION
+from labelsieve.service.storage.tables import FORMAT_VERSION
 from tests.service.world import World, two_blobs
 
 POISONS = [b'{"a": [1e999], "a": 1}', b'{"a": "\xff"}', b'{"a":' + b"[" * 3000 + b"]" * 3000 + b"}", b"[]", b""]

@@ -12,12 +12,13 @@ from xml.etree.ElementTree import fromstring
 
 import pytest
 
-from labelsieve.service import bridge, label_studio
-from labelsieve.service.label_studio import LabelStudio, UnavailableError
+from labelsieve.service.labelling.label_studio import bridge
+from labelsieve.service.labelling.label_studio import client as label_studio
+from labelsieve.service.labelling.label_studio.client import LabelStudio, UnavailableError
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic, TransportError
 from tests.logs import bodies
 from tests.service.label_studios import imitated_studio, real_studio

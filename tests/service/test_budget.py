@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labelsieve.service.budget import Budget, BudgetBooks
+from labelsieve.service.bookkeeping.budget import Budget, BudgetBooks
 from labelsieve.service.settings import Settings
 from tests.service.world import World, two_blobs
 

@@ -4,7 +4,7 @@ import kafka
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern, ResourceType
 
-from labelsieve.service.checking import findings
+from labelsieve.service.jobs.check import findings
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.transport import Topic

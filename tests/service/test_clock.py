@@ -2,7 +2,7 @@
 
 import pytest
 
-from labelsieve.service.clock import ClockBooks
+from labelsieve.service.bookkeeping.clock import ClockBooks
 from labelsieve.service.settings import Settings
 from tests.service.world import World, two_blobs
 

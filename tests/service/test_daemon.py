@@ -10,18 +10,18 @@ from contextlib import closing, contextmanager
 import pytest
 from msgspec.structs import replace
 
-from labelsieve.service import maintenance
-from labelsieve.service.daemon import Daemon
-from labelsieve.service.learner import Learner
-from labelsieve.service.learning_session import LearningSession
-from labelsieve.service.saved import FORMAT_VERSION
-from labelsieve.service.scorer import Scorer
-from labelsieve.service.scoring_session import ScoringSession
+from labelsieve.service.daemon.learning_session import LearningSession
+from labelsieve.service.daemon.scoring_session import ScoringSession
+from labelsieve.service.daemon.threads import Daemon
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.engine.scorer import Scorer
+from labelsieve.service.jobs import maintenance
 from labelsieve.service.settings import TOPICS, Settings
-from labelsieve.service.slots import Sealed, Slots, seal
+from labelsieve.service.storage.chunked import Sealed, Slots, seal
+from labelsieve.service.storage.tables import FORMAT_VERSION
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from tests.logs import bodies, contents
 from tests.waiting import eventually
 

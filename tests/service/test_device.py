@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 
 from labelsieve import Model, Settings, Sieve, UserError, select_rows
 from labelsieve.learners.transforms import views
-from labelsieve.service.cli import app
-from labelsieve.service.learner import Learner
-from labelsieve.service.scorer import Scorer
-from labelsieve.service.writing import write_rows
+from labelsieve.service.commands.main import app
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.engine.scorer import Scorer
+from labelsieve.streams.files.write import write_rows
 from tests import simulated_gpu
 from tests.service.world import World, two_blobs
 from tests.simulated_gpu import GpuTensor
@@ -157,7 +157,7 @@ def test_commands_take_the_device_from_the_environment(gpu, tmp_path, monkeypatc
 
 
 def test_the_sentence_model_goes_to_the_device(gpu, monkeypatch):
-    monkeypatch.setattr("labelsieve.service.device.sentence_model", sentence_model := Mock())
+    monkeypatch.setattr("labelsieve.service.serving.device.sentence_model", sentence_model := Mock())
     Scorer(Settings(device="cuda:1", events={"text_model": "some-model"}))
     sentence_model.assert_called_once_with("some-model")
     sentence_model.return_value.move_to.assert_called_once_with("cuda:1")

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from labelsieve.service.replay import Replay
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import load_settings
 from labelsieve.service.targets import MOST_TARGETS, TargetOptions, matches, read_targets
-from labelsieve.service.writing import write_rows
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.files.write import write_rows
 
 
 def rows_of(shares, count, seed=0):

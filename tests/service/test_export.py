@@ -7,15 +7,15 @@ from itertools import chain
 import pytest
 
 from labelsieve import Model, UserError
-from labelsieve.service import export
-from labelsieve.service.daemon import Daemon
-from labelsieve.service.model import published_model
+from labelsieve.service.api.model import published_model
+from labelsieve.service.daemon.threads import Daemon
+from labelsieve.service.jobs import export
 from labelsieve.service.settings import Settings
-from labelsieve.service.slots import Sealed, seal
+from labelsieve.service.storage.chunked import Sealed, seal
 from labelsieve.service.topics import open_transport
-from labelsieve.service.writing import write_rows
-from labelsieve.streams.files import read_rows
-from labelsieve.streams.records import Message
+from labelsieve.streams.files.read import read_rows
+from labelsieve.streams.files.write import write_rows
+from labelsieve.streams.messages import Message
 from tests.logs import bodies
 from tests.programs import labelsieve
 from tests.service.world import two_blobs

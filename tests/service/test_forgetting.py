@@ -7,13 +7,13 @@ import kafka
 import pytest
 from kafka.admin import ConfigResource
 
-from labelsieve.service import maintenance
-from labelsieve.service.learning_session import LearningSession
-from labelsieve.service.scorer import Scorer
-from labelsieve.service.scoring_session import ScoringSession
+from labelsieve.service.daemon.learning_session import LearningSession
+from labelsieve.service.daemon.scoring_session import ScoringSession
+from labelsieve.service.engine.scorer import Scorer
+from labelsieve.service.jobs import maintenance
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import reached
 from tests.logs import bodies
 from tests.service.test_daemon import NEVER_STOP, answer, send, send_events, work_off

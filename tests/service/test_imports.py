@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labelsieve import Sieve
-from labelsieve.service.imports import fair_counts, lopsided
+from labelsieve.service.bookkeeping.imports import fair_counts, lopsided
 from tests.service.world import World, two_blobs
 
 TEST = two_blobs(1500, seed=9, prefix="test")

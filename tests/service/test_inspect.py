@@ -4,7 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
-from labelsieve.service.cli import app
+from labelsieve.service.commands.main import app
 from labelsieve.streams.errors import UserError
 
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from labelsieve.service.labelling import label_in_terminal
+from labelsieve.service.labelling.terminal import label_in_terminal
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from tests.logs import bodies
 from tests.programs import labelsieve
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from labelsieve.service.learner import Learner
-from labelsieve.service.scorer import Scorer
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.engine.scorer import Scorer
 from tests.service.world import World, two_blobs
 
 

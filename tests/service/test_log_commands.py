@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from labelsieve.service import feeding
-from labelsieve.streams.embedded import EmbeddedLog
+from labelsieve.service.jobs import feed as feeding
+from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.transport import Topic
 from tests.logs import contents
@@ -94,5 +94,5 @@ def test_an_oversize_record_stops_the_feed_and_says_how_far_it_came(tmp_path):
     with closing(EmbeddedLog(tmp_path)) as log:
         log.create_topics([Topic("t")])
         with pytest.raises(UserError, match=r"Record 3 is larger .* The first 2 records were appended"):
-            feeding.feed(log, "t", feeding.read_values(file, warn=print), keyed=True)
+            feeding.append_batches(log, "t", feeding.read_values(file, warn=print), keyed=True)
         assert [record.key for record in contents(log, "t")] == [b"1", b"b"]

@@ -8,15 +8,15 @@ from contextlib import closing
 
 import pytest
 
-from labelsieve.service import daemon as daemon_module
-from labelsieve.service.checking import findings
-from labelsieve.service.daemon import Daemon
-from labelsieve.service.learner import Learner
-from labelsieve.service.open_requests import OpenRequests
+from labelsieve.service.daemon import threads as daemon_module
+from labelsieve.service.daemon.threads import Daemon
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.jobs.check import findings
+from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from tests.logs import bodies
 from tests.service.test_daemon import running, send, send_events, work_off
 from tests.service.world import World, two_blobs

@@ -11,11 +11,11 @@ import kafka
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern, ResourceType
 
-from labelsieve.service.checking import findings
-from labelsieve.service.label_studio import LabelStudio
+from labelsieve.service.jobs.check import findings
+from labelsieve.service.labelling.label_studio.client import LabelStudio
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic
 from tests.logs import bodies
 from tests.service.label_studios import imitated_studio

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from labelsieve.learners.risk.quiz_estimators import quiz_proposal
-from labelsieve.service import strata as strata_module
-from labelsieve.service.reports import Draw, Lot, Scored
-from labelsieve.service.saved import Store
-from labelsieve.service.strata import Strata, StrataBooks
+from labelsieve.service.quizzes import strata as strata_module
+from labelsieve.service.quizzes.strata import Strata, StrataBooks
+from labelsieve.service.serving.scorer_reports import Draw, Lot, Scored
+from labelsieve.service.storage.tables import Store
 from tests.service.world import World, two_blobs
 
 

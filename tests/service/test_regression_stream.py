@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from labelsieve.service.learner import Learner
-from labelsieve.service.replay import Replay
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import Settings
 from labelsieve.streams.errors import UserError
 from tests.service.world import World

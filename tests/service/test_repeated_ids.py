@@ -6,10 +6,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from labelsieve.service.open_requests import OpenRequests
+from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from tests.service.world import World, two_blobs
 
 

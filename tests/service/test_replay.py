@@ -7,8 +7,8 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from labelsieve.service.cli import app
-from labelsieve.service.replay import Replay
+from labelsieve.service.commands.main import app
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import Settings
 from labelsieve.streams.errors import UserError
 from tests.service.world import two_blobs

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from labelsieve.service.cli import app
-from labelsieve.service.selection import select_rows
+from labelsieve.service.api.select import select_rows
+from labelsieve.service.commands.main import app
 from labelsieve.service.settings import load_settings
-from labelsieve.service.writing import write_rows
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.files.write import write_rows
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (400, 4)).round(4)
 POOL = [dict(zip("xyzw", row, strict=True)) for row in POINTS.tolist()]

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from labelsieve.service.rate import Rate
-from labelsieve.service.settings import Settings, load_settings
+from labelsieve.service.settings import Rate, Settings, load_settings
 from labelsieve.streams.errors import UserError
 
 

@@ -8,13 +8,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from labelsieve.service import ledger, trainer
-from labelsieve.service.learning_session import LearningSession
-from labelsieve.service.scorer import Scorer
-from labelsieve.service.scoring_session import ScoringSession
+from labelsieve.service.bookkeeping import ledger
+from labelsieve.service.daemon.learning_session import LearningSession
+from labelsieve.service.daemon.scoring_session import ScoringSession
+from labelsieve.service.engine import trainer
+from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams import embedded
+from labelsieve.streams.embedded import log as embedded
 from tests.learners.pool_helpers import blobs, error, fitted
 from tests.service.test_daemon import NEVER_STOP, send, work_off
 from tests.service.test_imports import labels_of

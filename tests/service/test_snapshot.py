@@ -2,11 +2,11 @@
 
 import pytest
 
-from labelsieve.service.saved import FORMAT_VERSION, SavedState
-from labelsieve.service.slots import CHUNK_BYTES, Sealed, seal
-from labelsieve.service.snapshot import Snapshot
+from labelsieve.service.storage.chunked import CHUNK_BYTES, Sealed, seal
+from labelsieve.service.storage.snapshot import Snapshot
+from labelsieve.service.storage.tables import FORMAT_VERSION, SavedState
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Record
+from labelsieve.streams.messages import Record
 
 OLD_MODEL, NEW_MODEL = b"o" * (2 * CHUNK_BYTES + 1), b"n" * (CHUNK_BYTES + 1)
 

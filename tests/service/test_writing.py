@@ -2,9 +2,9 @@ import csv
 
 import pytest
 
-from labelsieve.service.writing import write_rows
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.files import read_rows
+from labelsieve.streams.files.read import read_rows
+from labelsieve.streams.files.write import write_rows
 
 ROWS = [
     {"id": "007", "label": "2024-01-01", "n": 1, 'a "b"': {"x": [1, "y"]}, "mixed": 1},

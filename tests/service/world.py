@@ -5,11 +5,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from labelsieve.service.learner import Learner
-from labelsieve.service.saved import SavedState
-from labelsieve.service.scorer import Scorer
+from labelsieve.service.engine.learner import Learner
+from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
-from labelsieve.streams.records import Record
+from labelsieve.service.storage.tables import SavedState
+from labelsieve.streams.messages import Record
 
 
 def two_blobs(count, seed=0, noise=0.0, prefix="e"):

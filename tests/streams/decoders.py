@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from labelsieve.streams.decoding import Decoder
-from labelsieve.streams.encoding import infer_encoding
+from labelsieve.streams.decoding.batch_decoder import Tabulator
+from labelsieve.streams.decoding.decoder import Decoder
+from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.options import EventOptions
-from labelsieve.streams.tabulator import Tabulator
 
 OPTIONS = EventOptions(max_bytes=8000, max_depth=4, max_fields=12, max_vector_length=60)
 VECTOR = b"[%s]" % b", ".join(b"%d.5" % number for number in range(40))

@@ -12,14 +12,14 @@ import fastavro
 import kafka
 import pytest
 
-from labelsieve.service.daemon import Daemon
+from labelsieve.service.daemon.threads import Daemon
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
-from labelsieve.streams import avro
-from labelsieve.streams.decoding import Answer, Decoder
+from labelsieve.streams.decoding import avro
+from labelsieve.streams.decoding.decoder import Answer, Decoder
 from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.messages import Message
 from labelsieve.streams.options import EventOptions
-from labelsieve.streams.records import Message
 from labelsieve.streams.transport import TransportError
 from tests.logs import bodies, contents
 

@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from labelsieve.streams.boilerplate import find_passages, without
-from labelsieve.streams.encoding import Encoding, infer_encoding
+from labelsieve.streams.encoding.boilerplate import find_passages, without
+from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
 from labelsieve.streams.options import EventOptions
 
 FOOTER = " Sent from the help desk. Please do not reply to this address, as nobody reads what arrives there." * 6

@@ -1,7 +1,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from labelsieve.streams.classes import ClassNames
+from labelsieve.streams.decoding.class_labels import ClassNames
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import LabelOptions
 

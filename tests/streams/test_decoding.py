@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from labelsieve.streams.decoding import Answer, Decoder
+from labelsieve.streams.decoding.decoder import Answer, Decoder
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import EventOptions
 

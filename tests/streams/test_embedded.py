@@ -7,18 +7,18 @@ from contextlib import closing
 
 import pytest
 
-from labelsieve.streams.embedded import FILE_NAME, FORMAT_VERSION, EmbeddedLog
+from labelsieve.streams.embedded.log import FILE_NAME, FORMAT_VERSION, EmbeddedLog
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import AlreadyRunningError, Topic
 from tests.logs import contents, values
 
 APPENDER = """
 import resource, sys
 from pathlib import Path
-from labelsieve.streams.embedded import EmbeddedLog
+from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.records import Message
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic
 
 folder, who, disk_bytes = sys.argv[1:]

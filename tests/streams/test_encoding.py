@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from labelsieve.streams.encoding import Encoding, infer_encoding
-from labelsieve.streams.inference import MAX_COLUMNS
+from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
+from labelsieve.streams.encoding.inference import MAX_COLUMNS
 from labelsieve.streams.options import EventOptions
 
 WORDS = ["card", "lost", "payment", "late", "refund", "please", "account", "blocked", "transfer", "why", "my", "is"]

@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.files import read_rows
+from labelsieve.streams.files.read import read_rows
 
 ROWS = [
     {"amount": 1234.5, "count": 3, "note": "café, to go", "label": "ok"},

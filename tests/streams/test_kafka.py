@@ -15,11 +15,13 @@ from msgspec.structs import astuple
 from structlog.testing import capture_logs
 
 from labelsieve.service import topics
-from labelsieve.streams import kafka_admin, kafka_python_garbage, kafka_topics
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_log import KafkaLog
-from labelsieve.streams.kafka_options import KafkaOptions
-from labelsieve.streams.records import Message
+from labelsieve.streams.kafka import admin as kafka_admin
+from labelsieve.streams.kafka import topics as kafka_topics
+from labelsieve.streams.kafka.kafka_python import garbage as kafka_python_garbage
+from labelsieve.streams.kafka.log import KafkaLog
+from labelsieve.streams.kafka.options import KafkaOptions
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import LostPositionError, Topic, TransportError, reached
 from tests.brokers import CLIENTS
 from tests.logs import contents, take, values

@@ -11,9 +11,9 @@ import pytest
 from pydantic import ValidationError
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_log import KafkaLog
-from labelsieve.streams.kafka_options import KafkaOptions
-from labelsieve.streams.records import Message
+from labelsieve.streams.kafka.log import KafkaLog
+from labelsieve.streams.kafka.options import KafkaOptions
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic
 from tests.brokers import PASSWORD, USER, make_certificate
 from tests.logs import contents, take, values

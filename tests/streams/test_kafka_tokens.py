@@ -10,12 +10,13 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from labelsieve.streams import kafka_confluent_connection, kafka_python_connection
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka_log import KafkaLog
-from labelsieve.streams.kafka_options import KafkaOptions
-from labelsieve.streams.kafka_tokens import Tokens
-from labelsieve.streams.records import Message
+from labelsieve.streams.kafka.confluent import connection as kafka_confluent_connection
+from labelsieve.streams.kafka.kafka_python import connection as kafka_python_connection
+from labelsieve.streams.kafka.log import KafkaLog
+from labelsieve.streams.kafka.options import KafkaOptions
+from labelsieve.streams.kafka.tokens import Tokens
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic
 from tests.logs import contents, take, values
 from tools.broker.broker import HOST

@@ -1,7 +1,7 @@
 import pytest
 
+from labelsieve.streams.decoding.numeric_labels import numeric_label
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.numbers import numeric_label
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labelsieve.streams.scaling import Standardiser, fit_scales
+from labelsieve.streams.encoding.scaling import Standardiser, fit_scales
 
 
 def fitted(sample, labelled=None):

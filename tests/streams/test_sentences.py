@@ -3,10 +3,10 @@ import os
 import numpy as np
 import pytest
 
-from labelsieve.streams.encoding import Encoding, infer_encoding
+from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
+from labelsieve.streams.encoding.sentences import sentence_model
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.options import EventOptions
-from labelsieve.streams.sentences import sentence_model
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["I cannot find my wallet", "Someone stole the purse", "What is today's exchange rate?", "Open a new account"]

@@ -7,13 +7,13 @@ import random
 import numpy as np
 import pytest
 
-from labelsieve.streams.decoding import Decoder
-from labelsieve.streams.encoding import infer_encoding
+from labelsieve.streams.decoding.batch_decoder import Tabulator
+from labelsieve.streams.decoding.decoder import Decoder
+from labelsieve.streams.decoding.event_batch import joined, take_column
+from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.files import read_chunks, read_rows
+from labelsieve.streams.files.read import read_chunks, read_rows
 from labelsieve.streams.options import EventOptions
-from labelsieve.streams.table import joined, take_column
-from labelsieve.streams.tabulator import Tabulator
 
 
 class Colour(enum.StrEnum):

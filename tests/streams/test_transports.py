@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from labelsieve.streams.embedded import EmbeddedLog
-from labelsieve.streams.kafka_log import KafkaLog
-from labelsieve.streams.kafka_options import KafkaOptions
-from labelsieve.streams.records import Message
+from labelsieve.streams.embedded.log import EmbeddedLog
+from labelsieve.streams.kafka.log import KafkaLog
+from labelsieve.streams.kafka.options import KafkaOptions
+from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic, TransportError, reached, read_until
 from tests.brokers import CLIENTS
 from tests.logs import contents, take, values

@@ -1,0 +1,162 @@
+"""Chooses the next rows to label from a fixed pool, with the daemon's own model and query rules.
+
+The pool is read twice and never held whole: once for a sample and the labelled rows, and once to score it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from labelsieve.service.api.shortlist import Shortlist
+from labelsieve.service.bookkeeping.uniform_sample import CAPACITY
+from labelsieve.service.engine.tasks import Examples, task_of
+from labelsieve.service.serving.fitted import Fitted
+from labelsieve.service.settings import Settings
+from labelsieve.service.targets import MOST_TARGETS, matches, read_targets
+from labelsieve.service.tasks.labels import label_reader
+from labelsieve.streams.decoding.decoder import Decoder, Event
+from labelsieve.streams.encoding.encoder import infer_encoding
+from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.files.columns import LABEL
+from labelsieve.streams.files.write import csv_cell
+from labelsieve.streams.messages import Value
+from labelsieve.streams.reservoir import Reservoir
+
+MOST_PICKS = 2000
+_LEAST_SHORTLIST = 1000
+_LEAST_TO_DISTIL = 50_000
+"""In a pool of this many rows, a distilled model saves more time than it takes to make."""
+
+Chunks = Callable[[], Iterable[Sequence[Event]]]
+"""Reads a pool from its start, a chunk of rows at a time."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: list[Event]
+    """Best first. Each has an id, which is its number in the pool (from 0) if it had none."""
+    model: Fitted | None
+    """What the labels so far teach; None without any."""
+    pool_size: int
+    labels: int
+
+
+class _Chunk(NamedTuple):
+    ids: list[str]
+    rows: Sequence[Event]
+
+
+class _Answer(NamedTuple):
+    row: int
+    label: Value
+    event: Event
+    """What the row holds beside its label."""
+
+
+def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: int, settings: Settings) -> Selection:
+    """The `count` rows of `pool` most worth a label; fewer only if it has no more distinct rows without one.
+
+    Each of `labels` has a "label", and either the id of a row of the pool or that event's own fields.
+    Raises UserError for a label or a row that cannot be used.
+    """
+    if not 1 <= count <= MOST_PICKS:
+        raise UserError(f"choose from 1 to {MOST_PICKS:,} rows at a time, not {count:,}")
+    if settings.model.strategy.startswith("paper-"):
+        raise UserError(f"the strategy {settings.model.strategy} decides one event at a time, and cannot rank a pool")
+    decoder = Decoder(settings.events)
+    chunks = (
+        pool if callable(pool) else lambda: (pool[start : start + CAPACITY] for start in range(0, len(pool), CAPACITY))
+    )
+    answers = _read_answers(labels, decoder, settings)
+    survey = _Survey(_identified(chunks, decoder), answers, settings)
+
+    # A pool has no time order, and labels that are sorted by class would look like drift.
+    random = np.random.default_rng(settings.seed)
+    examples = [survey.examples[index] for index in random.permutation(len(survey.examples))]
+    events = [example.event for example in examples]
+    encoding = infer_encoding(survey.sample, events[:CAPACITY], settings.events)
+    task, known = task_of(settings), encoding.encode(events)
+    task.sampler.aim(encoding.encode(survey.targets))
+    labelled = Examples(np.arange(len(examples)), known, [example.label for example in examples])
+    task.restart(encoding, encoding.encode(survey.sample), labelled)
+    model = task.fitted(encoding)
+
+    screen = task.fitted(encoding, distilled=True) if survey.size >= _LEAST_TO_DISTIL else model
+    shortlist = Shortlist(max(_LEAST_SHORTLIST, 3 * count), screen, known, random)
+    for ids, rows in _identified(chunks, decoder):
+        shortlist.add(encoding.encode(rows), ids, rows, np.array([name not in survey.ids for name in ids], np.bool_))
+    x, candidates = shortlist.best()
+    picks = task.sampler.rank(x, x[:0], count).rows.tolist() if len(x) else []
+    # The rule passes over near-copies. They come last, so that a small pool still gives what was asked for.
+    picks = list(dict.fromkeys([*picks, *range(len(x))]))[:count]
+    chosen = ((name, dict(row)) for name, row in map(candidates.__getitem__, picks))
+    id_field = settings.events.id_field
+    named = [row if decoder.identifier(row) else {id_field: None} | row | {id_field: name} for name, row in chosen]
+    return Selection(named, model, survey.size, len(examples))
+
+
+class _Survey:
+    """What the first reading of the pool finds."""
+
+    def __init__(self, chunks: Iterable[_Chunk], answers: dict[str | int, _Answer], settings: Settings) -> None:
+        sample, on_target = Reservoir[Event](CAPACITY, settings.seed), Reservoir[Event](MOST_TARGETS, settings.seed)
+        found: dict[str | int, Event] = {}
+        self.ids: set[str] = set()
+        # An id such as -a comes back from a CSV file with the apostrophe that kept it from being a formula.
+        spelled = {key: key for key in answers if isinstance(key, str)}
+        spelled = {key[1:]: key for key in spelled if csv_cell(key[1:]) == key} | spelled
+        for ids, rows in chunks:
+            sample.extend(rows)
+            if settings.targets.where:
+                on_target.extend([row for row in rows if matches(settings.targets, row)])
+            for place in compress(range(len(ids)), map(spelled.__contains__, ids)):
+                found.setdefault(spelled[ids[place]], rows[place])
+                self.ids.add(ids[place])
+        if not sample.seen:
+            raise UserError("the pool has no rows")
+        self.size, self.sample = sample.seen, sample.items()
+        self.targets = read_targets(settings.targets) + on_target.items()
+        if settings.targets.given and not self.targets:
+            raise UserError("no row of the pool matches targets.where")
+        fields = {name for row in self.sample for name in row} - {LABEL, settings.events.id_field}
+        for key, answer in answers.items():
+            if key not in found and fields.isdisjoint(answer.event):
+                cause = f"the pool has no row with the id {key!r}" if isinstance(key, str) else "it has no id"
+                raise UserError(f"label {answer.row:,} cannot be used: {cause}, and it has none of the pool's fields")
+        self.examples = [answer._replace(event=found.get(key, answer.event)) for key, answer in answers.items()]
+
+
+def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -> dict[str | int, _Answer]:
+    """By id, or by number where there is none. A later row corrects an earlier one, and a blank label says nothing."""
+    read, answers = label_reader(settings), dict[str | int, _Answer]()
+    for number, row in enumerate(rows, 1):
+        if (label := row.get(LABEL)) is None or (isinstance(label, str) and not label.strip()):
+            continue
+        event = row["event"] if isinstance(row.get("event"), dict) else row
+        try:
+            identifier = decoder.identifier(row) or decoder.identifier(event)
+            answers[identifier or number] = _Answer(number, read(label), event)
+        except BadMessageError as error:
+            raise UserError(f"label {number:,} cannot be used: {error.detail}") from None
+    return answers
+
+
+def _identified(chunks: Chunks, decoder: Decoder) -> Iterator[_Chunk]:
+    start = 0
+    for rows in chunks():
+        try:
+            given = decoder.identifiers(rows)
+        except BadMessageError:
+            given = [_identifier(decoder, row, number) for number, row in enumerate(rows, start + 1)]
+        yield _Chunk([name or str(number) for number, name in enumerate(given, start)], rows)
+        start += len(rows)
+
+
+def _identifier(decoder: Decoder, row: Event, number: int) -> str | None:
+    try:
+        return decoder.identifier(row)
+    except BadMessageError as error:
+        raise UserError(f"row {number:,} of the pool cannot be used: {error.detail}") from None

@@ -1,0 +1,1 @@
+"""What the learner keeps count of: the budget, requests, labels and events."""

@@ -1,0 +1,51 @@
+"""`labelsieve feed` and `labelsieve tail`: writing to and reading from the log, on either transport."""
+
+import sys
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from labelsieve.service.commands.options import Config
+
+app = typer.Typer()
+
+
+@app.command()
+def feed(
+    file: Annotated[Path, typer.Argument(help="CSV, JSON Lines or Parquet; - for JSON Lines on standard input.")],
+    topic: Annotated[Literal["events", "labels"], typer.Option(help="Where the records go.")] = "events",
+    config: Config = None,
+) -> None:
+    """Append a file's records to a topic."""
+    from labelsieve.service.jobs.feed import append_batches, read_values
+    from labelsieve.service.settings import load_settings
+    from labelsieve.service.topics import open_transport
+
+    settings = load_settings(config)
+    tell = partial(typer.echo, err=True)
+    with open_transport(settings) as transport:
+        values = read_values(file, warn=tell)
+        count = append_batches(transport, settings.topic(topic), values, keyed=topic == "labels")
+    tell(f"Appended {count} records to {settings.topic(topic)}.")
+
+
+@app.command()
+def tail(
+    topic: Annotated[str, typer.Argument(help="requests, predictions, examples, rejected, events or labels.")],
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more instead of ending.")] = False,
+    config: Config = None,
+) -> None:
+    """Print a topic's committed messages as JSON Lines, from the oldest on."""
+    from labelsieve.service.jobs.tail import json_lines, public_topic
+    from labelsieve.service.settings import load_settings
+    from labelsieve.service.topics import open_transport
+
+    settings = load_settings(config)
+    name = public_topic(settings, topic)
+    with open_transport(settings) as transport, closing(json_lines(transport, name, follow)) as batches:
+        for lines in batches:
+            sys.stdout.buffer.write(lines)
+            sys.stdout.buffer.flush()

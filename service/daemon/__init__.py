@@ -1,0 +1,1 @@
+"""The engine connected to a log: threads, commits and restarts."""

@@ -1,0 +1,110 @@
+"""A scorer connected to the log: read events, score them, commit, and follow the model topic."""
+
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+
+from labelsieve.logs import Log
+from labelsieve.service.engine.scorer import Scorer
+from labelsieve.service.settings import Settings
+from labelsieve.service.storage.chunked import NewerFormatError, Slots
+from labelsieve.service.topics import catch_up, scorer_group
+from labelsieve.streams.messages import Record
+from labelsieve.streams.transport import LostPositionError, Transport, TransportError
+
+log = Log(__name__)
+
+_SLICE = 5000
+"""Events scored together. More would only make the temporaries larger."""
+_FIRST_LIMIT, _MAX_LIMIT = 200, 10_000
+_BATCH_SECONDS = 0.2
+"""Batches are sized to take about this long: a commit costs some milliseconds whatever it holds."""
+
+
+class ScoringSession:
+    """Lasts until a TransportError. The scorer outlives it, with its model and its committed counts."""
+
+    def __init__(self, settings: Settings, transport: Transport, scorer: Scorer, stop: threading.Event) -> None:
+        self._scorer = scorer
+        self._limit = _FIRST_LIMIT
+        self._models = Slots(settings.topic("model"), "model")
+        self._newest_tried = 0
+        self.last_batch_seconds: float | None = None
+        """From reading the last batch to committing it. None if it was empty."""
+        _check_positions(settings, transport)
+        with ExitStack() as opened:
+            self._model_reader = opened.enter_context(closing(transport.reader([settings.topic("model")])))
+            self._take_model(catch_up(transport, self._model_reader, settings.topic("model"), stop))
+            self._share = opened.enter_context(
+                closing(transport.share(scorer_group(settings), settings.topic("events")))
+            )
+            self.close = opened.pop_all().close
+
+    def joined(self) -> bool:
+        return self._share.joined()
+
+    def step(self, timeout: float) -> bool:
+        """Score and commit one batch. Returns whether it was full, so that more is probably waiting."""
+        records = self._share.read(self._limit, timeout)
+        read_at = time.monotonic()
+        self._follow_model()
+        committed, started = self._scorer.status(), time.monotonic()
+        messages = []
+        try:
+            for start in range(0, len(records), _SLICE):
+                messages += self._scorer.process(records[start : start + _SLICE])
+            seconds = time.monotonic() - started
+            self._share.commit(messages)
+        except TransportError:
+            self._scorer.rewind(committed)
+            raise
+        self.last_batch_seconds = time.monotonic() - read_at if records else None
+        full = len(records) == self._limit
+        if seconds > _BATCH_SECONDS:
+            self._limit = max(self._limit // 2, 10)
+        elif full and seconds < _BATCH_SECONDS / 2:
+            self._limit = min(self._limit * 2, _MAX_LIMIT)
+        return full
+
+    def _follow_model(self) -> None:
+        try:
+            records = self._model_reader.read(1000, timeout=0)
+        except LostPositionError:
+            raise TransportError("the model topic was recreated or cut, and must be read again") from None
+        if records:
+            self._take_model(records)
+
+    def _take_model(self, records: Iterable[Record]) -> None:
+        for record in records:
+            try:
+                self._models.absorb(record)
+            except NewerFormatError as error:
+                log.error("keeping the last good model", cause=f"cannot use a new one: {error}")
+        self._load_newest()
+        self._models.release(up_to=self._newest_tried)
+
+    def _load_newest(self) -> None:
+        already_tried = self._newest_tried
+        for serial, blob in self._models.versions():
+            if serial <= already_tried:
+                return
+            self._newest_tried = max(self._newest_tried, serial)
+            try:
+                self._scorer.load_model(blob)
+                return
+            except ValueError as error:
+                log.error("keeping the last good model", cause=str(error))
+
+
+def _check_positions(settings: Settings, transport: Transport) -> None:
+    """Kafka drops a group's offsets after a week without members, and when their topic is deleted."""
+    has_scored = any(transport.ends([settings.topic("candidates")]).values())
+    if has_scored and not transport.committed(scorer_group(settings)):
+        cause = (
+            f"Events have been scored before, but the group {scorer_group(settings)} has no offsets: they expired, "
+            f"or {settings.topic('events')} was recreated. Any events that it still holds would be scored again"
+        )
+        if not settings.kafka.reset_lost_positions:
+            raise LostPositionError(cause)
+        log.error("going on from the oldest record", cause=cause)

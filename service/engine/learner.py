@@ -1,0 +1,333 @@
+"""The learner: turns candidates into requests and answers into a model. It does no I/O and reads no clock."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+from msgspec import field
+
+from labelsieve.ops.status import Figures, LearnerStatus
+from labelsieve.service.bookkeeping.answers import AnswerBooks, Answers
+from labelsieve.service.bookkeeping.budget import Budget, BudgetBooks
+from labelsieve.service.bookkeeping.candidates import Window, WindowBooks
+from labelsieve.service.bookkeeping.clock import ClockBooks
+from labelsieve.service.bookkeeping.forgotten import Forgotten
+from labelsieve.service.bookkeeping.ledger import Entry, Kind, Ledger, LedgerBooks, Outcome
+from labelsieve.service.bookkeeping.uniform_sample import Sample, SampleBooks
+from labelsieve.service.engine.asking import Asker
+from labelsieve.service.engine.monitor import Examiner, ExaminerBooks
+from labelsieve.service.engine.trainer import Trainer, TrainerBooks
+from labelsieve.service.engine.wire import read_report, vet_row
+from labelsieve.service.quizzes.strata import Strata, StrataBooks
+from labelsieve.service.serving.published import ServedModel
+from labelsieve.service.serving.quota import Pace
+from labelsieve.service.serving.scorer_reports import Lot, Report
+from labelsieve.service.settings import Settings
+from labelsieve.service.storage.tables import SavedState, Store
+from labelsieve.streams.decoding.decoder import Decoder
+from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.messages import Message, Record, Value, keyed, rejection
+
+_FIGURES_SECONDS = 2.0
+_STAGE_GROWTH = 0.05
+_SCREEN_SAMPLE = 400
+
+
+class Books(msgspec.Struct):
+    budget: BudgetBooks = field(default_factory=BudgetBooks)
+    ledger: LedgerBooks = field(default_factory=LedgerBooks)
+    answers: AnswerBooks = field(default_factory=AnswerBooks)
+    window: WindowBooks = field(default_factory=WindowBooks)
+    sample: SampleBooks = field(default_factory=SampleBooks)
+    strata: StrataBooks = field(default_factory=StrataBooks)
+    trainer: TrainerBooks = field(default_factory=TrainerBooks)
+    examiner: ExaminerBooks = field(default_factory=ExaminerBooks)
+    clock: ClockBooks = field(default_factory=ClockBooks)
+    task: str = "classification"
+    events: int = 0
+    requests: dict[str, int] = {}
+    model_version: int = 0
+    pace: Pace = Pace(0.0, 0.0)
+
+
+class _Extras(msgspec.Struct):
+    """What a message on the labels or examples topic may hold beside its answer."""
+
+    id: str | int | None = None
+    forget: bool = False
+    kind: object = None
+
+
+class Learner:
+    def __init__(self, settings: Settings, saved: SavedState | None = None) -> None:
+        """It takes the entries out of `saved`."""
+        self._settings = settings
+        self._decoder = Decoder(settings.events)
+        books = self._books = _opening_books(settings, saved)
+        store = self._store = Store(saved.entries if saved else None, vet_row)
+        self.forgotten = Forgotten(store)
+        self._outbox: list[Message] = []
+        self._quiz_mistakes: list[bool] = []
+        self._erased = False
+        self.event_bytes = 0.0
+        """About as many as the scorers have read since this learner started."""
+        self._event_size = 0.0
+        counts = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
+        self._budget = Budget(settings, books.budget)
+        self._strata = Strata(books.strata, store)
+        self._ledger = Ledger(settings.requests, books.ledger, store, self._on_label)
+        self._window = Window(books.window, store)
+        self._sample = Sample(books.sample, store)
+        self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
+        self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved.model if saved else None)
+        self._examiner = Examiner(books.examiner, store, self._strata, self._ledger, self._sample, self._trainer)
+        self._asker = Asker(
+            self._budget,
+            self._ledger,
+            self._window,
+            self._strata,
+            self._trainer,
+            counts,
+            settings.requests.stop_when_sure,
+        )
+        books.events = max(books.events, self._strata.open.start)
+        self._published_changes = self._trainer.changes
+        self._served: ServedModel | None = None
+        self._sent: ServedModel | None = None
+        self._now = 0.0
+        self._figures, self._figures_stale, self._figures_due = Figures(), True, (0.0, 0.0)
+        if self._trainer.changes:
+            books.model_version, books.pace = books.model_version + 1, self._pace()
+
+    def process(self, records: Sequence[Record], now: float) -> list[Message]:
+        """Take records of the candidates, labels and examples topics, and return the messages to write."""
+        candidates = self._settings.topic("candidates")
+        reports = [read_report(record, self._set_aside) for record in records if record.topic == candidates]
+        answers = [record for record in records if record.topic != candidates]
+        return self.step([report for report in reports if report], answers, now)
+
+    def step(
+        self, reports: Sequence[Report], answers: Sequence[Record], now: float, batch: int | None = None
+    ) -> list[Message]:
+        """Learn from the answers first, so that the candidates are judged by the newest model.
+
+        `batch` is given where the reports stand for several batches of that size.
+        """
+        books, expired, now = self._books, self._ledger.books.expired, self._books.clock.advance(now)
+        random = np.random.default_rng([self._settings.seed, books.events, books.ledger.revision])
+        for key, value, fault in self._store.take_unreadable():
+            self._set_aside(Record(self._settings.topic("state"), 0, -1, None, value), "bad_state", f"{key}: {fault}")
+        for record in answers:
+            self._take_answer(record, now)
+        reports = list(map(self.forgotten.removed_from, reports))
+        self._ledger.expire(now)
+        self._budget.earn(sum(report.lot.events for report in reports), now, batch)
+        self._take_reports(reports, now, random)
+        self._answers.tidy(now)
+        self._train(random)
+        self._ask(reports, now, random)
+        self._train(random)
+        self._window.trim(self._budget.balance)
+        self._ledger.trim(self._needed_entries)
+        self._update_served_model()
+        self._now = now
+        self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
+        messages = self._outbox.copy()
+        self._outbox.clear()
+        return messages
+
+    @property
+    def has_seen_events(self) -> bool:
+        return self._books.events > 0
+
+    def quiet_events(self, asked_lately: bool) -> float:
+        """Under a share: how many events can be taken in one step without putting off a learning request."""
+        return self._asker.quiet_events(asked_lately)
+
+    def served_model(self) -> ServedModel:
+        if self._served is None:
+            version, pace = self._books.model_version, self._books.pace
+            self._served = ServedModel(version, pace, self._trainer.fitted(pace.repays_distilling))
+        return self._served
+
+    def new_model(self) -> bytes | None:
+        """The model for scorers, if it has changed since the last call."""
+        if self._sent is self.served_model():
+            return None
+        self._sent = self.served_model()
+        return replace(self._sent, screen=self._screen(self._sent)).to_bytes()
+
+    def model_stage(self) -> Hashable:
+        """It changes whenever the model does by more than a few labels in a hundred."""
+        books, trainer = self._books, self._trainer
+        labels = int(math.log1p(books.ledger.revision) / _STAGE_GROWTH)
+        return (
+            labels,
+            trainer.refits,
+            len(trainer.task.classes),
+            books.trainer.drifts,
+            books.trainer.disputes,
+            books.pace,
+        )
+
+    def changes(self, with_model: bool = True) -> SavedState:
+        """What has changed since the last call. A model that is left out stays marked as changed."""
+        model = self._trainer.save() if with_model else None
+        return SavedState(msgspec.msgpack.encode(self._books), model, self._store.changes())
+
+    def status(self, fresh: bool = False) -> LearnerStatus:
+        """Unless `fresh`, the quiz figures may be two seconds or 3% of the events old."""
+        books, sampler = self._books, self._trainer.sampler.status()
+        seconds, events = self._figures_due
+        if self._figures_stale and (fresh or self._now >= seconds or books.events >= events):
+            self._figures, self._figures_stale = self._examiner.figures(), False
+            self._figures_due = self._now + _FIGURES_SECONDS, 1.03 * books.events
+        oldest = next(iter(self._ledger.open.values()), None)
+        return LearnerStatus(
+            events=books.events,
+            unpredicted=self._strata.unpredicted,
+            requests=dict(books.requests),
+            outcomes={outcome.value: self._answers.outcomes[outcome.value] for outcome in Outcome},
+            rejected=dict(self._answers.rejected),
+            expired=books.ledger.expired,
+            open_requests=len(self._ledger.open),
+            waiting_labels=len(self._answers.waiting),
+            query_rate=books.budget.requested.per_event,
+            gamma=books.budget.gamma,
+            balance=self._budget.balance,
+            classes=len(self._trainer.task.classes),
+            label_counts=dict(self._ledger.class_labels),
+            label_delays=books.answers.delays,
+            oldest_open_seconds=max(self._now - oldest.opened_at, 0.0) if oldest else None,
+            max_open=self._settings.requests.max_open,
+            task=self._settings.task,
+            budget=self._settings.budget,
+            budget_share=self._budget.per_event if books.events or self._settings.rate.per_event else None,
+            depth=sampler.depth,
+            growths=sampler.growths,
+            model_version=books.model_version,
+            member_weights=dict(sampler.weights),
+            eliminations=dict(sampler.eliminations),
+            drifts=books.trainer.drifts,
+            disputes=books.trainer.disputes,
+            unused_labels={
+                "disputed": sampler.disputed_labels,
+                "surplus": self._ledger.count_unrequested(surplus=True),
+            },
+            pseudo_regret_bound=books.examiner.pseudo_regret_bound if self._trainer.task.classes else None,
+            settled=self._examiner.settled,
+            figures=self._figures,
+        )
+
+    def _set_aside(self, record: Record, reason: str, detail: str) -> None:
+        self._answers.rejected[reason] += 1
+        self._outbox.append(rejection(self._settings.topic("rejected"), record, BadMessageError(reason, detail)))
+
+    def _take_answer(self, record: Record, now: float) -> None:
+        try:
+            extras = msgspec.json.decode(record.value or b"", type=_Extras)
+        except (ValueError, RecursionError):
+            extras = _Extras()
+        if extras.forget and extras.id not in (None, ""):
+            self._erase(str(extras.id))
+            return
+        try:
+            answer = self._decoder.answer(record.value)
+            if name := self.forgotten.name_of(answer.id, answer.event):
+                self._erase(name)
+            elif record.topic == self._settings.topic("examples"):
+                kind: Kind = "learn" if extras.kind == "learn" else "quiz" if extras.kind == "quiz" else "unrequested"
+                self._answers.take_example(answer, kind)
+            else:
+                self._answers.take(answer, record, now)
+        except BadMessageError as error:
+            self._answers.reject(record, error)
+
+    def _erase(self, identifier: str) -> None:
+        self.forgotten.add(identifier)
+        labelled = self._answers.erase(identifier)
+        for name in dict.fromkeys([identifier, *labelled]):
+            self._window.erase(name)
+            self._strata.erase(name)
+            self._erased |= self._sample.erase(name) or bool(labelled)
+
+    def _on_label(self, entry: Entry, earlier_label: Value | None) -> None:
+        self._strata.recount(entry, earlier_label)
+        if entry.probability is not None and entry.prediction is not None and earlier_label is None:
+            self._quiz_mistakes.append(entry.wrong)
+
+    def _take_reports(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
+        books, sampled = self._books, []
+        for report in reports:
+            # The rest of a split report may follow another scorer's lot, so its place in the stream is unknown.
+            position = books.events if report.lot.events else None
+            books.events += report.lot.events
+            for scored in (*report.candidates, *report.sample, *([report.draw.scored] if report.draw else [])):
+                self._answers.match(scored, now)
+            for scored in report.candidates:
+                if not self._ledger.find(scored.id, scored.event):
+                    self._window.add(scored, position)
+            keep = Sample.share(books.events, self._budget.per_event) / report.sample_share
+            for scored in report.sample:
+                if random.random() < keep:
+                    self._sample.add(scored, books.events - 1)
+            sampled += report.sample
+            for scored in report.sample or report.candidates[:1]:
+                self._event_size += (len(scored.event) - self._event_size) * (0.05 if self._event_size else 1)
+            self.event_bytes += report.lot.events * self._event_size
+        self._examiner.probe(sum((report.lot for report in reports), Lot()), sampled, books.events)
+
+    def _train(self, random: np.random.Generator) -> None:
+        mistakes, self._quiz_mistakes = self._quiz_mistakes, []
+        if mistakes:
+            self._trainer.note_quizzes(mistakes)
+        # An erased event may have left a category or a scale in the encoding.
+        self._trainer.catch_up(random, erased=self._erased)
+        self._erased = False
+        self._examiner.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
+
+    def _ask(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
+        if self._settings.requests.pause_when_settled and self._examiner.settled:
+            self._window.end_interval(keep_leftovers=False)
+        requests = self._asker.ask_to_learn(now) + self._asker.draw_quizzes(reports, now, random)
+        self._outbox += [keyed(self._settings.topic("requests"), entry.request()) for entry in requests]
+
+    def _needed_entries(self) -> tuple[set[int], set[str | None]]:
+        return set(self._trainer.sampler.held().tolist()), {stratum.quiz_id for stratum in self._strata.closed}
+
+    def _screen(self, served: ServedModel) -> float:
+        """The bound under which about the wanted share of the sample lies. Spot checks, at 0, do not count."""
+        sample = self._trainer.unlabelled
+        if served.fitted is None or len(sample) < _SCREEN_SAMPLE:
+            return math.inf
+        bounds = served.fitted.predict_encoded(sample[:: len(sample) // _SCREEN_SAMPLE]).ratio_bound
+        return float(np.quantile(bounds[bounds > 0], served.pace.trickle_candidates)) if bounds.any() else 0.0
+
+    def _pace(self) -> Pace:
+        return Pace.wanted(self._settings, self._budget.per_event, self._books.events, self._trainer.sampler.steered)
+
+    def _update_served_model(self) -> None:
+        books, pace = self._books, self._pace()
+        if self._trainer.changes != self._published_changes or pace.far_from(books.pace):
+            same = (
+                self._trainer.changes == self._published_changes
+                and pace.repays_distilling == books.pace.repays_distilling
+            )
+            books.model_version, books.pace = books.model_version + 1, pace
+            self._served = (
+                ServedModel(books.model_version, pace, self._served.fitted) if self._served and same else None
+            )
+            self._published_changes = self._trainer.changes
+
+
+def _opening_books(settings: Settings, saved: SavedState | None) -> Books:
+    if saved is None:
+        return Books(budget=BudgetBooks.opening(settings), task=settings.task)
+    # With its books lost, a learner cannot know that the advance is unspent.
+    books = msgspec.msgpack.decode(saved.books, type=Books) if saved.books else Books(task=settings.task)
+    if books.task != settings.task:
+        raise UserError(f"the stored labels are for {books.task}; set task back, or use another name for a new start")
+    return books

@@ -1,0 +1,186 @@
+"""The scorer: predicts every event and passes a small share on to the learner. It does no I/O."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from labelsieve.learners.interface import Ints
+from labelsieve.ops.status import ScorerStatus
+from labelsieve.service.serving.device import open_device
+from labelsieve.service.serving.fitted import Classifier, Predictions
+from labelsieve.service.serving.published import ServedModel
+from labelsieve.service.serving.quota import Pace
+from labelsieve.service.serving.scorer_reports import Draw, Lot, Report, Scored, encode_report
+from labelsieve.service.settings import Settings
+from labelsieve.service.storage.tables import FORMAT_VERSION
+from labelsieve.service.targets import matches
+from labelsieve.streams.decoding.batch_decoder import Tabulator
+from labelsieve.streams.decoding.decoder import Decoder, Event
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.messages import Message, Record, keyed_predictions, rejection
+
+_COLD_CANDIDATES = 256
+"""Candidates per batch while there is no margin to screen by."""
+_MAX_SAMPLE_PER_BATCH = 500
+_TRICKLE = 16
+"""If each batch smaller than this passed on its best event and a draw, the learner would get most of the stream."""
+_DRAWS_PER_QUIZ = 24
+
+
+class ScoredBatch(NamedTuple):
+    predictions: Predictions
+    reports: list[Report]
+
+
+class Scorer:
+    """What it does with a batch depends only on the batch and the model, so a restart changes no decision."""
+
+    def __init__(self, settings: Settings) -> None:
+        open_device(settings)
+        self._settings = settings
+        self._decoder = Decoder(settings.events)
+        self._tabulator = Tabulator(self._decoder, settings.events)
+        self._regression = settings.task == "regression"
+        share = settings.rate.per_event
+        self.model = ServedModel(0, Pace(share, share * settings.quiz_share), None)
+        self._events = 0
+        self._rejected: Counter[str] = Counter()
+
+    def load_model(self, blob: bytes) -> None:
+        """Raises ValueError, and keeps the last good model, if this one is not sound."""
+        self.model = ServedModel.from_bytes(blob, self._settings)
+
+    def status(self) -> ScorerStatus:
+        return ScorerStatus(self._events, dict(self._rejected), self.model.version or None)
+
+    def rewind(self, status: ScorerStatus) -> None:
+        """Take back the counts of batches that were not committed."""
+        self._events, self._rejected = status.events, Counter(status.rejected)
+
+    def process(self, records: Sequence[Record]) -> list[Message]:
+        """A prediction or a rejection for each record, and reports for the learner."""
+        topic, messages = self._settings.topic, list[Message]()
+        ids, events, texts = self._read(records, messages)
+        if not events:
+            return messages
+        batch = self.score(ids, events, texts.__getitem__)
+        if self._settings.predictions:
+            messages += keyed_predictions(
+                topic("predictions"), ids, batch.predictions.messages(ids, self.model.version)
+            )
+        messages += [Message(topic("candidates"), None, part) for each in batch.reports for part in encode_report(each)]
+        return messages
+
+    def score(
+        self, ids: Sequence[str], events: Sequence[Event], json_of: Callable[[int], bytes] | None = None
+    ) -> ScoredBatch:
+        """Score one or more decoded events. `json_of` gives a row's JSON where that is at hand."""
+        count, fitted = len(events), self.model.fitted
+        self._events += count
+        seed = hashlib.blake2b(f"{self._settings.seed}/{self.model.version}/{count}/{ids[0]}".encode(), digest_size=16)
+        random = np.random.default_rng(int.from_bytes(seed.digest()))
+        served = fitted.predict(events) if fitted else Predictions.blank(count, self._regression)
+
+        def scored(row: int) -> Scored:
+            text = json_of(row) if json_of else msgspec.json.encode(events[row])
+            return Scored(
+                ids[row], text, served.values[row], served.expected_loss.item(row), served.ratio_bound.item(row)
+            )
+
+        on_target = np.zeros(count, dtype=np.bool_)
+        if self._settings.targets.where:
+            on_target[:] = [matches(self._settings.targets, event) for event in events]
+        return ScoredBatch(served, self._reports(scored, served, on_target, random))
+
+    def _read(
+        self, records: Sequence[Record], rejections: list[Message]
+    ) -> tuple[list[str], Sequence[Event], Sequence[Any]]:
+        """The ids, events and JSON of the records that can be used."""
+        values = [record.value for record in records]
+        if flat := self._tabulator.from_json(values):
+            return (
+                [given or _place(record) for given, record in zip(flat.ids, records, strict=True)],
+                flat.events,
+                values,
+            )
+        ids, events, texts = [], [], []
+        for record in records:
+            try:
+                given, event, text = self._decoder.event(record.value)
+            except BadMessageError as error:
+                self._rejected[error.reason] += 1
+                rejections.append(rejection(self._settings.topic("rejected"), record, error))
+                continue
+            ids.append(given or _place(record))
+            events.append(event)
+            texts.append(text)
+        return ids, events, texts
+
+    def _reports(
+        self, scored: Callable[[int], Scored], served: Predictions, on_target: NDArray[np.bool_], random: Generator
+    ) -> list[Report]:
+        count, pace, expected_loss = len(on_target), self.model.pace, served.expected_loss
+        # Two lots per quiz let the learner end each stratum close to where its quiz is earned.
+        lot_size = math.ceil(count / min(count, max(1, math.floor(2 * pace.quizzes * count))))
+        masses = served.quiz_mass
+        if on_target.any():
+            # However thin the target slice is, it gets at least half of the batch's chance.
+            masses = masses * np.where(on_target, 1 + masses.sum() / masses[on_target].sum(), 1) / 2
+        # In a race of exponential clocks, each event of a lot wins with probability proportional to its mass.
+        clocks = random.standard_exponential(count) / masses
+        sample_share = min(pace.sample, _MAX_SAMPLE_PER_BATCH / count)
+        starts = range(0, count, lot_size)
+        totals = np.add.reduceat(np.stack([expected_loss, masses, np.sqrt(expected_loss)], axis=1), starts).tolist()
+        reports, kept = [], _DRAWS_PER_QUIZ * pace.quizzes * lot_size if self._trickles(count) and pace.quizzes else 1
+        for start, sums in zip(starts, totals, strict=True):
+            size = min(lot_size, count - start)
+            lot = Lot(size, served.values[start : start + size].count(None), *sums)
+            row = start + int(clocks[start : start + size].argmin())
+            if kept < 1:
+                # The lots that are kept stand for the others too, which leaves the estimates unbiased.
+                lot.mass = lot.mass / kept if random.random() < kept else 0.0
+            drawing = self._settings.quiz_share and lot.mass
+            draw = Draw(scored(row), masses.item(row), on_target.item(row)) if drawing else None
+            reports.append(Report(FORMAT_VERSION, lot, draw))
+        for row in self._candidates(served, random).tolist():
+            reports[row // lot_size].candidates.append(scored(row))
+        for row in np.flatnonzero(random.random(count) < sample_share).tolist():
+            reports[row // lot_size].sample.append(scored(row))
+            reports[row // lot_size].sample_share = sample_share
+        return reports
+
+    def _trickles(self, count: int) -> bool:
+        return count < _TRICKLE and math.isfinite(self.model.screen)
+
+    def _candidates(self, served: Predictions, random: Generator) -> Ints:
+        """The rows most likely to be worth a label: a few times more than the budget can pay for."""
+        bounds, copies = served.ratio_bound, self.model.copies
+        count, pace, fitted = len(bounds), self.model.pace, self.model.fitted
+        if not pace.screened:
+            return np.arange(count)
+        # The gain of a numeric label has no tight bound that is cheap, so screening must be looser.
+        requests = pace.requests * count * (3 if self._regression else 1)
+        wanted = math.ceil(max(3 * requests + min(16, 256 * requests), count / 100))
+        if fitted is None or (isinstance(fitted, Classifier) and len(fitted.classes) < 2):
+            wanted = max(wanted, _COLD_CANDIDATES)
+        elif self._trickles(count):
+            # Some go by lot: for spot checks, and in case the stream has moved away from the sample.
+            by_lot = random.random(count) < pace.trickle_candidates
+            return np.flatnonzero(by_lot | ((bounds > 0) & (bounds <= self.model.screen)))
+        # Bounds have the precision of float32, so the lots break ties and nothing else.
+        order = np.argsort(bounds + 1e-12 * random.random(count))
+        if copies and count > wanted:
+            order = copies.best_without_floods(served.inputs, order, wanted)
+        return np.sort(order[:wanted])
+
+
+def _place(record: Record) -> str:
+    """The id of an event that has none."""
+    return f"{record.partition}-{record.offset}"

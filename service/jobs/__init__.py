@@ -1,0 +1,1 @@
+"""The work behind the commands that do one thing and end."""

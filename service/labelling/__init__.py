@@ -1,0 +1,1 @@
+"""Tools for the people who answer requests. They need no torch."""

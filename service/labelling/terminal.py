@@ -1,0 +1,118 @@
+"""Answering requests in a terminal. Each answer is in the log before the next request is shown."""
+
+import textwrap
+from contextlib import closing, suppress
+from shutil import get_terminal_size
+
+from labelsieve.service.labelling.display import event_lines, printable
+from labelsieve.service.labelling.open_requests import OpenRequests
+from labelsieve.service.settings import Settings
+from labelsieve.service.tasks.labels import label_reader
+from labelsieve.streams.decoding.class_labels import ClassNames
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.messages import Request
+from labelsieve.streams.transport import Transport
+
+_SKIP, _UNDO, _QUIT = ("/s", "/skip"), ("/u", "/undo"), ("/q", "/quit")
+_MOST_NAME_WIDTH = 28
+
+
+def label_in_terminal(settings: Settings, transport: Transport) -> None:
+    with closing(OpenRequests(settings, transport)) as requests:
+        desk = _Desk(settings, transport, requests)
+        with suppress(EOFError, KeyboardInterrupt):
+            while desk.take_turn():
+                pass
+    skipped = sum(label is None for _, label in desk.done)
+    print(f"\nLabelled {len(desk.done) - skipped}, skipped {skipped}.")
+
+
+class _Desk:
+    """Shows neither the model's guess nor a request's kind: any answer may count towards the risk estimate."""
+
+    def __init__(self, settings: Settings, transport: Transport, requests: OpenRequests) -> None:
+        self._settings, self._transport, self._requests = settings, transport, requests
+        self._numeric = settings.task == "regression"
+        self._classes: list[str] = []
+        """Only ever appended to, so that a class keeps its number while a person works."""
+        self._undone: list[Request] = []
+        self.done: list[tuple[Request, object]] = []
+
+    def take_turn(self) -> bool:
+        """Show a request and act on the reply. False when the person leaves."""
+        self._requests.refresh()
+        self._classes += [name for name in self._requests.classes if name not in self._classes]
+        request = self._undone[-1] if self._undone else next(iter(self._requests.open.values()), None)
+        if request:
+            self._show(request)
+        else:
+            print("\nNo open requests. Enter looks again.  /undo  /quit")
+        while (reply := input("> ").strip()) not in _QUIT:
+            try:
+                self._act(request, reply)
+                return True
+            except BadMessageError as error:
+                print(printable(f"Not taken: {error.detail}."))
+        return False
+
+    def _act(self, request: Request | None, reply: str) -> None:
+        if reply in _UNDO:
+            self._undo()
+        elif request is None:
+            if reply:
+                raise _refusal("no request is shown; press Enter to look for one")
+        elif reply in _SKIP:
+            self._requests.refresh()
+            # A null would retract the label of whoever has answered meanwhile.
+            if self._undone or request.id in self._requests.open:
+                self._answer(request, None)
+        elif not reply:
+            raise _refusal("type a label, /skip, /undo or /quit")
+        else:
+            self._answer(request, label_reader(self._settings)(reply) if self._numeric else self._class(reply))
+
+    def _answer(self, request: Request, label: object) -> None:
+        self._transport.append([self._requests.answer(request.id, label)])
+        self.done.append((request, label))
+        del self._undone[-1:]
+        print(printable(f"{request.id}: {'skipped' if label is None else label}"))
+
+    def _undo(self) -> None:
+        if not self.done:
+            raise _refusal("there is nothing to undo")
+        request, _ = self.done[-1]
+        self._transport.append([self._requests.answer(request.id, None, reopen=True)])
+        self.done.pop()
+        self._undone.append(request)
+        print(printable(f"{request.id}: taken back"))
+
+    def _class(self, reply: str) -> str:
+        name = self._shortcuts().get(reply) or ClassNames(self._settings.class_rules, self._classes).resolve(reply)
+        if name not in self._classes:
+            if input(printable(f"Add the new class {name}? [y/N] ")).strip().lower() not in ("y", "yes"):
+                raise _refusal("the class was not added")
+            self._classes.append(name)
+        return name
+
+    def _shortcuts(self) -> dict[str, str]:
+        """None where a class is itself a number, as 1 could then mean two things."""
+        if any(name.isdigit() for name in self._classes):
+            return {}
+        return {str(number): name for number, name in enumerate(self._classes, 1)}
+
+    def _show(self, request: Request) -> None:
+        waiting = len({*self._requests.open, *(each.id for each in self._undone)})
+        print(f"\n── {printable(request.id)} ── {waiting:,} open")
+        fields = [(printable(name), value) for name, value in event_lines(request)]
+        width = min(max((len(name) for name, _ in fields), default=0), _MOST_NAME_WIDTH)
+        room = max(get_terminal_size().columns - width - 5, 20)
+        for name, value in fields:
+            lines = [line for part in value.split("\n") for line in textwrap.wrap(printable(part), room)]
+            print(f"  {name:<{width}}  " + f"\n{'':<{width + 4}}".join(lines))
+        choices = [f"[{number}] {name}" for number, name in self._shortcuts().items()] or self._classes
+        hint = "Type a number." if self._numeric else "  ".join(choices) or "Type the class."
+        print(f"\n{printable(hint)}    /skip  /undo  /quit")
+
+
+def _refusal(detail: str) -> BadMessageError:
+    return BadMessageError("bad_label", detail)

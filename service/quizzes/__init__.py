@@ -1,0 +1,1 @@
+"""Drawing quizzes, and turning their answers into risk and regret."""

@@ -1,0 +1,1 @@
+"""Trying the daemon on a labelled file."""

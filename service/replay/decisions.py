@@ -1,0 +1,68 @@
+"""The file of `replay --decisions`: a line per row, in order."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from labelsieve.service.engine.scorer import ScoredBatch
+from labelsieve.streams.decoding.decoder import Decoder, Event
+from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.messages import Value
+
+_encode = msgspec.json.encode
+
+
+class Decision(msgspec.Struct, gc=False, omit_defaults=True):
+    id: str
+    prediction: Value | None
+    confidence: float | None
+    low: Value | None = None
+    high: Value | None = None
+
+
+class DecisionLog:
+    """A row can be requested some batches after it was predicted, so lines wait in a scratch file until the end."""
+
+    def __init__(self, scratch: IO[bytes], decoder: Decoder) -> None:
+        self._scratch = scratch
+        self._decoder = decoder
+        self._rows = 0
+
+    def add(self, rows: Sequence[Event], scored: ScoredBatch) -> None:
+        ids = [given or f"{number}" for number, given in enumerate(self._ids(rows), self._rows)]
+        self._rows += len(rows)
+        served = scored.predictions
+        decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs)
+        self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
+
+    def _ids(self, rows: Sequence[Event]) -> Iterable[str | None]:
+        try:
+            return self._decoder.identifiers(rows)
+        except BadMessageError:
+            return map(self._id, rows)
+
+    def _id(self, row: Event) -> str | None:
+        try:
+            return self._decoder.identifier(row)
+        except BadMessageError:
+            return None
+
+
+@contextmanager
+def decision_log(path: Path, decoder: Decoder, requested: Mapping[int, str]) -> Iterator[DecisionLog]:
+    """Collects predictions, and on leaving writes them to `path` with the kinds that `requested` then holds."""
+    try:
+        # Fails now, not after a long run, yet leaves an earlier file as it is until there is a new one.
+        path.open("ab").close()
+        with tempfile.TemporaryFile() as scratch:
+            yield DecisionLog(scratch, decoder)
+            scratch.seek(0)
+            with path.open("wb") as out:
+                for row, line in enumerate(scratch):
+                    out.write(b'%b,"request":%b}\n' % (line.removesuffix(b"}\n"), _encode(requested.get(row))))
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None

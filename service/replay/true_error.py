@@ -1,0 +1,134 @@
+"""All labels of a replayed file, kept compactly, and how the predictions fared against them."""
+
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from labelsieve.service.serving.fitted import Predictions
+from labelsieve.service.settings import Settings
+from labelsieve.service.tasks.labels import label_reader
+from labelsieve.streams.decoding.class_labels import class_key, spelling
+from labelsieve.streams.errors import BadMessageError, UserError
+
+
+class ClassTruth:
+    """The error is the share of wrong predictions, null ones included."""
+
+    def __init__(self, settings: Settings) -> None:
+        declared = set(map(spelling, settings.labels.classes))
+        self._case_matters = len(set(map(class_key, declared))) < len(declared)
+        self._rows = array("I")
+        self._numbers: dict[str | bytes, int] = {}
+        self._labels: list[Any] = []
+        self._keys: list[str | None] = []
+        self._seen: Counter[str | None] = Counter()
+        self._right: Counter[str | None] = Counter()
+        self._last_said: Sequence[Any] = ()
+
+    def mark(self, labels: Sequence[Any], served: Predictions) -> None:
+        """Store the next rows' labels, and judge their predictions."""
+        try:
+            numbers = list(map(self._numbers.__getitem__, labels))
+        except (KeyError, TypeError):
+            numbers = list(map(self._number, labels))
+        self._rows.extend(numbers)
+        self._last_said = served.values
+        for (number, said), count in Counter(zip(numbers, served.values, strict=True)).items():
+            if (loss := self._loss(number, said)) is not None:
+                self._seen[self._keys[number]] += count
+                self._right[self._keys[number]] += 0 if loss else count
+
+    @property
+    def losses(self) -> list[float | None]:
+        """Of the last batch; None for a row without a label."""
+        return list(map(self._loss, self._rows[-len(self._last_said) :], self._last_said))
+
+    def label(self, row: int) -> Any:
+        return self._labels[self._rows[row]]
+
+    @property
+    def labelled(self) -> int:
+        return self._seen.total()
+
+    @property
+    def error(self) -> float | None:
+        return (self.labelled - self._right.total()) / self.labelled if self._seen else None
+
+    def other_errors(self) -> dict[str, float]:
+        recalls = [self._right[key] / count for key, count in self._seen.items()]
+        return {"balanced_error": 1 - fmean(recalls)} if recalls else {}
+
+    def _loss(self, number: int, said: Any) -> float | None:
+        key = self._keys[number]
+        return None if key is None else float(said is None or key != self._keys[self._number(said)])
+
+    def _number(self, label: Any) -> int:
+        # As keys, 1 and true would be equal.
+        name = label if type(label) is str else msgspec.json.encode(label)
+        number = self._numbers.setdefault(name, len(self._labels))
+        if number == len(self._labels):
+            self._labels.append(label)
+            self._keys.append(None if label is None else self.key(label))
+        return number
+
+    def key(self, label: Any) -> str:
+        """Equal for all spellings of a class."""
+        try:
+            return spelling(label) if self._case_matters else class_key(spelling(label))
+        except BadMessageError:
+            return str(label)
+
+
+class NumericTruth:
+    """The error is the mean squared error of the predictions that are not null."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._read = label_reader(settings)
+        self._numbers = array("d")
+        self._starts = array("Q", [0])
+        self._sums = np.zeros(3)
+        self._judged = self.labelled = 0
+        self.losses: list[float | None] = []
+        """Of the last batch; None for a row without a label or a prediction."""
+
+    def mark(self, labels: Sequence[Any], served: Predictions) -> None:
+        """Store the next rows' labels, and judge their predictions."""
+        judged = {}
+        for row, (label, *said) in enumerate(zip(labels, served.values, served.lows, served.highs, strict=True)):
+            if label is not None:
+                try:
+                    value: Any = self._read(label)
+                except BadMessageError as error:
+                    raise UserError(f"the label of row {len(self._starts):,} cannot be used: {error.detail}") from None
+                self._numbers.extend(value if isinstance(value, list) else [value])
+                self.labelled += 1
+                if said[0] is not None:
+                    judged[row] = [value, *said]
+            self._starts.append(len(self._numbers))
+        self.losses = [None] * len(labels)
+        if judged:
+            truth, mean, low, high = np.array([*judged.values()]).reshape(len(judged), 4, -1).swapaxes(0, 1)
+            scores = np.array([(truth - mean) ** 2, np.abs(truth - mean), (low <= truth) & (truth <= high)])
+            self._sums += scores.mean(axis=2).sum(axis=1)
+            self._judged += len(judged)
+            for row, loss in zip(judged, scores[0].mean(axis=1).tolist(), strict=True):
+                self.losses[row] = loss
+
+    def label(self, row: int) -> float | list[float] | None:
+        targets = self._numbers[self._starts[row] : self._starts[row + 1]].tolist()
+        return targets[0] if len(targets) == 1 else targets or None
+
+    @property
+    def error(self) -> float | None:
+        return float(self._sums[0] / self._judged) if self._judged else None
+
+    def other_errors(self) -> dict[str, float]:
+        if not self._judged:
+            return {}
+        _, absolute, covered = (self._sums / self._judged).tolist()
+        return {"absolute_error": absolute, "interval_coverage": covered}

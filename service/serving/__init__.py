@@ -1,0 +1,1 @@
+"""What scorers and the learner exchange: models one way, reports the other."""

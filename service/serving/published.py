@@ -1,0 +1,91 @@
+"""The model as the learner publishes it and scorers run it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from labelsieve.learners.factory import load_predictor
+from labelsieve.learners.interface import Arrays
+from labelsieve.learners.regression.blend import BlendedEstimator
+from labelsieve.learners.rules.copies import Copies
+from labelsieve.service.serving.device import on_device
+from labelsieve.service.serving.fitted import Classifier, Fitted, Regressor, columns_of
+from labelsieve.service.serving.quota import Pace
+from labelsieve.service.settings import Settings
+from labelsieve.service.storage.tables import FORMAT_VERSION
+from labelsieve.streams.encoding.encoder import Encoding
+
+
+class _Parts(msgspec.Struct):
+    encoding: bytes
+    arrays: bytes
+    classes: list[str] | None
+    """None in regression."""
+
+
+class _Published(msgspec.Struct):
+    format: int
+    version: int
+    pace: Pace
+    parts: _Parts | None
+    screen: float = math.inf
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    version: int
+    pace: Pace
+    fitted: Fitted | None
+    """None until a label has been learned."""
+    screen: float = math.inf
+    """The bound on margin / width under which an event of a small batch is a candidate."""
+
+    @cached_property
+    def copies(self) -> Copies | None:
+        return Copies(columns_of(self.fitted.encoding)) if self.fitted else None
+
+    def to_bytes(self) -> bytes:
+        parts = None
+        if fitted := self.fitted:
+            classes = list(fitted.classes) if isinstance(fitted, Classifier) else None
+            parts = _Parts(fitted.encoding.to_json(), pack_arrays(fitted.predictor.arrays()), classes)
+        return msgspec.msgpack.encode(_Published(FORMAT_VERSION, self.version, self.pace, parts, self.screen))
+
+    @classmethod
+    def from_bytes(cls, blob: bytes, settings: Settings) -> Self:
+        """Raises ValueError unless the model loads and gives a finite prediction."""
+        try:
+            published = msgspec.msgpack.decode(blob, type=_Published)
+            if published.format > FORMAT_VERSION:
+                raise ValueError(f"it has format {published.format}, and this release reads {FORMAT_VERSION}")
+            fitted = _checked(published.parts, settings) if published.parts else None
+        except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError) as error:
+            raise ValueError(f"the model is not sound: {error}") from error
+        return cls(published.version, published.pace, fitted, published.screen)
+
+
+def _checked(parts: _Parts, settings: Settings) -> Fitted:
+    encoding, arrays = Encoding.from_json(parts.encoding, settings.events), unpack_arrays(parts.arrays)
+    fitted: Fitted
+    if parts.classes is None:
+        fitted = Regressor(encoding, on_device(settings.device, BlendedEstimator.from_arrays, arrays))
+    else:
+        fitted = Classifier(encoding, on_device(settings.device, load_predictor, arrays, settings.model), parts.classes)
+    outputs = fitted.predict_encoded(encoding.encode([{}])).outputs
+    if not np.isfinite(outputs).all() or (parts.classes is not None and outputs.shape[1] != len(parts.classes)):
+        raise ValueError("it does not give a finite output for each class or target")
+    return fitted
+
+
+def pack_arrays(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+
+
+def unpack_arrays(packed: bytes) -> Arrays:
+    return safetensors.numpy.load(packed)

@@ -1,0 +1,46 @@
+"""How much the learner wants from scorers."""
+
+import math
+from typing import NamedTuple, Self
+
+from labelsieve.service.bookkeeping.uniform_sample import Sample
+from labelsieve.service.settings import Settings
+
+_EVENTS_THAT_REPAY_DISTILLING = 16_000
+
+
+class Pace(NamedTuple):
+    """Shares of a scorer's events."""
+
+    requests: float
+    quizzes: float
+    sample: float = 1.0
+    screened: bool = True
+    """False when the query rule must see every event."""
+
+    @classmethod
+    def wanted(cls, settings: Settings, budget_share: float, events: int, screened: bool) -> Self:
+        sample = _power_of_two(Sample.share(events, budget_share))
+        if not settings.rate.per_second:
+            return cls(budget_share, budget_share * settings.quiz_share, sample, screened)
+        # After a quiet spell a rate is large per event; the caps keep the next burst from flooding the learner.
+        share = _power_of_two(budget_share)
+        return cls(min(share, 0.25), min(share * settings.quiz_share, 0.02), sample, screened)
+
+    @property
+    def repays_distilling(self) -> bool:
+        """Whether a model will score enough events before a label replaces it."""
+        return self.requests * _EVENTS_THAT_REPAY_DISTILLING <= 1
+
+    @property
+    def trickle_candidates(self) -> float:
+        """The share of events to pass on where batches are too small to choose within."""
+        return min(max(8 * self.requests, 0.01), 1.0)
+
+    def far_from(self, other: "Pace") -> bool:
+        """Whether the difference is worth publishing a model for."""
+        return any(a > 2 * b or b > 2 * a for a, b in zip(self, other, strict=True))
+
+
+def _power_of_two(share: float) -> float:
+    return 2.0 ** math.ceil(math.log2(share)) if share > 0 else 0.0

@@ -1,0 +1,1 @@
+"""What differs between classification and regression: labels, losses and predictions."""

@@ -1,0 +1,186 @@
+"""Turns the bytes of a message into an event or an answer, within the limits."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from labelsieve.streams.decoding.avro import MAGIC_BYTES, SchemaRegistry
+from labelsieve.streams.decoding.event_batch import column
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.options import EventOptions
+
+Event = dict[str, Any]
+Label = str | int | float | bool | list[float]
+"""An array is a label only in regression."""
+
+MAX_ID_LENGTH = 512
+_ANSWER_ALLOWANCE = 16 * 1024
+"""Bytes that an answer may add around an event of the largest size."""
+_OPEN_BRACE, _OPEN_BRACKET = b"{["
+_NON_FINITE_LABEL = re.compile(rb'"label"\s*:\s*(NaN|-?Infinity|-?[0-9.]+[eE])')
+"""Read as null, it would retract a label that was paid for."""
+
+_decode_json = msgspec.json.Decoder().decode
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Answer(NamedTuple):
+    id: str
+    label: Label | None
+    """None retracts an earlier label or skips the request."""
+    event: bytes | None
+    """The event as JSON, where the answer brings it."""
+
+
+class Decoder:
+    """Reads the events and labels topics. A message that cannot be used raises BadMessageError."""
+
+    def __init__(self, options: EventOptions) -> None:
+        self._options = options
+        self._id_field = options.id_field
+        self._id_path = options.id_field.split(".") if "." in options.id_field else None
+        self._max_bytes = options.max_bytes
+        self._max_fields = options.max_fields
+        self._registry = SchemaRegistry(options) if options.schema_registry_url else None
+
+    def event(self, value: bytes | None) -> tuple[str | None, Event, bytes]:
+        """The event's id if it has one, the event, and the event as standard JSON."""
+        event, text = self.content(value)
+        return self.identifier(event), event, text
+
+    def content(self, value: bytes | None) -> tuple[Event, bytes]:
+        event, text = self._object(value, self._max_bytes)
+        # Searching the bytes for a bracket is far quicker than visiting the values.
+        if _OPEN_BRACKET in text or text.rfind(_OPEN_BRACE) > 0 or len(event) > self._max_fields:
+            self._check_shape(event, text)
+        return event, text
+
+    def identifier(self, event: Event) -> str | None:
+        value = event.get(self._id_field)
+        if type(value) is str and 0 < len(value) <= MAX_ID_LENGTH:
+            return value
+        return _identifier(nested(event, self._id_path) if value is None and self._id_path else value)
+
+    def identifiers(self, events: Sequence[Event]) -> Sequence[str | None]:
+        if self._id_path:
+            return list(map(self.identifier, events))
+        values = column(events, self._id_field)
+        types = set(map(type, values))
+        if types == {type(None)} or (types == {str} and all(values) and max(map(len, values)) <= MAX_ID_LENGTH):
+            return values
+        return list(map(_identifier, values))
+
+    def answer(self, value: bytes | None) -> Answer:
+        message, text = self._object(value, self._max_bytes + _ANSWER_ALLOWANCE)
+        identifier = _identifier(message.get("id"))
+        if identifier is None:
+            raise BadMessageError("bad_id", 'the answer has no "id"')
+        if "label" not in message:
+            raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
+        if not _is_label(message["label"]):
+            raise BadMessageError(
+                "bad_label", "a label is a string, a number, true, false, null or an array of numbers"
+            )
+        if message["label"] is None and text is not value and self._has_non_finite_label(value or b""):
+            raise BadMessageError("bad_label", "the label is not a finite number; send null to skip or retract")
+        if message.get("event") is None:
+            return Answer(identifier, message["label"], None)
+        if type(message["event"]) is not dict:
+            raise BadMessageError("not_an_object", 'the answer\'s "event" is not a JSON object')
+        return Answer(identifier, message["label"], self.event(bytes(_decode_members(text)["event"]))[2])
+
+    def _has_non_finite_label(self, value: bytes) -> bool:
+        if self._registry and value.startswith(MAGIC_BYTES):
+            value = self._registry.to_json(value)
+        return bool(_NON_FINITE_LABEL.search(value))
+
+    def _object(self, value: bytes | None, max_bytes: int) -> tuple[Event, bytes]:
+        if value is None:
+            raise BadMessageError("tombstone", "the message has no value")
+        if len(value) > max_bytes:
+            raise self._too_large(value)
+        try:
+            message = _decode_json(value)
+        except (ValueError, RecursionError):
+            return self._object(self._as_standard_json(value), max_bytes)
+        if type(message) is not dict:
+            raise BadMessageError("not_an_object", "the message is not a JSON object")
+        return message, value
+
+    def _as_standard_json(self, value: bytes) -> bytes:
+        if not value.startswith(MAGIC_BYTES):
+            return standard_json(value)
+        if self._registry is None:
+            raise BadMessageError("invalid_json", "the message looks like Avro; set events.schema_registry_url")
+        return standard_json(self._registry.to_json(value))
+
+    def _too_large(self, value: bytes) -> BadMessageError:
+        return BadMessageError("too_large", f"{len(value)} bytes are more than events.max_bytes ({self._max_bytes})")
+
+    def _check_shape(self, event: Event, text: bytes) -> None:
+        options = self._options
+        unvisited = len(text) - len(text.replace(b"[", b"").replace(b"{", b"")) - 1
+        level: list[Any] = [event]
+        fields = 0
+        for _ in range(options.max_depth):
+            children: list[Any] = []
+            for container in level:
+                if type(container) is dict:
+                    fields += len(container)
+                elif len(container) > options.max_vector_length:
+                    raise BadMessageError(
+                        "vector_too_long",
+                        f"an array is longer than events.max_vector_length ({options.max_vector_length})",
+                    )
+                # Once every bracket is accounted for, the numbers of an embedding need no visit.
+                if unvisited > len(children):
+                    values = container.values() if type(container) is dict else container
+                    children += [value for value in values if type(value) is dict or type(value) is list]
+            if fields > options.max_fields:
+                raise BadMessageError("too_many_fields", f"more fields than events.max_fields ({options.max_fields})")
+            if not children:
+                return
+            level, unvisited = children, unvisited - len(children)
+        raise BadMessageError("too_deep", f"nested deeper than events.max_depth ({options.max_depth})")
+
+
+def standard_json(value: bytes) -> bytes:
+    """Rewrite the JSON of Python and pandas, whose NaN and Infinity become null, so that any reader takes it."""
+    try:
+        text = msgspec.json.encode(json.loads(value.decode("utf-8-sig")))
+        _decode_json(text)
+    except UnicodeError:
+        raise BadMessageError("invalid_utf8", "the message is not valid UTF-8") from None
+    except RecursionError:
+        raise BadMessageError("too_deep", "nested deeper than events.max_depth") from None
+    except ValueError as error:
+        raise BadMessageError("invalid_json", str(error)) from None
+    return text
+
+
+def _is_label(value: object) -> bool:
+    if isinstance(value, list):
+        return all(type(item) in (int, float) for item in value)
+    return not isinstance(value, dict)
+
+
+def nested(value: Any, path: Sequence[str]) -> object:
+    for key in path:
+        value = value.get(key) if type(value) is dict else None
+    return value
+
+
+def _identifier(value: object) -> str | None:
+    if value is None or value == "":
+        return None
+    if isinstance(value, bool | dict | list):
+        raise BadMessageError("bad_id", "an id is a string or a number")
+    if isinstance(value, float) and abs(value) >= 2**53:
+        raise BadMessageError("bad_id", "the id is a floating-point number too large to be exact; send it as a string")
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if len(text) > MAX_ID_LENGTH:
+        raise BadMessageError("bad_id", f"the id is longer than {MAX_ID_LENGTH} characters")
+    return text

@@ -1,0 +1,1 @@
+"""The transport that needs no broker: one SQLite file."""

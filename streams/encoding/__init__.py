@@ -1,0 +1,1 @@
+"""From events to the rows of a matrix, without a schema."""

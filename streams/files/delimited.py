@@ -1,0 +1,168 @@
+"""Reads CSV and TSV: finds the table below any title, and refuses rows whose cells would land in the wrong column."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import duckdb
+import msgspec
+
+from labelsieve.streams.decoding.event_batch import Table
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.files.cells import SEPARATOR, CellTypes, Row
+from labelsieve.streams.files.columns import LABEL, find_column, missing_column
+
+_CELLS_PER_CHUNK = 100_000
+_MOST_ROWS_PER_CHUNK = 2000
+_TOP_ROWS = 500
+"""The rows that decide the delimiter and the types of the columns."""
+_MOST_TITLE_ROWS = 30
+_BYTES_PER_CHARACTER, _BYTES_ADDED_TO_A_CELL = 6, 26
+"""The most by which a row can grow as JSON."""
+_DELIMITERS = "\t;|,"
+"""The comma is last, so that it loses a tie: it also occurs in numbers and titles."""
+_QUOTED = re.compile(r'"[^"]*"')
+_MIXED_LINE_ENDS = "invalid state"
+"""In DuckDB's message."""
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    source: str
+    delimiter: str
+    width: int
+    quote: str = '"'
+    strict: bool = True
+
+    def query(self, database: duckdb.DuckDBPyConnection, select: str, clause: str) -> duckdb.DuckDBPyConnection:
+        """Columns are c0, c1 and so on. An empty cell is '', and one that the row lacks is NULL."""
+        return database.execute(
+            f"SELECT {select} FROM read_csv($source, auto_detect = false, header = false, columns = $columns, "
+            "delim = $delimiter, quote = $quote, escape = $quote, strict_mode = $strict, null_padding = true, "
+            f"nullstr = chr(1), parallel = false, hive_partitioning = false, buffer_size = 4194304) {clause}",
+            {
+                "source": self.source,
+                "columns": {f"c{index}": "VARCHAR" for index in range(self.width + 1)},
+                "delimiter": self.delimiter,
+                "quote": self.quote,
+                "strict": self.strict,
+            },
+        )
+
+
+def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[Table]:
+    try:
+        dialect, top = _open(database, source)
+        header = _header_index(top[:_MOST_TITLE_ROWS], label or LABEL)
+        names, column = _names(top[header], label)
+        types = CellTypes(names, top[header + 1 :], dialect.delimiter, verbatim={"id", column or LABEL})
+        positions = {name: position for position, name in enumerate(names)}
+        if column is not None and column != LABEL:
+            positions[LABEL] = positions.pop(column)
+        bytes_around_cells = len(msgspec.json.encode(names)) + _BYTES_ADDED_TO_A_CELL * len(names)
+        for texts in _data_rows(database, dialect, header, types.bare):
+            most_bytes = _BYTES_PER_CHARACTER * max(map(len, texts)) + bytes_around_cells
+            yield Table(positions, types.typed(texts), None if types.nested else most_bytes)
+    except duckdb.Error as error:
+        raise UserError(_cause(str(error))) from None
+
+
+def _open(database: duckdb.DuckDBPyConnection, source: str) -> tuple[_Dialect, list[Row]]:
+    """The dialect, and the first rows in it."""
+    whole_lines = _Dialect(source, delimiter=chr(2), width=0, quote="", strict=False)
+    text = "\n".join(line for (line,) in _top(database, whole_lines) if line)
+    lines = _QUOTED.sub("", text).split("\n")
+    delimiter = _delimiter(lines)
+    dialect = _Dialect(source, delimiter, max(line.count(delimiter) for line in lines) + 1)
+    try:
+        return dialect, _top(database, dialect)
+    except duckdb.InvalidInputException as error:
+        if _MIXED_LINE_ENDS in str(error):
+            dialect = replace(dialect, strict=False)
+        elif delimiter == "\t":
+            dialect = replace(dialect, quote="")  # Plain TSV has no quoting, so a cell may begin with a quote.
+        return dialect, _top(database, dialect)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that most lines hold equally often. DuckDB's sniffer takes a file with a ragged row for one column."""
+
+    def agreeing_lines(mark: str) -> int:
+        agreeing = max(Counter(line.count(mark) for line in lines if mark in line).values(), default=0)
+        # In a file of one column, some cells hold a semicolon by chance.
+        return agreeing if mark in lines[0] or 3 * agreeing > len(lines) else 0
+
+    return max(_DELIMITERS, key=agreeing_lines)
+
+
+def _top(database: duckdb.DuckDBPyConnection, dialect: _Dialect) -> list[Row]:
+    return dialect.query(database, "trim(COLUMNS(*))", f"LIMIT {_TOP_ROWS}").fetchall()
+
+
+def _header_index(top: list[Row], label: str) -> int:
+    """The first row that names the label below sparser rows only, or else the first that is mostly filled."""
+    filled = [sum(map(bool, row)) for row in top]
+    if not any(filled):
+        raise UserError("the file is empty")
+    for index, row in enumerate(top):
+        if filled[index] > max(filled[:index], default=0) and find_column([cell for cell in row if cell], label):
+            return index
+    return next(index for index, count in enumerate(filled) if 2 * count > max(filled))
+
+
+def _names(header: Row, label: str | None) -> tuple[list[str], str | None]:
+    """The names of the columns, and which is the label's."""
+    width = max(index for index, cell in enumerate(header) if cell) + 1
+    names = [cell or f"column {number}" for number, cell in enumerate(header[:width], 1)]
+    if len(set(names)) < len(names):
+        raise UserError(f"two columns are named {max(names, key=names.count)!r}; the first row must be a header")
+    column = find_column(names, label or LABEL)
+    if column is None and label is not None:
+        raise missing_column(names, label)
+    return names, column
+
+
+def _data_rows(
+    database: duckdb.DuckDBPyConnection, dialect: _Dialect, header: int, bare: list[bool]
+) -> Iterator[list[str]]:
+    """Each row as the text that CellTypes reads."""
+    width = len(bare)
+    trimmed = [f"nullif(trim(c{index}), '')" for index in range(dialect.width + 1)]
+    cells = [
+        f"coalesce(nullif(c{index}, ''), 'null')" if is_bare else f"coalesce(to_json({trimmed[index]})::TEXT, 'null')"
+        for index, is_bare in enumerate(bare)
+    ]
+    select = (
+        f"concat('[', concat_ws('{SEPARATOR}', {', '.join(cells)}), ']'), "
+        f"CASE WHEN coalesce({', '.join(trimmed[width:])}) IS NOT NULL THEN 'more' "
+        f"WHEN coalesce({', '.join(trimmed[:width])}) IS NULL THEN 'empty' WHEN c{width - 1} IS NULL THEN 'fewer' END"
+    )
+    result = dialect.query(database, select, f"OFFSET {header + 1}")
+    count = 0
+    while fetched := result.fetchmany(min(_CELLS_PER_CHUNK // width + 1, _MOST_ROWS_PER_CHUNK)):
+        rows = [text for text, problem in fetched if problem is None]
+        if len(rows) < len(fetched):
+            for number, problem in enumerate((problem for _, problem in fetched if problem != "empty"), count + 1):
+                if problem is not None:
+                    raise UserError(
+                        f"data row {number:,} has {problem} cells than the header's {width}; "
+                        f"look for a stray {dialect.delimiter!r} or an unclosed quote"
+                    )
+        count += len(rows)
+        if rows:
+            yield rows
+
+
+def _cause(message: str) -> str:
+    """DuckDB's messages quote the file and advise options that only its own callers have."""
+    line = re.search(r"on Line: (\d+)", message)
+    where = f"line {line[1]}: " if line else ""
+    causes = {
+        "Invalid unicode": "the text is not UTF-8; save the file as UTF-8",
+        "unterminated quote": 'a quoted cell is not closed, or has a quote inside that is not doubled as ""',
+        "Expected Number of Columns": "the row has more cells than the header",
+        "Maximum line size": "the row is longer than 2 MB; look for an unclosed quote",
+        _MIXED_LINE_ENDS: "the file mixes kinds of line end; save it again",
+    }
+    return where + next((cause for sign, cause in causes.items() if sign in message), message.splitlines()[0])

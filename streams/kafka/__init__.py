@@ -1,0 +1,1 @@
+"""The Kafka transport, on either of two clients."""
