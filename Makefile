@@ -11,7 +11,7 @@ test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-label-studio: .venv/.dev $(LABEL_STUDIO)/bin/label-studio
-	TEST_LABEL_STUDIO=$(LABEL_STUDIO)/bin/label-studio $(BIN)/pytest tests/service/test_bridge.py
+	TEST_LABEL_STUDIO=$(LABEL_STUDIO)/bin/label-studio $(BIN)/pytest tests/service/labelling/test_bridge.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,1 +1,1 @@
-"""Measurements of labelsieve beside its peers. Run each as `python -m benchmarks.NAME`."""
+"""Measurements of labelsieve beside its peers. Run each as `python -m benchmarks.ROOM.NAME`."""

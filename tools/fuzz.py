@@ -13,7 +13,7 @@ with atheris.instrument_imports(include=["labelsieve"]):
     from labelsieve.streams.encoding.encoder import infer_encoding
     from labelsieve.streams.errors import BadMessageError, UserError
     from labelsieve.streams.files.read import read_rows
-    from tests.streams.decoders import OPTIONS, ORDINARY, assert_decoders_agree
+    from tests.streams.decoding.decoders import OPTIONS, ORDINARY, assert_decoders_agree
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".csv.gz", ".jsonl.gz", ".parquet")
 FILES = (

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.datasets import load_stream
+from benchmarks.harness.datasets import load_stream
+from benchmarks.harness.tables import markdown
+from benchmarks.harness.watched import events_of
 from benchmarks.situations.catalogue import SITUATIONS
 from benchmarks.situations.interfaces import play
 from benchmarks.situations.script import Script
 from benchmarks.situations.verdict import Measures, Verdict
-from benchmarks.tables import markdown
-from benchmarks.watched import events_of
 
 STREAMS = ("adult", "magic", "pendigits", "sms_spam")
 MOST_EVENTS, LEAST_SPARE = 6000, 1500

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom
 
-from benchmarks.protocol import calibration_error
+from benchmarks.harness.protocol import calibration_error
 from benchmarks.situations.interfaces import Played
 from benchmarks.situations.script import Script
 from labelsieve import Settings

@@ -4,8 +4,8 @@ import random
 import numpy as np
 import pytest
 
-from benchmarks.datasets import Stream, load_stream, prepared_features
-from benchmarks.protocol import Conditions, Decisions, calibration_error, judge, run_peer
+from benchmarks.harness.datasets import Stream, load_stream, prepared_features
+from benchmarks.harness.protocol import Conditions, Decisions, calibration_error, judge, run_peer
 
 
 def numbered_stream(events):

@@ -1,0 +1,1 @@
+"""Error for a number of labels."""

@@ -1,0 +1,1 @@
+"""The estimates beside the truth."""

@@ -1,0 +1,1 @@
+"""What raw input costs."""
