@@ -9,8 +9,8 @@ from labelsieve.learners.classification.sampler import NtkSampler
 from labelsieve.learners.directed.predictor import PREFIX, DirectedPredictor
 from labelsieve.learners.directed.sampler import DirectedSampler, is_directed
 from labelsieve.learners.interface import Arrays, Predictor, Sampler, within
-from labelsieve.learners.members.base import ChainExpert, Expert
-from labelsieve.learners.members.river import RiverExpert
+from labelsieve.learners.members.base import ChainFunction, ScoreFunction
+from labelsieve.learners.members.river import RiverFunction
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.paper.model import PaperModel
 from labelsieve.learners.paper.sampler import PaperSampler
@@ -30,14 +30,14 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
         return PaperModel.from_arrays(arrays)
     try:
         weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
-        experts = {name: _load_expert(name, within(f"experts/{name}", arrays), options) for name in weights}
+        functions = {name: _load_function(name, within(f"experts/{name}", arrays), options) for name in weights}
         # Format 1 has only the sharpness.
         further = (float(arrays[name].item()) for name in ("bend", "ceiling") if name in arrays)
         calibration = Calibration(float(arrays["sharpness"].item()), *further)
         checked = tuple(index for index in arrays["checked_class"].tolist() if index >= 0)
         student = Student.from_arrays(within("student", arrays)) if within("student", arrays) else None
         in_dispute = "in_dispute" in arrays and bool(arrays["in_dispute"].item())
-        blend = Blend(experts, weights, calibration, checked, bool(arrays["screens"].item()), student, in_dispute)
+        blend = Blend(functions, weights, calibration, checked, bool(arrays["screens"].item()), student, in_dispute)
     except KeyError as error:
         raise ValueError(f"the model or the settings lack {error}") from error
     if not weights or not all(
@@ -48,9 +48,9 @@ def load_predictor(arrays: Arrays, options: ModelOptions) -> Predictor:
     return DirectedPredictor.from_arrays(blend, arrays) if within(PREFIX, arrays) else blend
 
 
-def _load_expert(name: str, arrays: Arrays, options: ModelOptions) -> Expert:
+def _load_function(name: str, arrays: Arrays, options: ModelOptions) -> ScoreFunction:
     if not arrays:
         raise KeyError(name)
     if name.startswith("river-"):
-        return RiverExpert.from_arrays(options.river[name.removeprefix("river-")], arrays)
-    return ChainExpert(load_chain(arrays))
+        return RiverFunction.from_arrays(options.river[name.removeprefix("river-")], arrays)
+    return ChainFunction(load_chain(arrays))

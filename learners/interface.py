@@ -145,18 +145,18 @@ class Measured(NamedTuple):
     serials: Ints
     """(n,) As in `Labelled`."""
     x: Matrix
-    targets: Floats
+    y: Floats
     """(n, m) in the labeller's units. With no rows, any m will do."""
     untimely: Ints = NO_SERIALS
     """As in `Labelled`. Copies do not have it."""
 
     def take(self, rows: Ints | slice) -> "Measured":
         """A copy of these rows."""
-        return Measured(self.serials[rows].copy(), self.x[rows].copy(), self.targets[rows].copy())
+        return Measured(self.serials[rows].copy(), self.x[rows].copy(), self.y[rows].copy())
 
     def then(self, later: "Measured") -> "Measured":
         serials, x = np.concatenate([self.serials, later.serials]), np.concatenate([self.x, later.x])
-        return Measured(serials, x, np.concatenate([self.targets, later.targets]))
+        return Measured(serials, x, np.concatenate([self.y, later.y]))
 
 
 class Estimates(NamedTuple):
@@ -164,7 +164,7 @@ class Estimates(NamedTuple):
     """(n, m)"""
     low: Floats
     high: Floats
-    """(n, m) Each target's 90% prediction interval."""
+    """(n, m) Each output's 90% prediction interval."""
     deviation: Floats
     """(n, m) The predicted root mean squared error."""
     ratio_bound: Matrix

@@ -47,11 +47,11 @@ _SERVICE_LINK = re.compile(r"(^|_)(service_host|service_port(_.+)?|port(_\d+_.+)
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]*$", max_length=200)]
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
-class TopicNames(Table):
+class TopicNames(Section):
     """The [topics] table: full names to use instead of NAME.events and so on."""
 
     events: TopicName | None = None
@@ -68,7 +68,7 @@ class TopicNames(Table):
 TOPICS = tuple(TopicNames.model_fields)
 
 
-class RequestOptions(Table):
+class RequestOptions(Section):
     """The [requests] table."""
 
     max_open: int = Field(default=1000, ge=1)
@@ -85,14 +85,14 @@ class RequestOptions(Table):
     """Ask only quizzes while more labels no longer help."""
 
 
-class HttpOptions(Table):
+class HttpOptions(Section):
     """The [http] table."""
 
     host: str = "127.0.0.1"
     port: int = Field(default=9464, ge=0, le=65_535)
 
 
-class LogOptions(Table):
+class LogOptions(Section):
     """The [log] table."""
 
     level: Literal["debug", "info", "warning", "error"] = "info"
@@ -100,7 +100,7 @@ class LogOptions(Table):
     """`auto` is `console` on a terminal and `json` elsewhere."""
 
 
-class Settings(Table):
+class Settings(Section):
     name: TopicName = "labelsieve"
     """The prefix of topics and consumer groups."""
     task: Literal["classification", "regression"] = "classification"

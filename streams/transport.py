@@ -65,8 +65,8 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
-class Share(Protocol):
-    """One member's share of a topic that a group works through. Every read must be followed by a commit."""
+class GroupMember(Protocol):
+    """One of a group that works through a topic together. Every read must be followed by a commit."""
 
     def read(self, limit: int, timeout: float) -> list[Record]: ...
 
@@ -79,7 +79,7 @@ class Share(Protocol):
     def close(self) -> None: ...
 
 
-class Candidacy(Protocol):
+class Election(Protocol):
     """A standing bid for a role that one process holds. It is only advice: safety comes from fencing."""
 
     def elected(self) -> bool | None:
@@ -119,9 +119,9 @@ class Transport(Protocol):
 
     def writer(self, group: str) -> Writer: ...
 
-    def share(self, group: str, topic: str) -> Share: ...
+    def join(self, group: str, topic: str) -> GroupMember: ...
 
-    def candidacy(self, group: str, topic: str) -> Candidacy:
+    def election(self, group: str, topic: str) -> Election:
         """`topic` is any existing topic, the same for all candidates. It is not read."""
 
     def close(self) -> None: ...

@@ -18,7 +18,7 @@ from labelsieve.service.api.select import select_rows
 from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import load_settings
 from labelsieve.streams.decoding.decoder import Event
-from labelsieve.streams.decoding.event_batch import Table, joined
+from labelsieve.streams.decoding.event_batch import EventBatch, joined
 
 OPEN_AT_ONCE = 20
 _IN_RESERVE = 10
@@ -43,13 +43,15 @@ class Rows:
     def events(self) -> Sequence[Event]:
         return joined(list(self.chunks()))
 
-    def chunks(self, labelled: bool = False) -> Iterator[Table]:
+    def chunks(self, labelled: bool = False) -> Iterator[EventBatch]:
         # Python shares small integers, so whole numbers take far less memory and time.
         kind = np.int64 if (self.values % 1 == 0).all() else np.float32
         positions = {name: place for place, name in enumerate([*self.columns, *["label"] * labelled])}
         for start in range(0, len(self.labels), _CHUNK):
             rows, labels = self.values[start : start + _CHUNK].astype(kind), self.labels[start : start + _CHUNK]
-            yield Table(positions, [(*row, label) for row, label in zip(rows.tolist(), labels.tolist(), strict=True)])
+            yield EventBatch(
+                positions, [(*row, label) for row, label in zip(rows.tolist(), labels.tolist(), strict=True)]
+            )
 
 
 @lru_cache(maxsize=1)
@@ -78,7 +80,7 @@ def stream_curve(rows: Rows, held_out: Rows, marks: Sequence[int], judge: Judge,
     def on_batch(*_: object) -> None:
         for mark in marks:
             if run.labels <= mark:
-                models[mark] = run.learner.served_model().fitted
+                models[mark] = run.learner.published_model().fitted
 
     run.run(rows.chunks(labelled=True), on_batch)
     if run.labels < marks[-1]:

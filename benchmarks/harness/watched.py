@@ -43,7 +43,7 @@ def watch_replay(
     checks = []
 
     def check(*_: object) -> None:
-        test, model, error = held_out(replay.events), replay.learner.served_model().fitted, np.nan
+        test, model, error = held_out(replay.events), replay.learner.published_model().fitted, np.nan
         if test and model:
             predictions = model.predict(test).values
             error = np.mean([prediction != event["label"] for prediction, event in zip(predictions, test, strict=True)])

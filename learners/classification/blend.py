@@ -10,7 +10,7 @@ from torch import Tensor
 from labelsieve.learners.calibration import Calibration
 from labelsieve.learners.classification.distillation import Student
 from labelsieve.learners.interface import Arrays, Matrix, Scores, under
-from labelsieve.learners.members.base import ChainExpert, Expert
+from labelsieve.learners.members.base import ChainFunction, ScoreFunction
 from labelsieve.learners.rules.margin_over_width import least_ratio, spot_checks, top_two_margin
 from labelsieve.learners.transforms.steps import Diffuse, Layers
 
@@ -19,7 +19,7 @@ _EVENTS_PER_CHECK = 400
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    experts: Mapping[str, Expert]
+    functions: Mapping[str, ScoreFunction]
     weights: Mapping[str, float]
     calibration: Calibration
     checked_classes: tuple[int, ...] = ()
@@ -30,7 +30,7 @@ class Blend:
     in_dispute: bool = False
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.mix({name: expert(x) for name, expert in self.experts.items()})
+        return self.mix({name: function(x) for name, function in self.functions.items()})
 
     def mix(self, scores: Mapping[str, Tensor]) -> Tensor:
         first, *rest = sorted(self.weights)
@@ -46,11 +46,11 @@ class Blend:
 
     def distilled(self, sample: Tensor, labelled: Tensor) -> "Blend":
         """With a student in the leading member's view, if one would save time."""
-        leader = self.experts[max(self.weights, key=self.weights.__getitem__)]
-        if not isinstance(leader, ChainExpert):
+        leader = self.functions[max(self.weights, key=self.weights.__getitem__)]
+        if not isinstance(leader, ChainFunction):
             return self
         view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Layers))
-        cost = sum(expert.cost for expert in self.experts.values())
+        cost = sum(function.cost for function in self.functions.values())
         return replace(self, student=Student.distil(self, cost, view, sample, labelled))
 
     def judged(self, scores: Tensor) -> Scores:
@@ -69,6 +69,6 @@ class Blend:
         arrays: Arrays = {name: np.array([value]) for name, value in self.calibration._asdict().items()}
         arrays |= {"screens": np.array([self.screens]), "in_dispute": np.array([self.in_dispute])}
         arrays["checked_class"] = np.array(self.checked_classes or [-1])
-        for name, expert in self.experts.items():
-            arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", expert.arrays())
+        for name, function in self.functions.items():
+            arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", function.arrays())
         return arrays | (under("student", self.student.arrays()) if self.student else {})

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, under, within
 from labelsieve.learners.kernels.ntk import on_sphere
-from labelsieve.learners.members.base import ChainExpert
+from labelsieve.learners.members.base import ChainFunction
 from labelsieve.learners.rules.margin_over_width import lead_of, top_two_margin
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, in_blocks, load_chain, run
 
@@ -56,7 +56,7 @@ class Student:
 
         def pays(margins: Tensor, sure_margin: float) -> bool:
             passed_on = 1 - float((margins[sampled] > sure_margin).float().mean())
-            return (ChainExpert(view).cost + len(landmarks)) / teacher_cost + passed_on <= _MOST_COST_SHARE
+            return (ChainFunction(view).cost + len(landmarks)) / teacher_cost + passed_on <= _MOST_COST_SHARE
 
         for refits_left in range(_REFITS, -1, -1):
             distances = _distances(points, landmarks)

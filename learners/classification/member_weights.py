@@ -32,7 +32,7 @@ class Schedule(NamedTuple):
     """Its lead may end with the next change in the stream. So that lead is limited, and eliminates nobody."""
 
 
-class Scoreboard:
+class MemberWeights:
     """For each pair of members it sums the differences of their losses, and the squares of those."""
 
     def __init__(self, schedules: Mapping[str, Schedule]) -> None:

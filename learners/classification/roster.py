@@ -15,22 +15,22 @@ from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.transforms.views import principal_view, softened_view, standard_view
 
 
-class Entry(NamedTuple):
+class MemberSpec(NamedTuple):
     make: Callable[[], Member]
     schedule: Schedule = Schedule()
     learns_scales: bool = False
     gives_widths: bool = True
 
 
-def _kernel(design: KernelDesign, **schedule: Any) -> Entry:
-    return Entry(
+def _kernel(design: KernelDesign, **schedule: Any) -> MemberSpec:
+    return MemberSpec(
         partial(KernelMember, design),
         Schedule(**schedule, short_memory=design.window is not None),
         design.learns_scales,
     )
 
 
-_BUILT_IN: Mapping[str, Entry] = {
+_BUILT_IN: Mapping[str, MemberSpec] = {
     "plain": _kernel(KernelDesign()),
     "smooth": _kernel(KernelDesign(principal_view, ridge=0.2)),
     "scaled": _kernel(KernelDesign(softened_view, ridge=0.2, learns_scales=True)),
@@ -42,20 +42,20 @@ _BUILT_IN: Mapping[str, Entry] = {
         joins_at=60,
         longest_absence=40,
     ),
-    "trained": Entry(TrainedMember, Schedule(joins_at=300)),
-    "frozen-finite": Entry(FrozenMember),
+    "trained": MemberSpec(TrainedMember, Schedule(joins_at=300)),
+    "frozen-finite": MemberSpec(FrozenMember),
 }
 
 
-def roster(options: ModelOptions) -> dict[str, Entry]:
+def roster(options: ModelOptions) -> dict[str, MemberSpec]:
     """Raises ValueError if a river member cannot be made."""
     if options.strategy == "frozen":
         return {"frozen": _kernel(KernelDesign(standard_view, ridge=0.03))}
-    built_in = {**_BUILT_IN, "growing": Entry(partial(GrowingMember, options.growth))}
-    entries: dict[str, Entry] = {name: built_in[name] for name in options.members}
+    built_in = {**_BUILT_IN, "growing": MemberSpec(partial(GrowingMember, options.growth))}
+    entries: dict[str, MemberSpec] = {name: built_in[name] for name in options.members}
     first = min(entries, key=lambda name: entries[name].schedule.joins_at)
     entries[first] = entries[first]._replace(schedule=entries[first].schedule._replace(joins_at=0))
     for name, river in options.river.items():
         try_out(river)
-        entries[f"river-{name}"] = Entry(partial(RiverMember, river), gives_widths=False)
+        entries[f"river-{name}"] = MemberSpec(partial(RiverMember, river), gives_widths=False)
     return entries

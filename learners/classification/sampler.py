@@ -25,8 +25,8 @@ from labelsieve.learners.interface import (
     within,
 )
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import Material, Uncertainty
-from labelsieve.learners.members.label_store import Labels, Memory
+from labelsieve.learners.members.base import TrainingData, Uncertainty
+from labelsieve.learners.members.label_store import Labels, LabelStore
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.rules.copies import Copies
 from labelsieve.learners.rules.margin_over_width import (
@@ -59,11 +59,11 @@ class NtkSampler:
         """With targets, `make_sampler` gives a `DirectedSampler` instead."""
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        self.memory = Memory(columns.narrowed(self.options.capacity), len(columns.kind))
+        self.store = LabelStore(columns.narrowed(self.options.capacity), len(columns.kind))
         self.copies = Copies(columns)
         self.pool = Pool(
             self._entries,
-            Material(columns, self._varied(unlabelled), self.memory, self.seed),
+            TrainingData(columns, self._varied(unlabelled), self.store, self.seed),
             adapts=self.options.strategy != "frozen",
         )
         labels = Labels.of(labelled)
@@ -80,7 +80,7 @@ class NtkSampler:
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         if self.options.strategy == "random":
-            return rank_at_random(candidates, limit, [self.seed, self.memory.learned])
+            return rank_at_random(candidates, limit, [self.seed, self.store.learned])
         novel = self.novel(candidates, pending)
         if not limit or not novel.any():
             return Ranking(np.zeros(0, np.int64), np.zeros(0))
@@ -99,7 +99,7 @@ class NtkSampler:
     def sure(self, picks: Matrix, ratios: Floats) -> NDArray[np.bool_]:
         """The margin is well above the width. A pick of ratio 0 is there to test the model, whatever it believes."""
         margins = top_two_margin(self.scores(torch.tensor(picks))).numpy(force=True)
-        return (margins > _SURE_WIDTHS * self.widths(picks)) & (ratios > 0) & (self.memory.class_count > 1)
+        return (margins > _SURE_WIDTHS * self.widths(picks)) & (ratios > 0) & (self.store.class_count > 1)
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         """The rule keeps no record of its requests: they come back as `pending`."""
@@ -109,7 +109,7 @@ class NtkSampler:
         return posterior.variance(embed(x)).sqrt().numpy(force=True)
 
     def excess_risk_bound(self, x: Matrix) -> Floats:
-        if self.memory.class_count < 2:
+        if self.store.class_count < 2:
             return np.ones(len(x))
         margins = top_two_margin(self.scores(torch.tensor(x))).numpy(force=True)
         bounds: Floats = np.clip(2 * self.widths(x) - margins, 0.0, 1.0)
@@ -120,10 +120,10 @@ class NtkSampler:
         return replace(blend, screens=False) if blend and self.options.strategy == "random" else blend
 
     def distilled_predictor(self) -> Predictor | None:
-        predictor, sample = self.predictor(), self.pool.material.unlabelled
-        if not isinstance(predictor, Blend) or len(sample) < _LEAST_TO_DISTIL or self.memory.class_count < 2:
+        predictor, sample = self.predictor(), self.pool.data.unlabelled
+        if not isinstance(predictor, Blend) or len(sample) < _LEAST_TO_DISTIL or self.store.class_count < 2:
             return predictor
-        return predictor.distilled(sample, self.memory.core.x)
+        return predictor.distilled(sample, self.store.core.x)
 
     def leader(self) -> tuple[Posterior, Callable[[Matrix], Tensor]]:
         """The posterior that gives the widths, and the map from encoded events to its points."""
@@ -131,22 +131,22 @@ class NtkSampler:
         return posterior, lambda x: embed(torch.tensor(x))
 
     def held(self) -> Ints:
-        return self.memory.serials().numpy(force=True)
+        return self.store.serials().numpy(force=True)
 
     def status(self) -> SamplerStatus:
         return self.pool.status()
 
     def arrays(self) -> Arrays:
-        return under("memory", self.memory.arrays()) | under("pool", self.pool.arrays())
+        return under("memory", self.store.arrays()) | under("pool", self.pool.arrays())
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         self.restart(columns, unlabelled, Labelled(labelled.serials[:0], labelled.x[:0], labelled.classes[:0]))
-        self.memory.restore(within("memory", arrays), Labels.of(labelled))
+        self.store.restore(within("memory", arrays), Labels.of(labelled))
         self.pool.restore(within("pool", arrays))
 
     def novel(self, x: Matrix, pending: Matrix) -> NDArray[np.bool_]:
         """Whether each row is no near-copy of an open request, or of labels that settle it."""
-        core = self.memory.core
+        core = self.store.core
         settled = self.copies.settled(x, core.x.numpy(force=True), core.classes.numpy(force=True))
         novel: NDArray[np.bool_] = ~(settled | self.copies.between(x, pending).any(axis=1))
         return novel
@@ -159,10 +159,10 @@ class NtkSampler:
         return torch.tensor(sample[self.copies.best_without_floods(sample, np.arange(len(sample)), len(sample))])
 
     def _influences(self, uncertainty: Uncertainty, points: Tensor) -> Tensor:
-        unlabelled, (posterior, embed) = self.pool.material.unlabelled, uncertainty
-        if self.memory.class_count < 2 or len(posterior) > _INFLUENCE_UNTIL or not len(unlabelled):
+        unlabelled, (posterior, embed) = self.pool.data.unlabelled, uncertainty
+        if self.store.class_count < 2 or len(posterior) > _INFLUENCE_UNTIL or not len(unlabelled):
             return torch.ones(len(points), dtype=torch.float32)
-        rows = np.random.default_rng([self.seed, self.memory.learned]).permutation(len(unlabelled))
+        rows = np.random.default_rng([self.seed, self.store.learned]).permutation(len(unlabelled))
         sample = unlabelled[torch.tensor(rows[:_INFLUENCE_SAMPLE])]
         return influence(posterior, points, embed(sample))
 

@@ -17,7 +17,7 @@ from labelsieve.learners.directed.predictor import DirectedPredictor
 from labelsieve.learners.directed.resemblance import Background, Resemblance, Views
 from labelsieve.learners.directed.target_distance import fit_remoteness, remoteness
 from labelsieve.learners.interface import Columns, Floats, Ints, Labelled, Matrix, Predictor, Ranking
-from labelsieve.learners.members.base import Material
+from labelsieve.learners.members.base import TrainingData
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.rules.galaxy import PENDING, UNLABELLED, Galaxy
 from labelsieve.learners.rules.margin_over_width import rank_at_random, rank_by_ratio, top_two_margin
@@ -69,11 +69,11 @@ class DirectedSampler(NtkSampler):
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         super().restart(columns, unlabelled, labelled)
-        self._surroundings = _Surroundings(self.pool.material, self._targets)
+        self._geometry = _SampleGeometry(self.pool.data, self._targets)
 
     def observe(self, unlabelled: Matrix) -> None:
         super().observe(unlabelled)
-        self._surroundings = _Surroundings(self.pool.material, self._targets)
+        self._geometry = _SampleGeometry(self.pool.data, self._targets)
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         strategy, x, waiting = self.options.strategy, torch.tensor(candidates), torch.tensor(pending)
@@ -98,10 +98,10 @@ class DirectedSampler(NtkSampler):
         if self.options.goal == "balanced":
             resemblance, sample_scores, shares = self._balance()
             offsets = balancing_offsets(sample_scores.to_predict.numpy(force=True), blend.calibration.sharpness, shares)
-        chain = () if strategy in ("random", "margin") else self._surroundings.remoteness
+        chain = () if strategy in ("random", "margin") else self._geometry.remoteness
         # The pure transductive rules do not read margins, so candidates must not be screened by them.
         blend = replace(blend, screens=False) if strategy in RULES else blend
-        isolation = self._surroundings.isolation if self._seeks_rare or resemblance else None
+        isolation = self._geometry.isolation if self._seeks_rare or resemblance else None
         bands = self._bands() if self._seeks_rare else None
         return DirectedPredictor(blend, offsets, bands, chain, isolation, resemblance, strategy == "galaxy")
 
@@ -110,14 +110,14 @@ class DirectedSampler(NtkSampler):
         return torch.tensor(sample)
 
     def _by_margin(self, candidates: Matrix, limit: int) -> Ranking:
-        if self.memory.class_count < 2:
-            return rank_at_random(candidates, limit, [self.seed, self.memory.learned])
+        if self.store.class_count < 2:
+            return rank_at_random(candidates, limit, [self.seed, self.store.learned])
         margins = top_two_margin(self._asking_scores(torch.tensor(candidates))).double().numpy(force=True)
         rows = margins.argsort(kind="stable")[:limit]
         return Ranking(rows, margins[rows])
 
     def _for_targets(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
-        strategy, targets = self.options.strategy, self._surroundings.reference
+        strategy, targets = self.options.strategy, self._geometry.reference
         targets = targets[self._random().permutation(len(targets))[:_MOST_TARGETS]] if len(targets) else x
         posterior, embed = self.pool.uncertainty()
         posterior = posterior.expecting(embed(waiting)) if len(waiting) else posterior
@@ -129,8 +129,8 @@ class DirectedSampler(NtkSampler):
 
     def _for_rare_classes(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         """Some requests search for new classes, and the others work on the boundaries of the known ones."""
-        numbers = self.memory.learned + len(waiting) + np.arange(limit)
-        one_in = np.where(numbers < _EAGER_SEARCH_UNTIL, 4, 10) if self.memory.class_count > 1 else 1
+        numbers = self.store.learned + len(waiting) + np.arange(limit)
+        one_in = np.where(numbers < _EAGER_SEARCH_UNTIL, 4, 10) if self.store.class_count > 1 else 1
         searching = numbers % one_in == 0
         found = self._search(x, waiting, (numbers // one_in % _CROWDED_ONE_IN == 0)[searching].tolist())
         rest = np.setdiff1d(np.arange(len(x)), found)
@@ -148,11 +148,11 @@ class DirectedSampler(NtkSampler):
         # With targets, only the candidates that are most like them are searched.
         penalties = self._penalty(x).numpy(force=True)
         rows = np.flatnonzero(penalties <= np.sort(penalties)[len(crowded) - 1])
-        asked = torch.cat([self.memory.core.x, waiting])
-        return rows[self._surroundings.isolation.pick(x[rows], asked, crowded)]
+        asked = torch.cat([self.store.core.x, waiting])
+        return rows[self._geometry.isolation.pick(x[rows], asked, crowded)]
 
     def _by_boundaries(self, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
-        counts = self.memory.core.classes.bincount(minlength=self.memory.class_count).double().numpy(force=True)
+        counts = self.store.core.classes.bincount(minlength=self.store.class_count).double().numpy(force=True)
         resemblance, sample_scores, _ = self._balance()
         lean = _LEAN * resemblance.say if resemblance else 0.0
         scores, usual = ((each + lean).numpy(force=True) for each in (self._asking_scores(x), sample_scores.to_ask))
@@ -181,15 +181,15 @@ class DirectedSampler(NtkSampler):
         """
         posterior, _ = self.pool.uncertainty()
         count = min(len(posterior), _MOST_PLACED)
-        classes = posterior.targets.argmax(dim=1)
+        classes = posterior.y.argmax(dim=1)
         known = torch.unique(classes)
-        placed = torch.cat([scores, posterior.left_out(count), self.memory.targets(known)])
+        placed = torch.cat([scores, posterior.left_out(count), self.store.one_hot(known)])
         return Galaxy(
             placed.numpy(force=True), np.array([*states, *classes[len(classes) - count :].tolist(), *known.tolist()])
         )
 
     def _bands(self) -> Floats:
-        bands = np.zeros((self.memory.class_count, 2))
+        bands = np.zeros((self.store.class_count, 2))
         if self.options.strategy == "galaxy":
             for k, band in self._galaxy(torch.zeros(0, len(bands), dtype=torch.float32), _NOTHING.rows).bands().items():
                 bands[k] = band
@@ -200,22 +200,22 @@ class DirectedSampler(NtkSampler):
     def _asking_scores(self, x: Tensor) -> Tensor:
         scores = self.scores(x)
         resemblance = self._balance().resemblance if self.options.goal == "balanced" else None
-        return resemblance(self._surroundings.isolation, x, scores)[0].to_ask if resemblance else scores
+        return resemblance(self._geometry.isolation, x, scores)[0].to_ask if resemblance else scores
 
     def _balance(self) -> _Balance:
-        key = self.pool.blend, self._surroundings
+        key = self.pool.blend, self._geometry
         if self._balanced is None or self._balanced[0] != key:
-            scores = self.scores(self._surroundings.scored)
+            scores = self.scores(self._geometry.scored)
             counts = scores.argmax(dim=1).bincount(minlength=scores.shape[1]).numpy(force=True)
             scaled = sum(weight for name, weight in self.status().weights.items() if name in self._learn_scales)
-            fitted = Resemblance.fit(self._surroundings.background, scores, self.memory.core, scaled)
+            fitted = Resemblance.fit(self._geometry.background, scores, self.store.core, scaled)
             resemblance, views = fitted or (None, Views(scores, scores))
             self._balanced = key, _Balance(resemblance, views, counts / max(len(scores), 1))
         return self._balanced[1]
 
     def _penalty(self, x: Tensor) -> Tensor:
         """(n,) 1 for events like the targets, and more for others."""
-        chain = self._surroundings.remoteness
+        chain = self._geometry.remoteness
         return (
             torch.exp(_REMOTE_PENALTY * remoteness(chain, x).double().clamp(max=10.0))
             if chain
@@ -223,14 +223,14 @@ class DirectedSampler(NtkSampler):
         )
 
     def _random(self) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.memory.learned])
+        return np.random.default_rng([self.seed, self.store.learned])
 
 
-class _Surroundings:
+class _SampleGeometry:
     """What follows from the unlabelled sample and the targets alone. Each part is computed when first needed."""
 
-    def __init__(self, material: Material, targets: Tensor) -> None:
-        self._columns, self._sample, self._targets = material.columns, material.unlabelled, targets
+    def __init__(self, data: TrainingData, targets: Tensor) -> None:
+        self._columns, self._sample, self._targets = data.columns, data.unlabelled, targets
         self.reference = targets if len(targets) else self._sample
         """The events on which the model should be good."""
         # Sampled events are either scored or compared with, since one that meets itself would look too common.

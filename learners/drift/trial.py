@@ -11,7 +11,7 @@ from labelsieve.learners.drift.watch import LONGEST_SLIP, beyond_a_slip
 from labelsieve.learners.interface import Floats
 from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import Material
+from labelsieve.learners.members.base import TrainingData
 from labelsieve.learners.transforms.steps import run
 from labelsieve.learners.transforms.views import natural_view
 
@@ -30,19 +30,19 @@ class Trial(NamedTuple):
     """By the shares of the classes among the newer labels."""
 
     @classmethod
-    def of(cls, material: Material, classes: Sequence[int], since: int, sharpness: float) -> Self:
+    def of(cls, data: TrainingData, classes: Sequence[int], since: int, sharpness: float) -> Self:
         """On the labels of these classes, which are in rising order."""
-        held = material.memory.core.then(material.memory.held_back)
+        held = data.store.core.then(data.store.held_back)
         held = held.take(held.among(classes))
         held = held.take(held.serials.argsort())
         older = int((held.serials < since).sum())
         labels = held.take(slice(max(older - _MOST_OLDER, 0), older + _MOST_NEWER))
         answers, older = np.searchsorted(classes, labels.classes.numpy(force=True)), min(older, _MOST_OLDER)
-        points = on_sphere(run(material.view(natural_view), labels.x.double()))
-        targets, newer = torch.tensor(np.eye(len(classes))[answers]), answers[older:]
+        points = on_sphere(run(data.view(natural_view), labels.x.double()))
+        y, newer = torch.tensor(np.eye(len(classes))[answers]), answers[older:]
 
         def logs(first: int) -> Floats:
-            scores = Posterior.fit(ReluNtk(), _RIDGE, points[first:], targets[first:]).in_turn()[older - first :]
+            scores = Posterior.fit(ReluNtk(), _RIDGE, points[first:], y[first:]).in_turn()[older - first :]
             return log_probabilities(scores.numpy(force=True), sharpness)[np.arange(len(newer)), newer]
 
         return cls(logs(0), logs(older), np.log(np.bincount(newer)[newer] / len(newer)))

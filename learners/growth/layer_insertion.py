@@ -32,7 +32,7 @@ def derivative_blocks(network: ResidualNetwork, loss: TrainingLoss) -> Tensor:
     z is the state with a 1 appended, and the adjoint p is minus the loss's gradient with respect to the state.
     """
     trace = network.trace(loss.x)
-    adjoints = network.signals(trace, loss.targets - trace.sums[-1]).states
+    adjoints = network.signals(trace, loss.y - trace.sums[-1]).states
     blocks = [(p.T[:, None, :] * z.T) @ z for p, z in zip(adjoints, trace.inputs[1:], strict=True)]
     return (torch.stack(blocks) - loss.decay * torch.eye(blocks[0].shape[-1], dtype=torch.float32)) / 2
 

@@ -33,7 +33,7 @@ _MOST_FOR_WIDTHS = 600
 
 @dataclass(frozen=True, eq=False)
 class GrowingNetwork:
-    """Inputs are rows of length about 1, and targets have variance about 1. It is immutable."""
+    """Inputs are rows of length about 1, and outputs have variance about 1. It is immutable."""
 
     options: GrowthOptions
     network: ResidualNetwork
@@ -55,7 +55,7 @@ class GrowingNetwork:
         return self.network.depth - _FIRST_DEPTH
 
     def after_round(
-        self, x: Tensor, targets: Tensor, serials: Tensor, learned: int, insert: Insert = insert_by_derivative
+        self, x: Tensor, y: Tensor, serials: Tensor, learned: int, insert: Insert = insert_by_derivative
     ) -> Self:
         """Train on the held labels, and try a new layer if validation loss has stalled since the last round.
 
@@ -64,14 +64,14 @@ class GrowingNetwork:
         held_out = serials % _VALIDATION_EVERY == _VALIDATION_EVERY - 1
         if held_out.all():
             held_out = ~held_out
-        training = TrainingLoss(x[~held_out], targets[~held_out], _PRIOR_PRECISION * self.noise)
-        before = self.network.with_outputs(targets.shape[1])
+        training = TrainingLoss(x[~held_out], y[~held_out], _PRIOR_PRECISION * self.noise)
+        before = self.network.with_outputs(y.shape[1])
         gap = max(self.options.stall_labels, int(_ROUND_SHARE * len(x)))
         state = replace(self, network=training.minimised(before, _STEPS), next_round=learned + gap)
         if not held_out.any():
             return state
         # The labels that validate have grown too, so the earlier network is judged again on the same ones.
-        validation = TrainingLoss(x[held_out], targets[held_out], decay=0.0)
+        validation = TrainingLoss(x[held_out], y[held_out], decay=0.0)
         stalled = validation(state.network) > (1 - _LEAST_PROGRESS) * validation(before)
         if stalled and before.depth < self.options.max_depth and learned >= self.rests_until:
             state = state._after_trial(training, validation, learned, insert)
@@ -83,7 +83,7 @@ class GrowingNetwork:
         first, *inner, last = self.network.weights
         return ResidualLayers(first, torch.stack(inner), last * output_scale)
 
-    def posterior(self, x: Tensor, targets: Tensor) -> tuple[Posterior, Callable[[Tensor], Tensor]]:
+    def posterior(self, x: Tensor, y: Tensor) -> tuple[Posterior, Callable[[Tensor], Tensor]]:
         """Over the gradient features of the latest labels, and the map from inputs to those features.
 
         Growth and training change the features, so it is built anew.
@@ -93,7 +93,7 @@ class GrowingNetwork:
         # Scaled so that prior variances are about 1, as they are in every other posterior.
         variance = float(kernel.diagonal(features).mean())
         scale, ridge = variance**-0.25, _PRIOR_PRECISION * self.noise / variance
-        posterior = Posterior.fit(kernel, ridge, features * scale, targets[-_MOST_FOR_WIDTHS:])
+        posterior = Posterior.fit(kernel, ridge, features * scale, y[-_MOST_FOR_WIDTHS:])
         return posterior, lambda rows: network.tangent_features(rows) * scale
 
     def arrays(self) -> Arrays:

@@ -16,19 +16,19 @@ class TrainingLoss:
     """J = (sum of squared errors + decay x sum of squared weights) / 2."""
 
     x: Tensor
-    targets: Tensor
+    y: Tensor
     decay: float
 
     def __call__(self, network: ResidualNetwork) -> float:
-        return self._value(network(self.x) - self.targets, flattened(network.weights))
+        return self._value(network(self.x) - self.y, flattened(network.weights))
 
     def mean_error(self, network: ResidualNetwork) -> float:
-        return float((network(self.x) - self.targets).square().mean())
+        return float((network(self.x) - self.y).square().mean())
 
     def with_gradient(self, network: ResidualNetwork) -> tuple[float, Tensor]:
         """The gradient is flat, and covers absent connections too."""
         trace, weights = network.trace(self.x), flattened(network.weights)
-        errors = trace.sums[-1] - self.targets
+        errors = trace.sums[-1] - self.y
         layers = zip(network.signals(trace, errors).sums, trace.inputs, strict=True)
         gradient = flattened([signal.T @ inputs for signal, inputs in layers])
         return self._value(errors, weights), gradient.add_(weights, alpha=self.decay)

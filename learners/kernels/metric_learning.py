@@ -11,26 +11,26 @@ _STEPS, _STEP_SIZE = 8, 0.15
 _GRADIENT_POWER = 0.4
 
 
-def evidence_gradient(x: Tensor, targets: Tensor, ridge: float) -> Tensor:
+def evidence_gradient(x: Tensor, y: Tensor, ridge: float) -> Tensor:
     """(n, d) The gradient by `x` of minus the log marginal likelihood, with the kernel's amplitude at its best."""
     points = on_sphere(x)
     chord = chords(points, points).fill_diagonal_(0.0)
     inverse = torch.cholesky_inverse(_factor(chord, ridge))
-    coefficients = inverse @ targets
-    amplitude = float((coefficients * targets).sum()) / targets.numel()
-    by_kernel = torch.addmm(inverse, coefficients, coefficients.T, beta=targets.shape[1], alpha=-1 / amplitude)
+    coefficients = inverse @ y
+    amplitude = float((coefficients * y).sum()) / y.numel()
+    by_kernel = torch.addmm(inverse, coefficients, coefficients.T, beta=y.shape[1], alpha=-1 / amplitude)
     return _through_sphere(by_kernel.mul_(quick_ntk_slope(chord)) @ points, points)
 
 
-def fit_log_scales(x: Tensor, targets: Tensor, ridge: float, fields: Tensor, start: Tensor) -> Tensor:
+def fit_log_scales(x: Tensor, y: Tensor, ridge: float, fields: Tensor, start: Tensor) -> Tensor:
     """Improve the parameters of `column_scales` by a few Adam steps on the marginal likelihood and their prior."""
     parameters, mean, square = start.clone(), torch.zeros_like(start), torch.zeros_like(start)
     # Centred one-hot columns repeat each other, and taking them as independent would overrule the prior.
-    classes = targets.shape[1]
+    classes = y.shape[1]
     evidence_weight = (classes - 1) ** 0.5 / classes
     for step in range(1, _STEPS + 1):
         scaled = x * column_scales(parameters, fields)
-        by_column = (evidence_gradient(scaled, targets, ridge) * scaled).sum(dim=0) * evidence_weight
+        by_column = (evidence_gradient(scaled, y, ridge) * scaled).sum(dim=0) * evidence_weight
         by_field = torch.zeros_like(by_column).index_add_(0, fields, by_column)
         gradient = torch.stack([_COLUMN_PRIOR * by_column, _FIELD_PRIOR * by_field]) + parameters
         mean.lerp_(gradient, 0.3)
@@ -44,11 +44,11 @@ def column_scales(parameters: Tensor, fields: Tensor) -> Tensor:
     return torch.exp(_COLUMN_PRIOR * parameters[0] + _FIELD_PRIOR * parameters[1, fields])
 
 
-def gradient_metric(x: Tensor, targets: Tensor, ridge: float) -> Tensor:
+def gradient_metric(x: Tensor, y: Tensor, ridge: float) -> Tensor:
     """(d, d) Stretches the directions in which the fitted scores change: the average gradient outer product."""
     points = on_sphere(x)
     chord = chords(points, points).fill_diagonal_(0.0)
-    coefficients = torch.cholesky_solve(targets, _factor(chord, ridge))
+    coefficients = torch.cholesky_solve(y, _factor(chord, ridge))
     slope = quick_ntk_slope(chord)
     outer = x.new_zeros(x.shape[1], x.shape[1])
     for column in coefficients.T:

@@ -67,34 +67,34 @@ class MetricFamily(NamedTuple):
         )
         return metric, _USUAL_RIDGE * torch.exp(_RIDGE_PRIOR * ridge[0]) + _LEAST_RIDGE
 
-    def cost(self, parameters: Floats, x: Tensor, times: Tensor, targets: Tensor) -> tuple[float, Floats]:
+    def cost(self, parameters: Floats, x: Tensor, times: Tensor, y: Tensor) -> tuple[float, Floats]:
         """Minus the log posterior of the parameters, up to a constant, and its gradient."""
         with torch.enable_grad():
             leaf = torch.tensor(parameters, requires_grad=True)
             metric, ridge = self.metric(leaf)
             points = metric(x, times)
-        value, by_points, by_ridge = _evidence(points.detach(), ridge.item(), targets)
+        value, by_points, by_ridge = _evidence(points.detach(), ridge.item(), y)
         (gradient,) = torch.autograd.grad([points, ridge], leaf, [by_points, by_ridge])
         return value + float(parameters @ parameters) / 2, gradient.numpy(force=True) + parameters
 
-    def improved(self, parameters: Floats, x: Tensor, times: Tensor, targets: Tensor, steps: int) -> Floats:
+    def improved(self, parameters: Floats, x: Tensor, times: Tensor, y: Tensor, steps: int) -> Floats:
         bounds = [(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)] * len(parameters)
         limits = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5}
         found = scipy.optimize.minimize(
-            self.cost, parameters, (x, times, targets), "L-BFGS-B", True, bounds=bounds, options=limits
+            self.cost, parameters, (x, times, y), "L-BFGS-B", True, bounds=bounds, options=limits
         )
         return np.asarray(found.x)
 
 
-def _evidence(points: Tensor, ridge: float, targets: Tensor) -> tuple[float, Tensor, Tensor]:
-    """Minus the log marginal likelihood at each target's best amplitude, and its gradients by points and ridge."""
-    posterior, (count, outputs) = Posterior.fit(Multiquadric(), ridge, points, targets), targets.shape
-    amplitudes = (posterior.coefficients * targets).mean(dim=0) + 1e-12
+def _evidence(points: Tensor, ridge: float, y: Tensor) -> tuple[float, Tensor, Tensor]:
+    """Minus the log marginal likelihood at each output's best amplitude, and its gradients by points and ridge."""
+    posterior, (count, outputs) = Posterior.fit(Multiquadric(), ridge, points, y), y.shape
+    amplitudes = (posterior.coefficients * y).mean(dim=0) + 1e-12
     value = count / 2 * amplitudes.log().sum() + outputs * posterior.factor.diagonal().log().sum()
     coefficients = posterior.coefficients / amplitudes.sqrt()
     by_kernel = torch.cholesky_inverse(posterior.factor).addmm_(coefficients, coefficients.T, beta=outputs, alpha=-1)
     by_ridge = by_kernel.trace() / 2
     pulls = posterior.kernel(points, points).pow_(3).mul_(by_kernel)
-    # Targets seldom vary independently, and counting them so would overrule the prior.
+    # Outputs seldom vary independently, and counting them so would overrule the prior.
     weight = outputs**-0.5
     return weight * float(value), weight * (pulls @ points - pulls.sum(dim=1, keepdim=True) * points), weight * by_ridge

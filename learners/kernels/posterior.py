@@ -12,7 +12,7 @@ from labelsieve.learners.kernels.ntk import Kernel
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """With K the kernel among the observed points, Y their targets and A = K + ridge I:
+    """With K the kernel among the observed points, Y their outputs and A = K + ridge I:
 
         mean(x) = k(x)' A^-1 Y        variance(x) = k(x, x) - k(x)' A^-1 k(x)
 
@@ -23,21 +23,21 @@ class Posterior:
     ridge: float
     points: Tensor
     """(n, d)"""
-    targets: Tensor
+    y: Tensor
     """(n, outputs)"""
     factor: Tensor
     """(n, n) The lower Cholesky factor of A."""
 
     @classmethod
-    def fit(cls, kernel: Kernel, ridge: float, points: Tensor, targets: Tensor) -> Self:
+    def fit(cls, kernel: Kernel, ridge: float, points: Tensor, y: Tensor) -> Self:
         """With no rows this is the prior."""
         points = points.double()
-        return cls(kernel, ridge, points, targets.double(), _cholesky(kernel(points, points), ridge))
+        return cls(kernel, ridge, points, y.double(), _cholesky(kernel(points, points), ridge))
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def extended(self, points: Tensor, targets: Tensor) -> Self:
+    def extended(self, points: Tensor, y: Tensor) -> Self:
         """The posterior after these observations too."""
         points = points.double()
         known, total = len(self), len(self) + len(points)
@@ -50,22 +50,22 @@ class Posterior:
         return replace(
             self,
             points=torch.cat([self.points, points]),
-            targets=torch.cat([self.targets, targets.double()]),
+            y=torch.cat([self.y, y.double()]),
             factor=factor,
         )
 
     def expecting(self, pending: Tensor) -> Self:
-        """Count points whose targets are still to come as observed: variances fall and the mean stays."""
+        """Count points whose outputs are still to come as observed: variances fall and the mean stays."""
         return self.extended(pending, self.mean(pending)) if len(pending) else self
 
-    def with_targets(self, targets: Tensor) -> Self:
-        """The same points with other targets, which may have more columns."""
-        return replace(self, targets=targets.double())
+    def with_y(self, y: Tensor) -> Self:
+        """The same points with other outputs, which may have more columns."""
+        return replace(self, y=y.double())
 
     @cached_property
     def coefficients(self) -> Tensor:
         """(n, outputs) A^-1 Y."""
-        return self.solve(self.targets)
+        return self.solve(self.y)
 
     def solve(self, columns: Tensor) -> Tensor:
         """A^-1 columns."""
@@ -97,12 +97,12 @@ class Posterior:
         """(count, outputs) The mean at each of the last `count` points, had that one point not been observed."""
         start = len(self) - count
         precision = torch.cholesky_inverse(self.factor[start:, start:]).diagonal()
-        return self.targets[start:] - self.coefficients[start:] / precision[:, None]
+        return self.y[start:] - self.coefficients[start:] / precision[:, None]
 
     def in_turn(self) -> Tensor:
         """(n, outputs) The mean at each point, given only the points before it."""
-        surprises: Tensor = torch.linalg.solve_triangular(self.factor, self.targets, upper=False)
-        return self.targets - surprises * self.factor.diagonal()[:, None]
+        surprises: Tensor = torch.linalg.solve_triangular(self.factor, self.y, upper=False)
+        return self.y - surprises * self.factor.diagonal()[:, None]
 
     def log_det(self) -> float:
         """log det(I + K / ridge): twice the information that the observations carry."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, Columns
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.label_store import Labels, Memory
+from labelsieve.learners.members.label_store import Labels, LabelStore
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, run
 from labelsieve.learners.transforms.views import reduction, softened_view
 
@@ -23,20 +23,20 @@ _STEADY_SHARE = 0.045
 """Of the variance, this much may lie between the periods of a stream that does not move."""
 
 
-class Material:
+class TrainingData:
     """The labels and the unlabelled sample. What members derive from the sample is computed once."""
 
-    def __init__(self, columns: Columns, unlabelled: Tensor, memory: Memory, seed: int) -> None:
+    def __init__(self, columns: Columns, unlabelled: Tensor, store: LabelStore, seed: int) -> None:
         self.columns = columns
         self.unlabelled = unlabelled
-        self.memory = memory
+        self.store = store
         self.seed = seed
         self._views: dict[tuple[BaseView, bool], Chain] = {}
 
     @property
     def sample(self) -> Tensor:
         """The unlabelled events, and the labelled ones while those are too few."""
-        return torch.cat([self.unlabelled, self.memory.core.x]) if self._scarce else self.unlabelled
+        return torch.cat([self.unlabelled, self.store.core.x]) if self._scarce else self.unlabelled
 
     def view(self, base: BaseView, reduced: bool = False) -> Chain:
         if self._scarce or (base, reduced) not in self._views:
@@ -60,7 +60,7 @@ class Material:
         return len(self.unlabelled) < _LEAST_SAMPLE
 
 
-class Expert(Protocol):
+class ScoreFunction(Protocol):
     """A member's immutable scoring function."""
 
     @property
@@ -68,13 +68,13 @@ class Expert(Protocol):
         """Of scoring an event, in kernel evaluations."""
 
     def __call__(self, x: Tensor) -> Tensor:
-        """(n, classes) Scores on the scale of centred one-hot targets."""
+        """(n, classes) Scores on the scale of centred one-hot outputs."""
 
     def arrays(self) -> Arrays: ...
 
 
 @dataclass(frozen=True, eq=False)
-class ChainExpert:
+class ChainFunction:
     chain: Chain
 
     @property
@@ -99,13 +99,13 @@ class Uncertainty(NamedTuple):
 class Member(Protocol):
     """It exists while it is in the running: elimination drops it, and a new one returns."""
 
-    def refit(self, material: Material) -> None:
+    def refit(self, data: TrainingData) -> None:
         """Learn the view and the labels afresh. It comes first, and after any change but the addition of labels."""
 
-    def extend(self, material: Material, labels: Labels) -> None:
-        """Learn these labels, which have just been added to the memory."""
+    def extend(self, data: TrainingData, labels: Labels) -> None:
+        """Learn these labels, which have just been added to the label store."""
 
-    def expert(self) -> Expert: ...
+    def function(self) -> ScoreFunction: ...
 
     def uncertainty(self) -> Uncertainty | None: ...
 
@@ -114,4 +114,4 @@ class Member(Protocol):
 
     def arrays(self) -> Arrays: ...
 
-    def restore(self, arrays: Arrays, material: Material) -> None: ...
+    def restore(self, arrays: Arrays, data: TrainingData) -> None: ...

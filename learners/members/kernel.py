@@ -16,7 +16,7 @@ from labelsieve.learners.kernels.metric_learning import (
 )
 from labelsieve.learners.kernels.ntk import Fading, Kernel, ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import BaseView, ChainExpert, Material, Uncertainty
+from labelsieve.learners.members.base import BaseView, ChainFunction, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.transforms.steps import Chain, KernelSum, Project, Rescale, chain_arrays, load_chain, run
 from labelsieve.learners.transforms.views import graph_step, natural_view, typical_length
@@ -44,25 +44,25 @@ class KernelMember:
         """It ignores labels older than this serial."""
         self._log_scales: Tensor | None = None
 
-    def refit(self, material: Material) -> None:
-        window, serials = self._design.window, material.memory.core.serials
+    def refit(self, data: TrainingData) -> None:
+        window, serials = self._design.window, data.store.core.serials
         self._since = int(serials.topk(window).values[-1]) if window and len(serials) > window else 0
-        labels = self._own(material.memory.core)
-        self._view = self._learn_view(material, labels)
-        self._fit(material, labels)
+        labels = self._own(data.store.core)
+        self._view = self._learn_view(data, labels)
+        self._fit(data, labels)
 
-    def extend(self, material: Material, labels: Labels) -> None:
-        memory, labels, posterior = material.memory, self._own(labels), self._posterior
+    def extend(self, data: TrainingData, labels: Labels) -> None:
+        store, labels, posterior = data.store, self._own(labels), self._posterior
         if self._design.window and len(posterior) + labels.size > 1.25 * self._design.window:
-            self.refit(material)
+            self.refit(data)
             return
-        if posterior.targets.shape[1] != memory.class_count:
-            posterior = posterior.with_targets(memory.targets(self._own(memory.core).classes[: len(posterior)]))
+        if posterior.y.shape[1] != store.class_count:
+            posterior = posterior.with_y(store.one_hot(self._own(store.core).classes[: len(posterior)]))
         points = self._embed(labels.x, labels.serials)
-        self._keep(material, posterior.extended(points, memory.targets(labels.classes)))
+        self._keep(data, posterior.extended(points, store.one_hot(labels.classes)))
 
-    def expert(self) -> ChainExpert:
-        return self._expert
+    def function(self) -> ChainFunction:
+        return self._function
 
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self._posterior, lambda x: self._embed(x, torch.full((len(x),), self._now)))
@@ -74,47 +74,47 @@ class KernelMember:
         scales: Arrays = {} if self._log_scales is None else {"log_scales": self._log_scales.numpy(force=True)}
         return {"since": np.array([self._since])} | scales | under("view", chain_arrays(self._view))
 
-    def restore(self, arrays: Arrays, material: Material) -> None:
+    def restore(self, arrays: Arrays, data: TrainingData) -> None:
         self._since = arrays["since"].item()
         self._log_scales = torch.tensor(arrays["log_scales"]) if "log_scales" in arrays else None
         self._view = load_chain(within("view", arrays))
-        self._fit(material, self._own(material.memory.core))
+        self._fit(data, self._own(data.store.core))
 
     def _own(self, labels: Labels) -> Labels:
         return labels.take(labels.serials >= self._since) if self._since else labels
 
-    def _learn_view(self, material: Material, labels: Labels) -> Chain:
-        design, view = self._design, material.view(self._design.base)
+    def _learn_view(self, data: TrainingData, labels: Labels) -> Chain:
+        design, view = self._design, data.view(self._design.base)
         latest = labels.take(slice(-_MOST_FOR_METRIC, None))
         present, classes = torch.unique(latest.classes, return_inverse=True)
         if latest.size < _LEAST_FOR_METRIC or len(present) < 2:
             return view
-        targets = torch.nn.functional.one_hot(classes).float() - 1 / len(present)
-        reduced = material.view(design.base, reduced=True)[len(view) :] if design.geometry else ()
+        y = torch.nn.functional.one_hot(classes).float() - 1 / len(present)
+        reduced = data.view(design.base, reduced=True)[len(view) :] if design.geometry else ()
         if design.learns_scales:
-            fields = torch.tensor(np.unique(material.columns.field, return_inverse=True)[1])
+            fields = torch.tensor(np.unique(data.columns.field, return_inverse=True)[1])
             start = torch.zeros(2, len(fields), dtype=torch.float32) if self._log_scales is None else self._log_scales
-            self._log_scales = fit_log_scales(run(view, latest.x), targets, design.ridge, fields, start)
+            self._log_scales = fit_log_scales(run(view, latest.x), y, design.ridge, fields, start)
             view += (Rescale(column_scales(self._log_scales, fields), torch.zeros(len(fields), dtype=torch.float32)),)
         view += reduced
         if design.geometry is None:
             return view
-        sample = run(view, material.sample)
+        sample = run(view, data.sample)
         if design.geometry == "graph":
             return view + graph_step(sample)
         if design.geometry == "gradient":
-            matrix = gradient_metric(run(view, latest.x), targets, design.ridge)
+            matrix = gradient_metric(run(view, latest.x), y, design.ridge)
         else:
             matrix = within_class_metric(run(view, labels.x), labels.classes)
         return (*view, Project(matrix / typical_length(sample @ matrix)))
 
-    def _fit(self, material: Material, labels: Labels) -> None:
-        points, targets = self._embed(labels.x, labels.serials), material.memory.targets(labels.classes)
-        self._keep(material, Posterior.fit(self._kernel(), self._design.ridge, points, targets))
+    def _fit(self, data: TrainingData, labels: Labels) -> None:
+        points, y = self._embed(labels.x, labels.serials), data.store.one_hot(labels.classes)
+        self._keep(data, Posterior.fit(self._kernel(), self._design.ridge, points, y))
 
-    def _keep(self, material: Material, posterior: Posterior) -> None:
-        self._posterior, self._now = posterior, material.memory.now
-        self._expert = ChainExpert(self._view + self._mean())
+    def _keep(self, data: TrainingData, posterior: Posterior) -> None:
+        self._posterior, self._now = posterior, data.store.now
+        self._function = ChainFunction(self._view + self._mean())
 
     def _kernel(self) -> Kernel:
         return self._design.fading or ReluNtk()

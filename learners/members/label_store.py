@@ -36,7 +36,7 @@ class Labels(NamedTuple):
         return Labels(*(torch.cat(parts) for parts in zip(self, later, strict=True)))
 
 
-class Memory:
+class LabelStore:
     """The core is what kernel members fit exactly. Labels that leave it go to a reserve, which networks replay.
 
     No member learns the labels that are held back.
@@ -58,7 +58,7 @@ class Memory:
         self.learned += labels.size
         self.now = max(self.now, int(labels.serials.max()) + 1)
 
-    def targets(self, classes: Tensor) -> Tensor:
+    def one_hot(self, classes: Tensor) -> Tensor:
         """Centred one-hot rows."""
         return torch.nn.functional.one_hot(classes, self.class_count).float() - 1 / self.class_count
 

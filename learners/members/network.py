@@ -9,7 +9,7 @@ from torch import Tensor
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.ntk import Kernel, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import ChainExpert, Material, Uncertainty
+from labelsieve.learners.members.base import ChainFunction, TrainingData, Uncertainty
 from labelsieve.learners.members.kernel import KernelDesign, KernelMember
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.networks.relu import Network
@@ -40,34 +40,32 @@ class TrainedMember:
         self._view: Chain = ()
         self._posterior: Posterior | None = None
 
-    def refit(self, material: Material) -> None:
+    def refit(self, data: TrainingData) -> None:
         first_fit = not self._view
-        self._view = material.view(natural_view)
+        self._view = data.view(natural_view)
         if first_fit:
-            layers = _random_layers(material)
+            layers = _random_layers(data)
             self._weights = self._average = layers._replace(last=layers.last[:0])
-        self._train(material, _MOST_STEPS if first_fit else _REFIT_STEPS)
+        self._train(data, _MOST_STEPS if first_fit else _REFIT_STEPS)
         self._anchor, self._posterior = self._average, None
-        self._first_row = max(material.memory.core.size - _MOST_FOR_WIDTHS, 0)
+        self._first_row = max(data.store.core.size - _MOST_FOR_WIDTHS, 0)
 
-    def extend(self, material: Material, labels: Labels) -> None:
-        self._train(material, min(_STEPS_PER_LABEL * labels.size + 2, _MOST_STEPS))
+    def extend(self, data: TrainingData, labels: Labels) -> None:
+        self._train(data, min(_STEPS_PER_LABEL * labels.size + 2, _MOST_STEPS))
 
-    def expert(self) -> ChainExpert:
+    def function(self) -> ChainFunction:
         last = self._average.last
-        return ChainExpert((*self._view, self._average, Softmax(last.new_full((1,), -1 / len(last)))))
+        return ChainFunction((*self._view, self._average, Softmax(last.new_full((1,), -1 / len(last)))))
 
     def uncertainty(self) -> Uncertainty:
         """Built on demand, because only the leading member is asked for widths."""
-        labels = self._memory.core.take(slice(self._first_row, None))
-        known, targets = len(self._posterior or ()), self._memory.targets(labels.classes)
+        labels = self._store.core.take(slice(self._first_row, None))
+        known, y = len(self._posterior or ()), self._store.one_hot(labels.classes)
         if self._posterior is None:
-            self._posterior = Posterior.fit(
-                Network(self._anchor).tangent_kernel, _RIDGE, self._embed(labels.x), targets
-            )
+            self._posterior = Posterior.fit(Network(self._anchor).tangent_kernel, _RIDGE, self._embed(labels.x), y)
         elif known < labels.size:
-            earlier = self._posterior.with_targets(targets[:known])
-            self._posterior = earlier.extended(self._embed(labels.x[known:]), targets[known:])
+            earlier = self._posterior.with_y(y[:known])
+            self._posterior = earlier.extended(self._embed(labels.x[known:]), y[known:])
         return Uncertainty(self._posterior, self._embed)
 
     def left_out(self, count: int) -> None:
@@ -77,25 +75,25 @@ class TrainedMember:
         chain = (*self._view, self._weights, self._average, self._anchor)
         return {"first_row": np.array([self._first_row])} | chain_arrays(chain)
 
-    def restore(self, arrays: Arrays, material: Material) -> None:
+    def restore(self, arrays: Arrays, data: TrainingData) -> None:
         chain = load_chain({name: array for name, array in arrays.items() if name != "first_row"})
         self._view = chain[:-3]
         self._weights, self._average, self._anchor = (step for step in chain if isinstance(step, Layers))
-        self._first_row, self._memory = arrays["first_row"].item(), material.memory
+        self._first_row, self._store = arrays["first_row"].item(), data.store
 
     def _embed(self, x: Tensor) -> Tensor:
         return self._anchor.tangents(run(self._view, x.double()))
 
-    def _train(self, material: Material, steps: int) -> None:
+    def _train(self, data: TrainingData, steps: int) -> None:
         """Stochastic gradient descent on cross-entropy, from the present weights, replaying held labels."""
-        self._memory = memory = material.memory
-        random = np.random.default_rng([material.seed, memory.learned])
+        self._store = store = data.store
+        random = np.random.default_rng([data.seed, store.learned])
         generator = torch.Generator().manual_seed(int(random.integers(2**62)))
-        weights, average = (_with_outputs(each, memory.class_count) for each in (self._weights, self._average))
+        weights, average = (_with_outputs(each, store.class_count) for each in (self._weights, self._average))
         network, velocities = Network(weights), [torch.zeros_like(weight) for weight in weights]
-        decay = _LEARNING_RATE / (1 - _MOMENTUM) * _PRIOR_PRECISION / max(memory.core.size + memory.reserve.size, 50)
+        decay = _LEARNING_RATE / (1 - _MOMENTUM) * _PRIOR_PRECISION / max(store.core.size + store.reserve.size, 50)
         for _ in range(steps):
-            batch = memory.draw(_BATCH, random)
+            batch = store.draw(_BATCH, random)
             x = run(self._view, batch.x)
             x.add_(normal(generator, *x.shape), alpha=_INPUT_NOISE / math.sqrt(x.shape[1]))
             inputs = network.layer_inputs(on_sphere(x))
@@ -116,9 +114,9 @@ class FrozenMember(KernelMember):
     def __init__(self) -> None:
         super().__init__(KernelDesign())
 
-    def _fit(self, material: Material, labels: Labels) -> None:
-        self._layers = _random_layers(material)
-        super()._fit(material, labels)
+    def _fit(self, data: TrainingData, labels: Labels) -> None:
+        self._layers = _random_layers(data)
+        super()._fit(data, labels)
 
     def _kernel(self) -> Kernel:
         return Network(self._layers).tangent_kernel
@@ -130,9 +128,9 @@ class FrozenMember(KernelMember):
         return (TangentSum(*self._layers, self._posterior.points.float(), self._posterior.coefficients.float()),)
 
 
-def _random_layers(material: Material) -> Layers:
-    sizes = [len(material.columns.kind) + 1, _WIDTH, _WIDTH, 1]
-    return Layers(*Network.random(sizes, torch.Generator().manual_seed(material.seed % 2**63)).weights)
+def _random_layers(data: TrainingData) -> Layers:
+    sizes = [len(data.columns.kind) + 1, _WIDTH, _WIDTH, 1]
+    return Layers(*Network.random(sizes, torch.Generator().manual_seed(data.seed % 2**63)).weights)
 
 
 def _with_outputs(layers: Layers, count: int) -> Layers:

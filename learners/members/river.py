@@ -16,7 +16,7 @@ from torch import Tensor
 
 from labelsieve.learners.calibration import SHARPNESS
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.members.base import Material
+from labelsieve.learners.members.base import TrainingData
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.options import RiverOptions
 
@@ -44,14 +44,14 @@ def try_out(options: RiverOptions) -> None:
     make_classifier(options)
     x = torch.tensor(np.random.default_rng(0).normal([-1, 0, 3], size=(_TRIED_ROWS, 3)), dtype=torch.float32)
     try:
-        RiverExpert.trained(options, x, (x[:, 0] > -1).long(), 2)(x)
+        RiverFunction.trained(options, x, (x[:, 0] > -1).long(), 2)(x)
     except Exception as error:  # each classifier raises its own
         cause = f"it fails on standardised numbers, which may be negative ({type(error).__name__}: {error})"
         raise ValueError(f"cannot use river's {options.classifier}: {cause}") from error
 
 
 @dataclass(frozen=True, eq=False)
-class RiverExpert:
+class RiverFunction:
     classifier: Any
     x: Tensor
     classes: Tensor
@@ -68,9 +68,9 @@ class RiverExpert:
         x, classes = torch.tensor(arrays["x"]), torch.tensor(arrays["classes"])
         return cls.trained(options, x, classes, arrays["class_count"].item())
 
-    def extended(self, labels: Labels, class_count: int) -> "RiverExpert":
+    def extended(self, labels: Labels, class_count: int) -> "RiverFunction":
         classifier = _teach(copy.deepcopy(self.classifier), labels.x, labels.classes)
-        return RiverExpert(
+        return RiverFunction(
             classifier, torch.cat([self.x, labels.x]), torch.cat([self.classes, labels.classes]), class_count
         )
 
@@ -99,15 +99,15 @@ class RiverMember:
     def __init__(self, options: RiverOptions) -> None:
         self._options = options
 
-    def refit(self, material: Material) -> None:
-        latest = material.memory.core.take(slice(-_WINDOW, None))
-        self._expert = RiverExpert.trained(self._options, latest.x, latest.classes, material.memory.class_count)
+    def refit(self, data: TrainingData) -> None:
+        latest = data.store.core.take(slice(-_WINDOW, None))
+        self._function = RiverFunction.trained(self._options, latest.x, latest.classes, data.store.class_count)
 
-    def extend(self, material: Material, labels: Labels) -> None:
-        self._expert = self._expert.extended(labels, material.memory.class_count)
+    def extend(self, data: TrainingData, labels: Labels) -> None:
+        self._function = self._function.extended(labels, data.store.class_count)
 
-    def expert(self) -> RiverExpert:
-        return self._expert
+    def function(self) -> RiverFunction:
+        return self._function
 
     def uncertainty(self) -> None:
         return None
@@ -116,10 +116,10 @@ class RiverMember:
         return None
 
     def arrays(self) -> Arrays:
-        return self._expert.arrays()
+        return self._function.arrays()
 
-    def restore(self, arrays: Arrays, material: Material) -> None:
-        self._expert = RiverExpert.from_arrays(self._options, arrays)
+    def restore(self, arrays: Arrays, data: TrainingData) -> None:
+        self._function = RiverFunction.from_arrays(self._options, arrays)
 
 
 def _teach(classifier: Any, x: Tensor, classes: Tensor) -> Any:

@@ -9,7 +9,7 @@ from labelsieve.learners.interface import Arrays
 from labelsieve.learners.paper.elimination import Mask
 
 
-class Request(NamedTuple):
+class AskedRound(NamedTuple):
     action: int
     learner: int
     threshold: float
@@ -17,7 +17,7 @@ class Request(NamedTuple):
     """(learners,) Those that were sure of the other class."""
 
 
-class OpenRequests(dict[int, Request]):
+class AskedRounds(dict[int, AskedRound]):
     """By serial, oldest first."""
 
     def keep_newest(self, count: int) -> None:
@@ -25,13 +25,13 @@ class OpenRequests(dict[int, Request]):
             del self[serial]
 
     def arrays(self) -> Arrays:
-        columns = {name: np.array([getattr(request, name) for request in self.values()]) for name in Request._fields}
+        columns = {name: np.array([getattr(request, name) for request in self.values()]) for name in AskedRound._fields}
         return {"serial": np.array(list(self), dtype=np.int64), **columns}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "OpenRequests":
-        columns = (arrays[name].tolist() for name in ("serial", *Request._fields))
+    def from_arrays(cls, arrays: Arrays) -> "AskedRounds":
+        columns = (arrays[name].tolist() for name in ("serial", *AskedRound._fields))
         return cls(
-            (serial, Request(action, learner, threshold, np.array(rivals)))
+            (serial, AskedRound(action, learner, threshold, np.array(rivals)))
             for serial, action, learner, threshold, rivals in zip(*columns, strict=True)
         )

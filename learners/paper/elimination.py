@@ -50,7 +50,7 @@ def chance_lead(count: Floats, delta: float) -> Floats:
 
 
 @dataclass(eq=False)
-class Evidence:
+class EliminationSums:
     """The sums that the tests read. Vectors have an entry per learner, and matrices per (drawn learner, rival)."""
 
     contradicted: Floats

@@ -98,7 +98,7 @@ class PaperModel:
             "chances": self.chances,
             "counts": np.array([len(posterior) for posterior in self.posteriors]),
             "features": torch.cat([posterior.points for posterior in self.posteriors]).float().numpy(force=True),
-            "rewards": torch.cat([posterior.targets for posterior in self.posteriors]).float().numpy(force=True),
+            "rewards": torch.cat([posterior.y for posterior in self.posteriors]).float().numpy(force=True),
         }
         if self.network is not None:
             arrays["hidden"], arrays["output"] = (weight.numpy(force=True) for weight in self.network.weights)
@@ -127,8 +127,8 @@ class PaperModel:
         prior = Posterior.fit(kernel, RIDGE, features[:0], rewards[:0])
         counts = arrays["counts"].tolist()
         posteriors = tuple(
-            Posterior.fit(kernel, RIDGE, points, targets) if len(points) else prior
-            for points, targets in zip(torch.split(features, counts), torch.split(rewards, counts), strict=True)
+            Posterior.fit(kernel, RIDGE, points, y) if len(points) else prior
+            for points, y in zip(torch.split(features, counts), torch.split(rewards, counts), strict=True)
         )
         class_count, seed = arrays["paper"].astype(np.int64).tolist()
         scale, slack = arrays["constants"].tolist()

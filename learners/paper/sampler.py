@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Labelled, Matrix, Ranking, SamplerStatus
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import PaperOptions
-from labelsieve.learners.paper.asked_rounds import OpenRequests, Request
-from labelsieve.learners.paper.elimination import TESTS, Evidence, Grid, Mask
+from labelsieve.learners.paper.asked_rounds import AskedRound, AskedRounds
+from labelsieve.learners.paper.elimination import TESTS, EliminationSums, Grid, Mask
 from labelsieve.learners.paper.model import PaperModel, uniforms
 from labelsieve.learners.paper.network import mirrored_network, train_nn
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, RIDGE, frozen_gamma, threshold, trained_gamma
@@ -41,7 +41,7 @@ class PaperSampler:
             self._names = [strategy]
         self._eliminations = np.zeros((len(TESTS), len(self._names)), dtype=np.int64)
         self._held: Ints = np.zeros((0, 3), dtype=np.int64)
-        self._open = OpenRequests()
+        self._open = AskedRounds()
         self._rounds = 0
 
     def aim(self, targets: Matrix) -> None:
@@ -50,7 +50,7 @@ class PaperSampler:
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         # A label keeps the action and the learner that asked for it. The tests start again, with everyone alive.
         for serial, action, learner in self._held.tolist():
-            self._open[serial] = Request(action, learner, 0.0, np.zeros(len(self._names), dtype=bool))
+            self._open[serial] = AskedRound(action, learner, 0.0, np.zeros(len(self._names), dtype=bool))
         earlier, self._held = self._held[:, SERIAL].tolist(), self._held[:0]
         self._reset(columns)
         self.learn(labelled)
@@ -80,10 +80,10 @@ class PaperSampler:
         drawn, asked = self._drawn(len(candidates)), np.flatnonzero(serials >= 0)
         rivals = np.zeros((len(self._names), len(candidates)), dtype=bool)
         if self._alive.sum() > 1:
-            rivals = self._evidence.note_rounds(self._grid, self._alive, self._model.all_verdicts(candidates), drawn)
+            rivals = self._sums.note_rounds(self._grid, self._alive, self._model.all_verdicts(candidates), drawn)
         verdicts = self._model.verdicts(candidates[asked], drawn[asked])
         for row, action, bound in zip(asked, verdicts.actions.tolist(), verdicts.thresholds.tolist(), strict=True):
-            self._open[int(serials[row])] = Request(action, int(drawn[row]), bound, rivals[:, row].copy())
+            self._open[int(serials[row])] = AskedRound(action, int(drawn[row]), bound, rivals[:, row].copy())
         self._open.keep_newest(self._capacity)
         self._rounds += len(candidates)
         self._offer_for_batch_conversion(len(candidates))
@@ -136,7 +136,7 @@ class PaperSampler:
         parts: dict[str, Arrays] = {
             "books": {"held": self._held, "eliminations": self._eliminations, "counters": counters},
             "model": model,
-            "evidence": vars(self._evidence),
+            "evidence": vars(self._sums),
             "open": self._open.arrays(),
             # Its labels may since have been forgotten, so it is kept whole.
             "converted": self._converted.arrays() if self._converted else {},
@@ -154,8 +154,8 @@ class PaperSampler:
         by_learner = self._held[:, LEARNER].argsort(kind="stable")
         points = self._model.points(labelled.x, self._held[:, ACTION]).numpy(force=True)[by_learner]
         self._model = PaperModel.from_arrays(model | {"features": np.hstack([points, model["features"]])})
-        self._evidence = Evidence(**{name: sums.astype(np.float64) for name, sums in part("evidence.").items()})
-        self._open = OpenRequests.from_arrays(part("open."))
+        self._sums = EliminationSums(**{name: sums.astype(np.float64) for name, sums in part("evidence.").items()})
+        self._open = AskedRounds.from_arrays(part("open."))
         if self._options.serve == "random-round" and (converted := part("converted.")):
             self._converted = PaperModel.from_arrays(converted)
 
@@ -178,7 +178,7 @@ class PaperSampler:
             class_count=0,
             seed=self._seed,
         )
-        self._evidence = Evidence.none(learners)
+        self._sums = EliminationSums.none(learners)
         self._converted = None
         self._rounds_with_model = 0
 
@@ -206,7 +206,7 @@ class PaperSampler:
             if alive[request.learner]:
                 learners[row] = request.learner
                 mistaken = request.action != labelled.classes[row]
-                self._evidence.note_answer(request.learner, request.rivals, request.threshold, mistaken)
+                self._sums.note_answer(request.learner, request.rivals, request.threshold, mistaken)
         return np.column_stack([serials, actions, learners])
 
     def _teach(self, learner: int, x: Matrix, actions: Ints, classes: Ints) -> None:
@@ -215,11 +215,11 @@ class PaperSampler:
         posterior = model.posteriors[learner].extended(model.features(model.points(x, actions)), rewards)
         # The factor's diagonal holds each label's width given those before it, as if they had come one at a time.
         widths = (posterior.factor.diagonal()[-len(x) :].square() - RIDGE).clamp(min=0).sqrt().numpy(force=True)
-        self._evidence.note_learned(learner, threshold(widths, model.gammas[learner], model.slack))
+        self._sums.note_learned(learner, threshold(widths, model.gammas[learner], model.slack))
         self._set_posterior(learner, posterior)
         if self._initial is not None:
             points = posterior.points[:, : self._point_size]
-            network = train_nn(self._initial, points, posterior.targets, self._options.steps)
+            network = train_nn(self._initial, points, posterior.y, self._options.steps)
             self._model = replace(self._model, network=network)
 
     def _set_posterior(self, learner: int, posterior: Posterior) -> None:
@@ -231,7 +231,7 @@ class PaperSampler:
         """`dropped` marks rows of the table of held labels."""
         for learner in np.unique(self._held[dropped, LEARNER]).tolist():
             old, kept = self._model.posteriors[learner], ~dropped[self._held[:, LEARNER] == learner]
-            refitted = self._prior.extended(old.points[kept], old.targets[kept]) if kept.any() else self._prior
+            refitted = self._prior.extended(old.points[kept], old.y[kept]) if kept.any() else self._prior
             self._set_posterior(learner, refitted)
         self._held = self._held[~dropped]
 
@@ -239,7 +239,7 @@ class PaperSampler:
         alive = self._alive
         if alive.sum() == 1:
             return
-        failures = self._evidence.failures(self._grid, self._options) & alive
+        failures = self._sums.failures(self._grid, self._options) & alive
         if failures.any(axis=0).sum() == alive.sum():
             failures[:, np.flatnonzero(alive)[-1]] = False  # The most cautious learner stays, so that there is one.
         dropped = np.flatnonzero(failures.any(axis=0))

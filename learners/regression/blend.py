@@ -20,12 +20,12 @@ _OVERALL_SHARE = 0.3
 _DISTANCE_WEIGHT = 0.3
 
 
-class Calibration(NamedTuple):
-    """Each is (targets,)."""
+class IntervalScale(NamedTuple):
+    """Each is (outputs,)."""
 
     centre: Floats
     unit: Floats
-    """A target is centre + unit x what the members predict."""
+    """A output is centre + unit x what the members predict."""
     reach: Floats
     spread: Floats
     """Half the interval, and the root mean squared error, in rough deviations."""
@@ -35,10 +35,10 @@ class Forecast(NamedTuple):
     """In the members' units."""
 
     by_member: Tensor
-    """(n, targets, members)"""
+    """(n, outputs, members)"""
     mean: Tensor
     rough_deviation: Tensor
-    """(n, targets)"""
+    """(n, outputs)"""
     nearest: Tensor
     """(n,) The greatest similarity to a label."""
 
@@ -49,8 +49,8 @@ class BlendedEstimator:
     """`BASE` comes first."""
     weights: Floats
     squared_errors: Tensor
-    """(labels, targets) At each of the base member's points, of a prediction made without that label."""
-    calibration: Calibration
+    """(labels, outputs) At each of the base member's points, of a prediction made without that label."""
+    calibration: IntervalScale
     screens: bool = True
     """False when picks are random, so that the scorer's choice of candidates must be random too."""
 
@@ -89,14 +89,14 @@ class BlendedEstimator:
         if not (
             isinstance(base, MetricSum)
             and (weights.shape, errors.shape) == ((len(chains),), base.coefficients.shape)
-            and calibration.shape == (len(Calibration._fields), errors.shape[1])
+            and calibration.shape == (len(IntervalScale._fields), errors.shape[1])
             and np.isfinite(calibration).all()
             and all(
                 np.isfinite(part).all() and not np.signbit(part).any() for part in (weights, errors, calibration[1:])
             )
         ):
             raise ValueError("the regression model's parts do not fit together, or are not finite")
-        parts = Calibration(*calibration.astype(np.float64))
+        parts = IntervalScale(*calibration.astype(np.float64))
         return cls(chains, weights.astype(np.float64), torch.tensor(errors).float(), parts, screens)
 
     def _forecast_block(self, x: Tensor) -> Forecast:

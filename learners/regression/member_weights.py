@@ -17,29 +17,29 @@ _PRIOR_ERRORS = np.abs(scipy.special.stdtrit(4, (np.arange(10) + 0.5) / 20))
 """They stand in for errors while there are few."""
 
 
-class Record(NamedTuple):
+class RecentErrors(NamedTuple):
     """Errors are in units of the rough deviation that the pool gave at the time, so old and new ones compare."""
 
     by_member: Floats
-    """(labels, targets, members)"""
+    """(labels, outputs, members)"""
     blended: Floats
-    """(labels, targets)"""
+    """(labels, outputs)"""
 
     @classmethod
-    def empty(cls, targets: int, members: int) -> Self:
-        return cls(np.zeros((0, targets, members)), np.zeros((0, targets)))
+    def empty(cls, y: int, members: int) -> Self:
+        return cls(np.zeros((0, y, members)), np.zeros((0, y)))
 
-    def added(self, by_member: Floats, blended: Floats) -> "Record":
+    def added(self, by_member: Floats, blended: Floats) -> "RecentErrors":
         # No single label may decide the weights.
         by_member = by_member / np.maximum(np.abs(blended) / _MOST_ERROR, 1)[..., None]
         parts = zip(self, (by_member, blended.clip(-1e6, 1e6)), strict=True)
-        return Record(*(np.concatenate(pair)[-_REMEMBERED:] for pair in parts))
+        return RecentErrors(*(np.concatenate(pair)[-_REMEMBERED:] for pair in parts))
 
     def weights(self) -> Floats:
         """(members,) The convex blend with the least squared error on recent labels."""
-        labels, targets, members = self.by_member.shape
+        labels, y, members = self.by_member.shape
         fading = 0.5 ** (np.arange(labels)[::-1] / _HALF_LIFE)
-        errors = (self.by_member * np.sqrt(fading / targets)[:, None, None]).reshape(-1, members)
+        errors = (self.by_member * np.sqrt(fading / y)[:, None, None]).reshape(-1, members)
         system = np.vstack([errors, _EVENNESS**0.5 * np.eye(members), np.ones(members)])
         # Only the last row is not homogeneous, so the solution has the direction of the best convex weights.
         weights: Floats = scipy.optimize.nnls(system, np.arange(len(system)) == len(system) - 1)[0]
@@ -47,11 +47,11 @@ class Record(NamedTuple):
         return np.asarray(weights / weights.sum())
 
     def reach(self) -> Floats:
-        """(targets,) How many rough deviations the interval spans on each side: a quantile of past errors."""
+        """(outputs,) How many rough deviations the interval spans on each side: a quantile of past errors."""
         return np.quantile(np.abs(self._errors()), COVERAGE, axis=0)
 
     def spread(self) -> Floats:
-        """(targets,) The root mean squared error, in rough deviations."""
+        """(outputs,) The root mean squared error, in rough deviations."""
         return np.asarray(np.sqrt(np.square(self._errors().clip(-2 * FURTHEST, 2 * FURTHEST)).mean(axis=0)))
 
     def _errors(self) -> Floats:

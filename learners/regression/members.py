@@ -1,4 +1,4 @@
-"""The models of the regression pool. They all learn the same standardised targets."""
+"""The models of the regression pool. They all learn the same standardised outputs."""
 
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -27,7 +27,7 @@ class Lesson(NamedTuple):
 
     serials: Tensor
     x: Tensor
-    targets: Tensor
+    y: Tensor
     times: Tensor
     """(n, 2) As `Metric.time_scales` describes them."""
     learned: int
@@ -41,7 +41,7 @@ class RegressionMember(Protocol):
         """Learn the labels that have been appended since the last call."""
 
     def chain(self) -> Chain:
-        """From encoded events to standardised targets."""
+        """From encoded events to standardised outputs."""
 
     def uncertainty(self) -> Uncertainty: ...
 
@@ -80,14 +80,14 @@ class MetricMember:
     def refit(self, columns: Columns, sample: Tensor, lesson: Lesson) -> None:
         self._look(columns, sample)
         if self._steps and len(lesson.x) >= _LEAST_FOR_METRIC:
-            x, times, targets = (part[-_MOST_FOR_METRIC:] for part in (lesson.x, lesson.times, lesson.targets))
+            x, times, y = (part[-_MOST_FOR_METRIC:] for part in (lesson.x, lesson.times, lesson.y))
             x = run(self._view, x.double())
-            self._parameters = self._family.improved(self._parameters, x, times, targets, self._steps)
+            self._parameters = self._family.improved(self._parameters, x, times, y, self._steps)
         self._fit(lesson)
 
     def extend(self, lesson: Lesson) -> None:
         new = slice(len(self.posterior), None)
-        self.posterior = self.posterior.extended(self._embed(lesson.x[new], lesson.times[new]), lesson.targets[new])
+        self.posterior = self.posterior.extended(self._embed(lesson.x[new], lesson.times[new]), lesson.y[new])
         self._now = lesson.times.amax(dim=0)
 
     def chain(self) -> Chain:
@@ -116,7 +116,7 @@ class MetricMember:
         self._metric, ridge = self._family.metric(torch.tensor(self._parameters))
         self._now = lesson.times.amax(dim=0)
         points = self._embed(lesson.x, lesson.times)
-        self.posterior = Posterior.fit(Multiquadric(), ridge.item(), points, lesson.targets)
+        self.posterior = Posterior.fit(Multiquadric(), ridge.item(), points, lesson.y)
 
     def _embed(self, x: Tensor, times: Tensor) -> Tensor:
         return self._metric(run(self._view, x.double()), times)
@@ -140,7 +140,7 @@ class GrowingRegressor:
         return (*self._view, self.growing.layers())
 
     def uncertainty(self) -> Uncertainty:
-        posterior, features = self.growing.posterior(run(self._view, self._lesson.x.double()), self._lesson.targets)
+        posterior, features = self.growing.posterior(run(self._view, self._lesson.x.double()), self._lesson.y)
         return Uncertainty(posterior, lambda x: features(run(self._view, x.double())))
 
     def arrays(self) -> Arrays:
@@ -152,7 +152,7 @@ class GrowingRegressor:
 
     def _train(self, lesson: Lesson) -> None:
         x = run(self._view, lesson.x)
-        self.growing = self.growing.after_round(x, lesson.targets.float(), lesson.serials, lesson.learned)
+        self.growing = self.growing.after_round(x, lesson.y.float(), lesson.serials, lesson.learned)
 
 
 def further_members(options: ModelOptions, columns: Columns, seed: int) -> dict[str, RegressionMember]:

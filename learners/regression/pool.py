@@ -14,8 +14,8 @@ from labelsieve.learners.interface import Arrays, Columns, Floats, Measured, Sam
 from labelsieve.learners.members.base import NUMERICAL_FAILURES, Uncertainty
 from labelsieve.learners.members.pool import LEAST_CHUNK, growing_chunks
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.regression.blend import BASE, BlendedEstimator, Calibration
-from labelsieve.learners.regression.member_weights import Record
+from labelsieve.learners.regression.blend import BASE, BlendedEstimator, IntervalScale
+from labelsieve.learners.regression.member_weights import RecentErrors
 from labelsieve.learners.regression.members import (
     GrowingRegressor,
     Lesson,
@@ -58,7 +58,7 @@ class RegressionPool:
 
     def learn(self, labels: Measured) -> None:
         if not self.learned:
-            self._record = Record.empty(labels.targets.shape[1], len(self._members))
+            self._recent_errors = RecentErrors.empty(labels.y.shape[1], len(self._members))
         count, room = len(labels.serials), self._capacity - int(_KEPT_SHARE * self._capacity)
         for rows in growing_chunks(max(count - self._capacity, 0), count, self.learned, room):
             self._learn_chunk(labels.take(rows), in_order=not np.isin(labels.serials[rows], labels.untimely).any())
@@ -107,13 +107,13 @@ class RegressionPool:
             "drift_serials": self._drift_serials,
             "clock": self._clock,
             "units": np.array([self._centre, self._unit]),
-            "targets": self._targets.numpy(force=True),
+            "targets": self._y.numpy(force=True),
             "times": self._times.numpy(force=True),
             "errors": self._errors.numpy(force=True),
         }
         for name, member in self._members.items():
             arrays |= under(f"members/{name}", member.arrays())
-        return arrays | under("record", self._record._asdict())
+        return arrays | under("record", self._recent_errors._asdict())
 
     def restore(self, arrays: Arrays, labels: Measured) -> None:
         if not arrays:
@@ -122,8 +122,10 @@ class RegressionPool:
         self.learned, self._refit_at, self._drifts, self._drift_learned, self._leader = arrays["counts"].tolist()
         self._misses, self._drift_serials = arrays["misses"].astype(np.bool_), arrays["drift_serials"].astype(np.int64)
         self._clock, (self._centre, self._unit) = (arrays[name].astype(np.float64) for name in ("clock", "units"))
-        self._targets, self._times, self._errors = (torch.tensor(arrays[n]) for n in ("targets", "times", "errors"))
-        self._record = Record(*(arrays[f"record/{name}"].astype(np.float64) for name in Record._fields))
+        self._y, self._times, self._errors = (torch.tensor(arrays[n]) for n in ("targets", "times", "errors"))
+        self._recent_errors = RecentErrors(
+            *(arrays[f"record/{name}"].astype(np.float64) for name in RecentErrors._fields)
+        )
         self._failed = {name for name, failed in zip(self._members, arrays["failed"], strict=True) if failed}
         self._members |= {name: _fixed_kernel() for name in self._failed}
         for name, member in self._members.items():
@@ -148,27 +150,27 @@ class RegressionPool:
     def _judge(self, blend: BlendedEstimator, labels: Measured, in_order: bool) -> None:
         """Record the errors on new labels. Until the next refit, a wild one counts as just within reach."""
         by_member, mean, rough, _ = (part.double() for part in blend.forecast(torch.tensor(labels.x)))
-        targets = torch.tensor((labels.targets - self._centre) / self._unit).clamp(-1e30, 1e30)
-        scaled_errors = ((targets - mean) / rough).numpy(force=True)
+        y = torch.tensor((labels.y - self._centre) / self._unit).clamp(-1e30, 1e30)
+        scaled_errors = ((y - mean) / rough).numpy(force=True)
         if in_order:
-            members_errors = ((targets[:, :, None] - by_member) / rough[:, :, None]).numpy(force=True)
-            self._record = self._record.added(members_errors, scaled_errors)
+            members_errors = ((y[:, :, None] - by_member) / rough[:, :, None]).numpy(force=True)
+            self._recent_errors = self._recent_errors.added(members_errors, scaled_errors)
             self.note_misses((np.abs(scaled_errors) > blend.calibration.reach).mean(axis=1) > 0.5, labels.serials)
         reach = FURTHEST * rough * torch.tensor(blend.calibration.spread)
-        errors = (targets - mean).clamp(-reach, reach)
-        self._targets, self._errors = torch.cat([self._targets, mean + errors]), torch.cat([self._errors, errors])
+        errors = (y - mean).clamp(-reach, reach)
+        self._y, self._errors = torch.cat([self._y, mean + errors]), torch.cat([self._errors, errors])
         self._times = torch.cat([self._times, self._times_of(labels.serials)])
 
     def _refit(self) -> None:
-        serials, raw, sample = self.labels.serials, self.labels.targets, self._sample()
+        serials, raw, sample = self.labels.serials, self.labels.y, self._sample()
         self._clock = np.array([serials.max(), np.ptp(serials) + 1], dtype=np.float64)
-        self._times, self._targets = self._times_of(serials), torch.tensor(raw)
+        self._times, self._y = self._times_of(serials), torch.tensor(raw)
         self._each([BASE], lambda _: self._base.prepare(self._columns, sample, self._lesson()))
-        targets = tamed(self._base.posterior, self._targets).numpy(force=True)
-        self._centre, self._unit = _centre_and_unit(targets)
-        self._targets = torch.tensor((targets - self._centre) / self._unit)
+        y = tamed(self._base.posterior, self._y).numpy(force=True)
+        self._centre, self._unit = _centre_and_unit(y)
+        self._y = torch.tensor((y - self._centre) / self._unit)
         self._each(self._members, lambda name: self._members[name].refit(self._columns, sample, self._lesson()))
-        weights = self._record.weights()
+        weights = self._recent_errors.weights()
         self._errors, self._leader = self._left_out_errors(weights), int(weights.argmax())
         settled = min(len(serials), self.learned - self._drift_learned + LEAST_CHUNK)
         self._refit_at = self.learned + min(max(int(_REFIT_GROWTH * settled), 1), _LONGEST_REFIT_GAP)
@@ -190,15 +192,15 @@ class RegressionPool:
 
     def _left_out_errors(self, weights: Floats) -> Tensor:
         """The blend's error at each label had it not been learned, from the members that can say so."""
-        count = len(self._targets)
+        count = len(self._y)
         if count < _LEAST_FOR_ERRORS:
-            return torch.ones_like(self._targets)
+            return torch.ones_like(self._y)
         shares = [
             (weight + 1e-9, member.posterior.left_out(count))
             for weight, member in zip(weights.tolist(), self._members.values(), strict=True)
             if isinstance(member, MetricMember) and (weight or member is self._base)
         ]
-        return self._targets - sum(share * mean for share, mean in shares) / sum(share for share, _ in shares)
+        return self._y - sum(share * mean for share, mean in shares) / sum(share for share, _ in shares)
 
     def _times_of(self, serials: NDArray[np.int64]) -> Tensor:
         origin, span = self._clock
@@ -207,11 +209,11 @@ class RegressionPool:
 
     def _lesson(self) -> Lesson:
         serials, x, *_ = self.labels
-        return Lesson(torch.tensor(serials), torch.as_tensor(x), self._targets, self._times, self.learned)
+        return Lesson(torch.tensor(serials), torch.as_tensor(x), self._y, self._times, self.learned)
 
     def _publish(self) -> None:
-        chains, record = {name: member.chain() for name, member in self._members.items()}, self._record
-        calibration = Calibration(self._centre, self._unit, record.reach(), record.spread())
+        chains, record = {name: member.chain() for name, member in self._members.items()}, self._recent_errors
+        calibration = IntervalScale(self._centre, self._unit, record.reach(), record.spread())
         self._blend = BlendedEstimator(chains, record.weights(), self._errors.square().float(), calibration)
 
 
@@ -219,8 +221,8 @@ def _fixed_kernel() -> MetricMember:
     return MetricMember(scaled_view, steps=0)
 
 
-def _centre_and_unit(targets: Floats) -> tuple[Floats, Floats]:
+def _centre_and_unit(y: Floats) -> tuple[Floats, Floats]:
     """Labels that are all alike have no spread, and their size stands in for it."""
-    centre, spread = targets.mean(axis=0), targets.std(axis=0)
+    centre, spread = y.mean(axis=0), y.std(axis=0)
     size = np.where(centre == 0, 1.0, np.abs(centre))
     return centre, np.where(spread > 1e-14 * np.abs(centre), spread, size)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from labelsieve.streams.decoding.batch_decoder import Tabulator
+from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.options import EventOptions
@@ -22,12 +22,12 @@ class Batch(NamedTuple):
 class EventReader:
     def __init__(self, options: EventOptions) -> None:
         self._decoder = Decoder(options)
-        self._tabulator = Tabulator(self._decoder, options)
+        self._batch_decoder = BatchDecoder(self._decoder, options)
 
     def read(self, events: Given, number: int, prefix: str = "") -> Batch:
         """An event without an id gets its number, counted from `number`. Raises UserError for a bad one."""
         given = events if isinstance(events, Sequence) else list(several(events))
-        if flat := self._tabulator.from_objects(given):
+        if flat := self._batch_decoder.from_objects(given):
             ids, decoded = flat
         else:
             read = [self._decoded(event, at) for at, event in enumerate(given, number)]

@@ -13,12 +13,12 @@ import msgspec
 from labelsieve.service.api.events import EventReader, Given, several
 from labelsieve.service.serving.device import open_device
 from labelsieve.service.serving.fitted import Classifier, Predictions
-from labelsieve.service.serving.published import ServedModel
+from labelsieve.service.serving.published import PublishedModel
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.chunked import Slots
 from labelsieve.service.storage.sealed_files import read_sealed, write_sealed
 from labelsieve.service.topics import latest_values
-from labelsieve.streams.decoding.event_batch import Table
+from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Prediction
 from labelsieve.streams.transport import Transport
@@ -34,7 +34,7 @@ class _Saved(msgspec.Struct):
 class Model:
     """Immutable, and safe to share between threads."""
 
-    def __init__(self, served: ServedModel, settings: Settings) -> None:
+    def __init__(self, served: PublishedModel, settings: Settings) -> None:
         if served.fitted is None:
             raise UserError("there is no model yet, as no label has been learned")
         self._served, self._fitted, self._settings = served, served.fitted, settings
@@ -48,7 +48,7 @@ class Model:
         try:
             settings = Settings.model_validate_json(saved.settings).model_copy(update={"device": device})
             open_device(settings)
-            return cls(ServedModel.from_bytes(saved.model, settings), settings)
+            return cls(PublishedModel.from_bytes(saved.model, settings), settings)
         except ValueError as error:
             raise UserError(f"cannot use {path}: {error}") from None
 
@@ -108,7 +108,7 @@ class Model:
 
 
 def _in_slices(events: Given) -> Iterator[Given]:
-    if isinstance(events, list | Table):
+    if isinstance(events, list | EventBatch):
         return (events[start : start + _SLICE] for start in range(0, len(events), _SLICE))
     remaining = iter(several(events))
     return iter(lambda: list(islice(remaining, _SLICE)), [])
@@ -125,7 +125,7 @@ def published_model(settings: Settings, transport: Transport) -> Model:
         raise UserError(f"cannot read the model: {error}") from None
     for _, blob in slots.versions():
         try:
-            return Model(ServedModel.from_bytes(blob, settings), settings)
+            return Model(PublishedModel.from_bytes(blob, settings), settings)
         except ValueError as error:
             problem = f"{error}. Use the daemon's settings."
     raise UserError(problem)

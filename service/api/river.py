@@ -15,7 +15,7 @@ from river.base.typing import ClfTarget
 
 from labelsieve.service.api.events import to_json
 from labelsieve.service.bookkeeping.ledger import Ledger, LedgerBooks
-from labelsieve.service.bookkeeping.uniform_sample import Sample, SampleBooks
+from labelsieve.service.bookkeeping.uniform_sample import SampleBooks, UniformSample
 from labelsieve.service.engine.trainer import Trainer, TrainerBooks
 from labelsieve.service.serving.fitted import Classifier
 from labelsieve.service.serving.scorer_reports import Scored
@@ -96,7 +96,7 @@ class _Model(base.Classifier):
         self._books = books = msgspec.msgpack.decode(self._saved.books, type=_Books)
         self._store = Store(self._saved.entries)
         self._ledger = Ledger(self._settings.requests, books.ledger, self._store, lambda entry, earlier: None)
-        self._sample = Sample(books.sample, self._store)
+        self._sample = UniformSample(books.sample, self._store)
         self._trainer = Trainer(self._settings, books.trainer, self._ledger, self._sample, self._saved.model)
         self._fitted: Classifier | None = None
         self._unlearned = 0
@@ -139,7 +139,7 @@ class _Model(base.Classifier):
     def observe(self, event: bytes) -> None:
         books = self._books
         books.events += 1
-        if self._random().random() < Sample.share(books.events, self._settings.rate.per_event):
+        if self._random().random() < UniformSample.share(books.events, self._settings.rate.per_event):
             self._sample.add(Scored(str(books.events), event, None, 1.0, 0.0), books.events - 1)
 
     def ratio(self, event: bytes) -> float:

@@ -22,7 +22,7 @@ class Shortlist:
         self._direction = random.standard_normal(known.shape[1])
         self._known = self._fingerprints(known)
         self._x, self._free = [known[:0]], [np.zeros(0, np.bool_)]
-        self._lots, self._ids = np.zeros(0), list[str]()
+        self._draws, self._ids = np.zeros(0), list[str]()
         self._kept: list[Event] = []
         self._chunks: list[Sequence[Event]] = []
         """Since the last thinning. A table's rows become dicts only if they are kept."""
@@ -44,17 +44,17 @@ class Shortlist:
     def _thin(self) -> None:
         """Some rules rank rows against each other, so those kept so far are scored again among the new ones."""
         x, free = np.concatenate(self._x), np.flatnonzero(np.concatenate(self._free))
-        lots = np.append(self._lots, self._random.random(len(x) - len(self._lots)))
+        draws = np.append(self._draws, self._random.random(len(x) - len(self._draws)))
         fingerprints, rows = np.unique(self._fingerprints(x)[free], return_index=True)
         rows = free[np.sort(rows[~np.isin(fingerprints, self._known)])]
         scored = self._model.predict_encoded(x[rows]).ratio_bound if self._model and len(rows) else np.zeros(len(rows))
-        uniform = rows[lots[rows].argsort()[: int(_UNIFORM_SHARE * self._size)]]
-        leading = rows[np.lexsort((lots[rows], scored))]
+        uniform = rows[draws[rows].argsort()[: int(_UNIFORM_SHARE * self._size)]]
+        leading = rows[np.lexsort((draws[rows], scored))]
         kept = np.concatenate([leading[~np.isin(leading, uniform)][: self._size - len(uniform)], uniform])
         old, new = len(self._kept), joined(self._chunks)
         self._kept = [self._kept[row] if row < old else new[row - old] for row in kept.tolist()]
         self._ids, self._chunks = [self._ids[row] for row in kept.tolist()], []
-        self._x, self._lots, self._free = [x[kept]], lots[kept], [np.ones(len(kept), np.bool_)]
+        self._x, self._draws, self._free = [x[kept]], draws[kept], [np.ones(len(kept), np.bool_)]
 
     def _fingerprints(self, x: Matrix) -> Floats:
         # A matrix product may round the same row differently in different places; a sum along it does not.

@@ -77,7 +77,7 @@ class Sieve:
             self._step([], [])
             return []
         self._numbered += len(ids)
-        self._scorer.model = self._learner.served_model()
+        self._scorer.model = self._learner.published_model()
         batch = self._scorer.score(ids, decoded, json_of)
         self._step(batch.reports, [])
         return list(batch.predictions.messages(ids, self._scorer.model.version))
@@ -110,7 +110,7 @@ class Sieve:
 
     def model(self) -> Model:
         """The model as it is now. Later labels do not change it."""
-        return Model(self._learner.served_model(), self._settings)
+        return Model(self._learner.published_model(), self._settings)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all state, events and labels included."""

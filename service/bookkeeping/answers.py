@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from labelsieve.ops.status import Histogram
-from labelsieve.service.bookkeeping.candidates import Window
+from labelsieve.service.bookkeeping.candidates import CandidateWindow
 from labelsieve.service.bookkeeping.ledger import Entry, Kind, Ledger, Outcome
 from labelsieve.service.serving.scorer_reports import Scored
 from labelsieve.service.settings import Settings
@@ -38,7 +38,7 @@ class Answers:
         books: AnswerBooks,
         store: Store,
         ledger: Ledger,
-        window: Window,
+        window: CandidateWindow,
         outbox: list[Message],
     ) -> None:
         self._settings = settings

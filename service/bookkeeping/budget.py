@@ -18,7 +18,7 @@ _GAMMA_MEMORY = 48
 _MOST_AT_ONCE = 256
 
 
-class Fading(msgspec.Struct, array_like=True):
+class DecayedRatio(msgspec.Struct, array_like=True):
     """A ratio of two sums that forget."""
 
     amount: float = 0.0
@@ -45,8 +45,8 @@ class BudgetBooks(msgspec.Struct):
     history: list[tuple[float, list[float]]] = []
     """What recent intervals earned, with their best ratios."""
     gamma: float | None = None
-    requested: Fading = msgspec.field(default_factory=Fading)
-    earned: Fading = msgspec.field(default_factory=Fading)
+    requested: DecayedRatio = msgspec.field(default_factory=DecayedRatio)
+    earned: DecayedRatio = msgspec.field(default_factory=DecayedRatio)
     terms: tuple[float, float, float] | None = None
     """The share, the rate and the advance under which the balances were earned."""
 
@@ -167,7 +167,7 @@ class Budget:
         books = self._books
         if self.balance > most + _ROUNDING:
             kept = most / self.balance
-            books.learning, books.quizzes, books.earned = kept * books.learning, kept * books.quizzes, Fading()
+            books.learning, books.quizzes, books.earned = kept * books.learning, kept * books.quizzes, DecayedRatio()
             self._end_interval()
 
     def _reserve(self) -> float:

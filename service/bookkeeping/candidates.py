@@ -29,7 +29,7 @@ class WindowBooks(msgspec.Struct):
     arrivals: int = 0
 
 
-class Window:
+class CandidateWindow:
     """Keeps the newest intervals' candidates, and within an interval those with the smallest bound."""
 
     def __init__(self, books: WindowBooks, store: Store) -> None:
@@ -103,11 +103,11 @@ class Window:
 
 
 def _best_first(rows: list[Candidate]) -> list[Candidate]:
-    """Within an interval, by bound; but every fourth place goes by lot, so copies of one event cannot take them all."""
-    by_lot = sorted(rows, key=lambda row: (zlib.crc32(row.scored.id.encode(), row.arrival), row.arrival))
-    # Before there is a model all bounds are equal, and the lots keep a fair sample.
-    by_bound = sorted(by_lot, key=lambda row: (-row.interval, row.scored.ratio_bound))
-    by_lot.sort(key=lambda row: -row.interval)
-    places = {row.arrival: 3 * place for place, row in enumerate(by_lot)}
+    """Within an interval, by bound; but every fourth place is random, so copies of one event cannot take them all."""
+    at_random = sorted(rows, key=lambda row: (zlib.crc32(row.scored.id.encode(), row.arrival), row.arrival))
+    # Before there is a model all bounds are equal, and the draws keep a fair sample.
+    by_bound = sorted(at_random, key=lambda row: (-row.interval, row.scored.ratio_bound))
+    at_random.sort(key=lambda row: -row.interval)
+    places = {row.arrival: 3 * place for place, row in enumerate(at_random)}
     places = {row.arrival: min(place, places[row.arrival]) for place, row in enumerate(by_bound)}
     return sorted(by_bound, key=lambda row: (-row.interval, places[row.arrival]))

@@ -65,15 +65,17 @@ class Imports:
             in_use, surplus = (self._ledger.unrequested.get((name, each), {}).values() for each in (False, True))
             if allowed > len(in_use):
                 # The newest first: they may show something that the stream has only just brought.
-                admitted += sorted(surplus, key=lambda entry: (-entry.opened_at, _lot(entry)))[: allowed - len(in_use)]
+                admitted += sorted(surplus, key=lambda entry: (-entry.opened_at, _shuffle_key(entry)))[
+                    : allowed - len(in_use)
+                ]
             elif len(in_use) > 1.1 * allowed + _FEW_OF_ANY_CLASS:
-                withdrawn += sorted(in_use, key=_lot)[allowed:]
+                withdrawn += sorted(in_use, key=_shuffle_key)[allowed:]
         for entry in withdrawn:
             self._ledger.update(entry, surplus=True)
         if withdrawn:
             log.info("unrequested labels are set aside, as their classes are rarer in the stream", count=len(withdrawn))
         if admitted:
-            self._admit(sorted(admitted, key=_lot), sampled)
+            self._admit(sorted(admitted, key=_shuffle_key), sampled)
         moved = bool(admitted or withdrawn)
         self._settled = None if moved else (sizes, dict(self._ledger.class_labels), self._books.shares)
         return moved
@@ -91,7 +93,7 @@ class Imports:
     def deal(self) -> None:
         """Before a fit from scratch: shuffle the parts of the latest import together, or of all if some were sorted."""
         first, self._books.undealt = 0 if self._books.undealt else self._books.first_serial, 0
-        self._ledger.reorder(sorted((entry for entry in self._in_use() if entry.serial >= first), key=_lot))
+        self._ledger.reorder(sorted((entry for entry in self._in_use() if entry.serial >= first), key=_shuffle_key))
 
     def _allowed(self) -> Iterable[tuple[str | None, int]]:
         counts: Counter[str | None] = Counter()
@@ -168,6 +170,6 @@ def _plausible(share: float, size: float) -> float:
     return (share + 0.2 * spread + 0.01) * size + 2 * spread * math.sqrt(size)
 
 
-def _lot(entry: Entry) -> bytes:
+def _shuffle_key(entry: Entry) -> bytes:
     """An order that is as good as random, and the same however the labels came."""
     return hashlib.blake2b(entry.id.encode(), digest_size=8).digest()

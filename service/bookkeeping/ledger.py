@@ -15,7 +15,7 @@ from labelsieve.service.event_names import qualified, same_event, stem
 from labelsieve.service.serving.fitted import loss
 from labelsieve.service.serving.scorer_reports import Scored
 from labelsieve.service.settings import RequestOptions
-from labelsieve.service.storage.tables import Store, Table
+from labelsieve.service.storage.tables import Store, TrackedDict
 from labelsieve.streams.messages import Example, Request, Value
 
 Kind = Literal["learn", "quiz", "unrequested"]
@@ -99,7 +99,7 @@ class _LargeEvent(msgspec.Struct, array_like=True, gc=False):
     event: bytes
 
 
-def entry_tables(store: Store) -> tuple[Table[Entry], Table[_LargeEvent]]:
+def entry_tables(store: Store) -> tuple[TrackedDict[Entry], TrackedDict[_LargeEvent]]:
     entries, large = store.table("entry", Entry), store.table("large", _LargeEvent)
     entries.stored_form = lambda entry: replace(entry, event=b"{}") if entry.stored_apart else entry
     for entry in entries.rows():

@@ -5,7 +5,7 @@ import numpy as np
 
 from labelsieve.service.event_names import is_named
 from labelsieve.service.serving.scorer_reports import Scored
-from labelsieve.service.storage.tables import Store, Table
+from labelsieve.service.storage.tables import Store, TrackedDict
 from labelsieve.streams.messages import Value
 
 CAPACITY = 2000
@@ -26,7 +26,7 @@ class SampleBooks(msgspec.Struct):
     arrivals: int = 0
 
 
-class Sample:
+class UniformSample:
     """New events wait until `refresh`, so the sample that the model has seen is the one that a restart finds."""
 
     def __init__(self, books: SampleBooks, store: Store) -> None:
@@ -84,5 +84,5 @@ class Sample:
         return len(self._kept) < kept
 
 
-def _in_order(table: Table[Sampled]) -> list[Sampled]:
+def _in_order(table: TrackedDict[Sampled]) -> list[Sampled]:
     return sorted(table.rows(), key=lambda row: row.arrival)

@@ -10,7 +10,7 @@ from labelsieve.logs import Log
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.bookkeeping.clock import steady_clock
 from labelsieve.service.daemon.scrubbing import scrub
-from labelsieve.service.daemon.throttle import ModelPace, WritePace
+from labelsieve.service.daemon.throttle import ModelThrottle, Throttle
 from labelsieve.service.engine.learner import Learner
 from labelsieve.service.serving.scorer_reports import Lot, Report, encode_report
 from labelsieve.service.settings import Settings
@@ -43,14 +43,14 @@ class LearningSession:
         clock: Callable[[], float] | None = None,
     ) -> None:
         self._settings, self._transport, self._clock = settings, transport, clock or steady_clock()
-        self._quiet_commits, self._routine_commits = WritePace(seconds=1), WritePace(seconds=20)
-        self._publishing = ModelPace(seconds=0.5, bytes_per_second=2 * 2**20)
-        self._model_saving = ModelPace(seconds=2, bytes_per_second=256 * 2**10)
-        self._trimming = WritePace(seconds=30)
-        self._busy = WritePace(seconds=1)
+        self._quiet_commits, self._routine_commits = Throttle(seconds=1), Throttle(seconds=20)
+        self._publishing = ModelThrottle(seconds=0.5, bytes_per_second=2 * 2**20)
+        self._model_saving = ModelThrottle(seconds=2, bytes_per_second=256 * 2**10)
+        self._trimming = Throttle(seconds=30)
+        self._busy = Throttle(seconds=1)
         """Due once no events have come for a while."""
         self._published_version = 0
-        self._heartbeat = WritePace(seconds=3600)
+        self._heartbeat = Throttle(seconds=3600)
         """Kafka drops offsets that are not committed again within a week."""
         self._model_unsaved = self._uncommitted_answers = False
         with ExitStack() as opened:
@@ -141,8 +141,8 @@ class LearningSession:
         with_model = everything or self._model_saving.due(now, *progress, idle)
         behind = positions != self._committed or (self._model_unsaved and with_model)
         # A trickle of events changes little, and after a crash it is simply read again.
-        pace = self._quiet_commits if idle or self._uncommitted_answers else self._routine_commits
-        if not (everything or outputs or model or (behind and pace.due(now))):
+        throttle = self._quiet_commits if idle or self._uncommitted_answers else self._routine_commits
+        if not (everything or outputs or model or (behind and throttle.due(now))):
             return
         changes = learner.changes(with_model=with_model)
         messages = outputs + self._snapshot.update(
@@ -151,7 +151,7 @@ class LearningSession:
         if model:
             messages += self._published.write(model, erase_previous)
             self._publishing.wrote(now, len(model), *progress)
-            self._published_version = learner.served_model().version
+            self._published_version = learner.published_model().version
         self._writer.commit(messages, positions)
         self._committed, self._model_unsaved, self._uncommitted_answers = positions, not with_model, False
         self._quiet_commits.wrote(now)

@@ -36,17 +36,17 @@ class ScoringSession:
         with ExitStack() as opened:
             self._model_reader = opened.enter_context(closing(transport.reader([settings.topic("model")])))
             self._take_model(catch_up(transport, self._model_reader, settings.topic("model"), stop))
-            self._share = opened.enter_context(
-                closing(transport.share(scorer_group(settings), settings.topic("events")))
+            self._member = opened.enter_context(
+                closing(transport.join(scorer_group(settings), settings.topic("events")))
             )
             self.close = opened.pop_all().close
 
     def joined(self) -> bool:
-        return self._share.joined()
+        return self._member.joined()
 
     def step(self, timeout: float) -> bool:
         """Score and commit one batch. Returns whether it was full, so that more is probably waiting."""
-        records = self._share.read(self._limit, timeout)
+        records = self._member.read(self._limit, timeout)
         read_at = time.monotonic()
         self._follow_model()
         committed, started = self._scorer.status(), time.monotonic()
@@ -55,7 +55,7 @@ class ScoringSession:
             for start in range(0, len(records), _SLICE):
                 messages += self._scorer.process(records[start : start + _SLICE])
             seconds = time.monotonic() - started
-            self._share.commit(messages)
+            self._member.commit(messages)
         except TransportError:
             self._scorer.rewind(committed)
             raise

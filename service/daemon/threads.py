@@ -17,7 +17,7 @@ from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import election_group, open_transport, scorer_group, topic_layout
 from labelsieve.streams.embedded.log import EmbeddedLog
-from labelsieve.streams.transport import Candidacy, Transport, TransportError
+from labelsieve.streams.transport import Election, Transport, TransportError
 
 log = Log(__name__)
 
@@ -64,7 +64,7 @@ class Daemon:
             self._transport = transport
             works = {role: self._work(role, transport) for role in self._roles}
             threads = [self._start(role, partial(self._keep_up, role, work)) for role, work in works.items()]
-            monitor = self._start("monitor", partial(self._monitor, exit_when_idle))
+            monitor = self._start("monitor", partial(self._watch_lag, exit_when_idle))
             try:
                 # A signal that lands on another thread is handled only when this one wakes.
                 while not self._stop.wait(0.5):
@@ -149,21 +149,21 @@ class Daemon:
                 self._ready["scorer"] = True
 
     def _stand_for_learner(self, transport: Transport) -> None:
-        with closing(transport.candidacy(election_group(self._settings), self._settings.topic("model"))) as candidacy:
+        with closing(transport.election(election_group(self._settings), self._settings.topic("model"))) as election:
             while not self._stop.is_set():
-                elected = candidacy.elected()
+                elected = election.elected()
                 self._ready["learner"] = elected is False
                 if elected:
-                    self._learn(transport, candidacy)
+                    self._learn(transport, election)
                 self._stop.wait(_LEARNER_STEP_SECONDS)
 
-    def _learn(self, transport: Transport, candidacy: Candidacy) -> None:
+    def _learn(self, transport: Transport, election: Election) -> None:
         started = time.monotonic()
         settings = self._settings
         with closing(LearningSession(settings, transport, self._stop)) as session:
             log.info("this replica is the learner", restore_seconds=round(time.monotonic() - started, 2))
             try:
-                while not self._stop.is_set() and self._settings is settings and candidacy.elected():
+                while not self._stop.is_set() and self._settings is settings and election.elected():
                     self._learner_status, self._ready["learner"] = session.status(), True
                     self._paced(session.step, _LEARNER_STEP_SECONDS)
                 if self._stop.is_set() or self._settings is not settings:
@@ -179,7 +179,7 @@ class Daemon:
         if not step(_READ_SECONDS):
             self._stop.wait(started + seconds - time.monotonic())
 
-    def _monitor(self, exit_when_idle: float | None) -> None:
+    def _watch_lag(self, exit_when_idle: float | None) -> None:
         """Measures lag, notices an unreachable broker, which a waiting consumer does not, and ends an idle run."""
         idle_at, idle_since, expiry_due = None, 0.0, 0.0
         while not self._stop.is_set():

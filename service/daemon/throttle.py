@@ -6,7 +6,7 @@ from collections.abc import Hashable
 _SHARE_OF_EVENTS = 0.15
 
 
-class WritePace:
+class Throttle:
     """The larger the last write, the longer the wait."""
 
     def __init__(self, seconds: float, bytes_per_second: float = math.inf) -> None:
@@ -22,17 +22,17 @@ class WritePace:
         self._waiting = (now, now + max(self._seconds, size / self._bytes_per_second))
 
 
-class ModelPace:
+class ModelThrottle:
     """A model that has changed only a little also waits until several times its size in events has come."""
 
     def __init__(self, seconds: float, bytes_per_second: float) -> None:
-        self._pace = WritePace(seconds, bytes_per_second)
+        self._throttle = Throttle(seconds, bytes_per_second)
         self._stage: Hashable = None
         self._event_bytes_due = 0.0
 
     def due(self, now: float, stage: Hashable, event_bytes: float, idle: bool) -> bool:
-        return self._pace.due(now) and (idle or stage != self._stage or event_bytes >= self._event_bytes_due)
+        return self._throttle.due(now) and (idle or stage != self._stage or event_bytes >= self._event_bytes_due)
 
     def wrote(self, now: float, size: int, stage: Hashable, event_bytes: float) -> None:
-        self._pace.wrote(now, size)
+        self._throttle.wrote(now, size)
         self._stage, self._event_bytes_due = stage, event_bytes + size / _SHARE_OF_EVENTS

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelsieve.service.bookkeeping.budget import Budget
-from labelsieve.service.bookkeeping.candidates import Window
+from labelsieve.service.bookkeeping.candidates import CandidateWindow
 from labelsieve.service.bookkeeping.ledger import Entry, Kind, Ledger
 from labelsieve.service.engine.trainer import Trainer
 from labelsieve.service.quizzes.strata import Strata
@@ -21,7 +21,7 @@ _MOST_PENDING = 1000
 class Asker:
     budget: Budget
     ledger: Ledger
-    window: Window
+    window: CandidateWindow
     strata: Strata
     trainer: Trainer
     counts: Counter[str]

@@ -12,18 +12,18 @@ from msgspec import field
 from labelsieve.ops.status import Figures, LearnerStatus
 from labelsieve.service.bookkeeping.answers import AnswerBooks, Answers
 from labelsieve.service.bookkeeping.budget import Budget, BudgetBooks
-from labelsieve.service.bookkeeping.candidates import Window, WindowBooks
+from labelsieve.service.bookkeeping.candidates import CandidateWindow, WindowBooks
 from labelsieve.service.bookkeeping.clock import ClockBooks
 from labelsieve.service.bookkeeping.forgotten import Forgotten
 from labelsieve.service.bookkeeping.ledger import Entry, Kind, Ledger, LedgerBooks, Outcome
-from labelsieve.service.bookkeeping.uniform_sample import Sample, SampleBooks
+from labelsieve.service.bookkeeping.uniform_sample import SampleBooks, UniformSample
 from labelsieve.service.engine.asking import Asker
-from labelsieve.service.engine.monitor import Examiner, ExaminerBooks
+from labelsieve.service.engine.monitor import ModelMonitor, MonitorBooks
 from labelsieve.service.engine.trainer import Trainer, TrainerBooks
 from labelsieve.service.engine.wire import read_report, vet_row
 from labelsieve.service.quizzes.strata import Strata, StrataBooks
-from labelsieve.service.serving.published import ServedModel
-from labelsieve.service.serving.quota import Pace
+from labelsieve.service.serving.published import PublishedModel
+from labelsieve.service.serving.quota import ScorerQuota
 from labelsieve.service.serving.scorer_reports import Lot, Report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import SavedState, Store
@@ -44,13 +44,13 @@ class Books(msgspec.Struct):
     sample: SampleBooks = field(default_factory=SampleBooks)
     strata: StrataBooks = field(default_factory=StrataBooks)
     trainer: TrainerBooks = field(default_factory=TrainerBooks)
-    examiner: ExaminerBooks = field(default_factory=ExaminerBooks)
+    monitor: MonitorBooks = field(default_factory=MonitorBooks, name="examiner")
     clock: ClockBooks = field(default_factory=ClockBooks)
     task: str = "classification"
     events: int = 0
     requests: dict[str, int] = {}
     model_version: int = 0
-    pace: Pace = Pace(0.0, 0.0)
+    quota: ScorerQuota = field(default=ScorerQuota(0.0, 0.0), name="pace")
 
 
 class _Extras(msgspec.Struct):
@@ -79,11 +79,11 @@ class Learner:
         self._budget = Budget(settings, books.budget)
         self._strata = Strata(books.strata, store)
         self._ledger = Ledger(settings.requests, books.ledger, store, self._on_label)
-        self._window = Window(books.window, store)
-        self._sample = Sample(books.sample, store)
+        self._window = CandidateWindow(books.window, store)
+        self._sample = UniformSample(books.sample, store)
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
         self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved.model if saved else None)
-        self._examiner = Examiner(books.examiner, store, self._strata, self._ledger, self._sample, self._trainer)
+        self._monitor = ModelMonitor(books.monitor, store, self._strata, self._ledger, self._sample, self._trainer)
         self._asker = Asker(
             self._budget,
             self._ledger,
@@ -95,12 +95,12 @@ class Learner:
         )
         books.events = max(books.events, self._strata.open.start)
         self._published_changes = self._trainer.changes
-        self._served: ServedModel | None = None
-        self._sent: ServedModel | None = None
+        self._served: PublishedModel | None = None
+        self._sent: PublishedModel | None = None
         self._now = 0.0
         self._figures, self._figures_stale, self._figures_due = Figures(), True, (0.0, 0.0)
         if self._trainer.changes:
-            books.model_version, books.pace = books.model_version + 1, self._pace()
+            books.model_version, books.quota = books.model_version + 1, self._quota()
 
     def process(self, records: Sequence[Record], now: float) -> list[Message]:
         """Take records of the candidates, labels and examples topics, and return the messages to write."""
@@ -132,7 +132,7 @@ class Learner:
         self._train(random)
         self._window.trim(self._budget.balance)
         self._ledger.trim(self._needed_entries)
-        self._update_served_model()
+        self._publish()
         self._now = now
         self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
         messages = self._outbox.copy()
@@ -147,17 +147,17 @@ class Learner:
         """Under a share: how many events can be taken in one step without putting off a learning request."""
         return self._asker.quiet_events(asked_lately)
 
-    def served_model(self) -> ServedModel:
+    def published_model(self) -> PublishedModel:
         if self._served is None:
-            version, pace = self._books.model_version, self._books.pace
-            self._served = ServedModel(version, pace, self._trainer.fitted(pace.repays_distilling))
+            version, quota = self._books.model_version, self._books.quota
+            self._served = PublishedModel(version, quota, self._trainer.fitted(quota.repays_distilling))
         return self._served
 
     def new_model(self) -> bytes | None:
         """The model for scorers, if it has changed since the last call."""
-        if self._sent is self.served_model():
+        if self._sent is self.published_model():
             return None
-        self._sent = self.served_model()
+        self._sent = self.published_model()
         return replace(self._sent, screen=self._screen(self._sent)).to_bytes()
 
     def model_stage(self) -> Hashable:
@@ -170,7 +170,7 @@ class Learner:
             len(trainer.task.classes),
             books.trainer.drifts,
             books.trainer.disputes,
-            books.pace,
+            books.quota,
         )
 
     def changes(self, with_model: bool = True) -> SavedState:
@@ -183,7 +183,7 @@ class Learner:
         books, sampler = self._books, self._trainer.sampler.status()
         seconds, events = self._figures_due
         if self._figures_stale and (fresh or self._now >= seconds or books.events >= events):
-            self._figures, self._figures_stale = self._examiner.figures(), False
+            self._figures, self._figures_stale = self._monitor.figures(), False
             self._figures_due = self._now + _FIGURES_SECONDS, 1.03 * books.events
         oldest = next(iter(self._ledger.open.values()), None)
         return LearnerStatus(
@@ -217,8 +217,8 @@ class Learner:
                 "disputed": sampler.disputed_labels,
                 "surplus": self._ledger.count_unrequested(surplus=True),
             },
-            pseudo_regret_bound=books.examiner.pseudo_regret_bound if self._trainer.task.classes else None,
-            settled=self._examiner.settled,
+            pseudo_regret_bound=books.monitor.pseudo_regret_bound if self._trainer.task.classes else None,
+            settled=self._monitor.settled,
             figures=self._figures,
         )
 
@@ -270,7 +270,7 @@ class Learner:
             for scored in report.candidates:
                 if not self._ledger.find(scored.id, scored.event):
                     self._window.add(scored, position)
-            keep = Sample.share(books.events, self._budget.per_event) / report.sample_share
+            keep = UniformSample.share(books.events, self._budget.per_event) / report.sample_share
             for scored in report.sample:
                 if random.random() < keep:
                     self._sample.add(scored, books.events - 1)
@@ -278,7 +278,7 @@ class Learner:
             for scored in report.sample or report.candidates[:1]:
                 self._event_size += (len(scored.event) - self._event_size) * (0.05 if self._event_size else 1)
             self.event_bytes += report.lot.events * self._event_size
-        self._examiner.probe(sum((report.lot for report in reports), Lot()), sampled, books.events)
+        self._monitor.probe(sum((report.lot for report in reports), Lot()), sampled, books.events)
 
     def _train(self, random: np.random.Generator) -> None:
         mistakes, self._quiz_mistakes = self._quiz_mistakes, []
@@ -287,10 +287,10 @@ class Learner:
         # An erased event may have left a category or a scale in the encoding.
         self._trainer.catch_up(random, erased=self._erased)
         self._erased = False
-        self._examiner.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
+        self._monitor.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
 
     def _ask(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
-        if self._settings.requests.pause_when_settled and self._examiner.settled:
+        if self._settings.requests.pause_when_settled and self._monitor.settled:
             self._window.end_interval(keep_leftovers=False)
         requests = self._asker.ask_to_learn(now) + self._asker.draw_quizzes(reports, now, random)
         self._outbox += [keyed(self._settings.topic("requests"), entry.request()) for entry in requests]
@@ -298,27 +298,29 @@ class Learner:
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
         return set(self._trainer.sampler.held().tolist()), {stratum.quiz_id for stratum in self._strata.closed}
 
-    def _screen(self, served: ServedModel) -> float:
+    def _screen(self, served: PublishedModel) -> float:
         """The bound under which about the wanted share of the sample lies. Spot checks, at 0, do not count."""
         sample = self._trainer.unlabelled
         if served.fitted is None or len(sample) < _SCREEN_SAMPLE:
             return math.inf
         bounds = served.fitted.predict_encoded(sample[:: len(sample) // _SCREEN_SAMPLE]).ratio_bound
-        return float(np.quantile(bounds[bounds > 0], served.pace.trickle_candidates)) if bounds.any() else 0.0
+        return float(np.quantile(bounds[bounds > 0], served.quota.trickle_candidates)) if bounds.any() else 0.0
 
-    def _pace(self) -> Pace:
-        return Pace.wanted(self._settings, self._budget.per_event, self._books.events, self._trainer.sampler.steered)
+    def _quota(self) -> ScorerQuota:
+        return ScorerQuota.wanted(
+            self._settings, self._budget.per_event, self._books.events, self._trainer.sampler.steered
+        )
 
-    def _update_served_model(self) -> None:
-        books, pace = self._books, self._pace()
-        if self._trainer.changes != self._published_changes or pace.far_from(books.pace):
+    def _publish(self) -> None:
+        books, quota = self._books, self._quota()
+        if self._trainer.changes != self._published_changes or quota.far_from(books.quota):
             same = (
                 self._trainer.changes == self._published_changes
-                and pace.repays_distilling == books.pace.repays_distilling
+                and quota.repays_distilling == books.quota.repays_distilling
             )
-            books.model_version, books.pace = books.model_version + 1, pace
+            books.model_version, books.quota = books.model_version + 1, quota
             self._served = (
-                ServedModel(books.model_version, pace, self._served.fitted) if self._served and same else None
+                PublishedModel(books.model_version, quota, self._served.fitted) if self._served and same else None
             )
             self._published_changes = self._trainer.changes
 

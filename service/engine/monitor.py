@@ -11,7 +11,7 @@ from labelsieve.learners.risk.quiz_estimators import Z
 from labelsieve.logs import Log
 from labelsieve.ops.status import Figures
 from labelsieve.service.bookkeeping.ledger import Ledger
-from labelsieve.service.bookkeeping.uniform_sample import Sample, Sampled
+from labelsieve.service.bookkeeping.uniform_sample import Sampled, UniformSample
 from labelsieve.service.engine.tasks import Classification
 from labelsieve.service.engine.trainer import Trainer
 from labelsieve.service.quizzes.evidence import Evidence, Rescored
@@ -32,7 +32,7 @@ _RISE_TO_RESUME = 0.03
 log = Log(__name__)
 
 
-class ExaminerBooks(msgspec.Struct):
+class MonitorBooks(msgspec.Struct):
     pseudo_regret_bound: float = 0.0
     unprobed_events: int = 0
     drifts: int = 0
@@ -46,9 +46,9 @@ class ExaminerBooks(msgspec.Struct):
     settled_at: int = 0
 
 
-class Examiner:
+class ModelMonitor:
     def __init__(
-        self, books: ExaminerBooks, store: Store, strata: Strata, ledger: Ledger, sample: Sample, trainer: Trainer
+        self, books: MonitorBooks, store: Store, strata: Strata, ledger: Ledger, sample: UniformSample, trainer: Trainer
     ) -> None:
         self._books = books
         self._strata = strata

@@ -15,13 +15,13 @@ from labelsieve.learners.interface import Ints
 from labelsieve.ops.status import ScorerStatus
 from labelsieve.service.serving.device import open_device
 from labelsieve.service.serving.fitted import Classifier, Predictions
-from labelsieve.service.serving.published import ServedModel
-from labelsieve.service.serving.quota import Pace
+from labelsieve.service.serving.published import PublishedModel
+from labelsieve.service.serving.quota import ScorerQuota
 from labelsieve.service.serving.scorer_reports import Draw, Lot, Report, Scored, encode_report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
 from labelsieve.service.targets import matches
-from labelsieve.streams.decoding.batch_decoder import Tabulator
+from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Message, Record, keyed_predictions, rejection
@@ -46,16 +46,16 @@ class Scorer:
         open_device(settings)
         self._settings = settings
         self._decoder = Decoder(settings.events)
-        self._tabulator = Tabulator(self._decoder, settings.events)
+        self._batch_decoder = BatchDecoder(self._decoder, settings.events)
         self._regression = settings.task == "regression"
         share = settings.rate.per_event
-        self.model = ServedModel(0, Pace(share, share * settings.quiz_share), None)
+        self.model = PublishedModel(0, ScorerQuota(share, share * settings.quiz_share), None)
         self._events = 0
         self._rejected: Counter[str] = Counter()
 
     def load_model(self, blob: bytes) -> None:
         """Raises ValueError, and keeps the last good model, if this one is not sound."""
-        self.model = ServedModel.from_bytes(blob, self._settings)
+        self.model = PublishedModel.from_bytes(blob, self._settings)
 
     def status(self) -> ScorerStatus:
         return ScorerStatus(self._events, dict(self._rejected), self.model.version or None)
@@ -104,7 +104,7 @@ class Scorer:
     ) -> tuple[list[str], Sequence[Event], Sequence[Any]]:
         """The ids, events and JSON of the records that can be used."""
         values = [record.value for record in records]
-        if flat := self._tabulator.from_json(values):
+        if flat := self._batch_decoder.from_json(values):
             return (
                 [given or _place(record) for given, record in zip(flat.ids, records, strict=True)],
                 flat.events,
@@ -126,19 +126,19 @@ class Scorer:
     def _reports(
         self, scored: Callable[[int], Scored], served: Predictions, on_target: NDArray[np.bool_], random: Generator
     ) -> list[Report]:
-        count, pace, expected_loss = len(on_target), self.model.pace, served.expected_loss
+        count, quota, expected_loss = len(on_target), self.model.quota, served.expected_loss
         # Two lots per quiz let the learner end each stratum close to where its quiz is earned.
-        lot_size = math.ceil(count / min(count, max(1, math.floor(2 * pace.quizzes * count))))
+        lot_size = math.ceil(count / min(count, max(1, math.floor(2 * quota.quizzes * count))))
         masses = served.quiz_mass
         if on_target.any():
             # However thin the target slice is, it gets at least half of the batch's chance.
             masses = masses * np.where(on_target, 1 + masses.sum() / masses[on_target].sum(), 1) / 2
         # In a race of exponential clocks, each event of a lot wins with probability proportional to its mass.
         clocks = random.standard_exponential(count) / masses
-        sample_share = min(pace.sample, _MAX_SAMPLE_PER_BATCH / count)
+        sample_share = min(quota.sample, _MAX_SAMPLE_PER_BATCH / count)
         starts = range(0, count, lot_size)
         totals = np.add.reduceat(np.stack([expected_loss, masses, np.sqrt(expected_loss)], axis=1), starts).tolist()
-        reports, kept = [], _DRAWS_PER_QUIZ * pace.quizzes * lot_size if self._trickles(count) and pace.quizzes else 1
+        reports, kept = [], _DRAWS_PER_QUIZ * quota.quizzes * lot_size if self._trickles(count) and quota.quizzes else 1
         for start, sums in zip(starts, totals, strict=True):
             size = min(lot_size, count - start)
             lot = Lot(size, served.values[start : start + size].count(None), *sums)
@@ -162,19 +162,19 @@ class Scorer:
     def _candidates(self, served: Predictions, random: Generator) -> Ints:
         """The rows most likely to be worth a label: a few times more than the budget can pay for."""
         bounds, copies = served.ratio_bound, self.model.copies
-        count, pace, fitted = len(bounds), self.model.pace, self.model.fitted
-        if not pace.screened:
+        count, quota, fitted = len(bounds), self.model.quota, self.model.fitted
+        if not quota.screened:
             return np.arange(count)
         # The gain of a numeric label has no tight bound that is cheap, so screening must be looser.
-        requests = pace.requests * count * (3 if self._regression else 1)
+        requests = quota.requests * count * (3 if self._regression else 1)
         wanted = math.ceil(max(3 * requests + min(16, 256 * requests), count / 100))
         if fitted is None or (isinstance(fitted, Classifier) and len(fitted.classes) < 2):
             wanted = max(wanted, _COLD_CANDIDATES)
         elif self._trickles(count):
-            # Some go by lot: for spot checks, and in case the stream has moved away from the sample.
-            by_lot = random.random(count) < pace.trickle_candidates
-            return np.flatnonzero(by_lot | ((bounds > 0) & (bounds <= self.model.screen)))
-        # Bounds have the precision of float32, so the lots break ties and nothing else.
+            # Some go at random: for spot checks, and in case the stream has moved away from the sample.
+            at_random = random.random(count) < quota.trickle_candidates
+            return np.flatnonzero(at_random | ((bounds > 0) & (bounds <= self.model.screen)))
+        # Bounds have the precision of float32, so the draws break ties and nothing else.
         order = np.argsort(bounds + 1e-12 * random.random(count))
         if copies and count > wanted:
             order = copies.best_without_floods(served.inputs, order, wanted)

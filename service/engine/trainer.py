@@ -10,7 +10,7 @@ from labelsieve.learners.interface import Ints, Matrix, SamplerStatus
 from labelsieve.logs import Log
 from labelsieve.service.bookkeeping.imports import ImportBooks, Imports
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger
-from labelsieve.service.bookkeeping.uniform_sample import CAPACITY, Sample
+from labelsieve.service.bookkeeping.uniform_sample import CAPACITY, UniformSample
 from labelsieve.service.engine.tasks import Examples, task_of
 from labelsieve.service.parts import in_parts
 from labelsieve.service.serving.fitted import Classifier, Fitted, columns_of
@@ -50,7 +50,7 @@ class _SavedModel(msgspec.Struct):
 
 class Trainer:
     def __init__(
-        self, settings: Settings, books: TrainerBooks, ledger: Ledger, sample: Sample, saved: bytes | None
+        self, settings: Settings, books: TrainerBooks, ledger: Ledger, sample: UniformSample, saved: bytes | None
     ) -> None:
         self._settings = settings
         self._books = books

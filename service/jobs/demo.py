@@ -49,14 +49,14 @@ def run_demo(port: int, seconds: float) -> None:
             f"Image segments: {len(rows):,} events, {classes} classes. Budget: {_BUDGET} + {settings.advance} labels."
         )
         print(f"Watch it learn at {page}", flush=True)
-        _Audience(settings, log, outputs, daemon, running).watch(rows, seconds)
+        _SimulatedUser(settings, log, outputs, daemon, running).watch(rows, seconds)
         if seconds:
             print(f"{page} stays up for {seconds:g} s. Ctrl-C ends it sooner.", flush=True)
             with suppress(KeyboardInterrupt):
                 time.sleep(seconds)
 
 
-class _Audience:
+class _SimulatedUser:
     """The world outside the daemon: it sends events, labels what is requested, and knows the truth."""
 
     def __init__(

@@ -56,9 +56,9 @@ def forget(settings: Settings, transport: Transport, identifiers: Sequence[str])
 
 @contextmanager
 def _as_learner(settings: Settings, transport: Transport, rebuild: bool = False) -> Iterator[LearningSession]:
-    with closing(transport.candidacy(election_group(settings), settings.topic("model"))) as candidacy:
+    with closing(transport.election(election_group(settings), settings.topic("model"))) as election:
         deadline = time.monotonic() + _WAIT_SECONDS
-        while (elected := candidacy.elected()) is None:
+        while (elected := election.elected()) is None:
             if time.monotonic() > deadline:
                 raise UserError(f"The group {election_group(settings)} has not chosen a learner in {_WAIT_SECONDS} s.")
             time.sleep(0.1)

@@ -19,7 +19,7 @@ _MOST_NAME_WIDTH = 28
 
 def label_in_terminal(settings: Settings, transport: Transport) -> None:
     with closing(OpenRequests(settings, transport)) as requests:
-        desk = _Desk(settings, transport, requests)
+        desk = _Terminal(settings, transport, requests)
         with suppress(EOFError, KeyboardInterrupt):
             while desk.take_turn():
                 pass
@@ -27,7 +27,7 @@ def label_in_terminal(settings: Settings, transport: Transport) -> None:
     print(f"\nLabelled {len(desk.done) - skipped}, skipped {skipped}.")
 
 
-class _Desk:
+class _Terminal:
     """Shows neither the model's guess nor a request's kind: any answer may count towards the risk estimate."""
 
     def __init__(self, settings: Settings, transport: Transport, requests: OpenRequests) -> None:

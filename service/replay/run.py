@@ -82,7 +82,7 @@ class Replay:
 
     def _decide(self, rows: Sequence[Event], labels: Sequence[object]) -> ScoredBatch:
         first, self.events = self.events, self.events + len(rows)
-        self.scorer.model = self.learner.served_model()
+        self.scorer.model = self.learner.published_model()
         scored = self.scorer.score([f"{row}" for row in range(first, self.events)], rows)
         self.truth.mark(labels, scored.predictions)
         earlier_requests = len(self.requested)

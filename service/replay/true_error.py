@@ -120,8 +120,8 @@ class NumericTruth:
                 self.losses[row] = loss
 
     def label(self, row: int) -> float | list[float] | None:
-        targets = self._numbers[self._starts[row] : self._starts[row + 1]].tolist()
-        return targets[0] if len(targets) == 1 else targets or None
+        y = self._numbers[self._starts[row] : self._starts[row + 1]].tolist()
+        return y[0] if len(y) == 1 else y or None
 
     @property
     def error(self) -> float | None:

@@ -16,7 +16,7 @@ from labelsieve.learners.regression.blend import BlendedEstimator
 from labelsieve.learners.rules.copies import Copies
 from labelsieve.service.serving.device import on_device
 from labelsieve.service.serving.fitted import Classifier, Fitted, Regressor, columns_of
-from labelsieve.service.serving.quota import Pace
+from labelsieve.service.serving.quota import ScorerQuota
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
 from labelsieve.streams.encoding.encoder import Encoding
@@ -32,15 +32,15 @@ class _Parts(msgspec.Struct):
 class _Published(msgspec.Struct):
     format: int
     version: int
-    pace: Pace
+    quota: ScorerQuota = msgspec.field(name="pace")
     parts: _Parts | None
     screen: float = math.inf
 
 
 @dataclass(frozen=True)
-class ServedModel:
+class PublishedModel:
     version: int
-    pace: Pace
+    quota: ScorerQuota
     fitted: Fitted | None
     """None until a label has been learned."""
     screen: float = math.inf
@@ -55,7 +55,7 @@ class ServedModel:
         if fitted := self.fitted:
             classes = list(fitted.classes) if isinstance(fitted, Classifier) else None
             parts = _Parts(fitted.encoding.to_json(), pack_arrays(fitted.predictor.arrays()), classes)
-        return msgspec.msgpack.encode(_Published(FORMAT_VERSION, self.version, self.pace, parts, self.screen))
+        return msgspec.msgpack.encode(_Published(FORMAT_VERSION, self.version, self.quota, parts, self.screen))
 
     @classmethod
     def from_bytes(cls, blob: bytes, settings: Settings) -> Self:
@@ -67,7 +67,7 @@ class ServedModel:
             fitted = _checked(published.parts, settings) if published.parts else None
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError) as error:
             raise ValueError(f"the model is not sound: {error}") from error
-        return cls(published.version, published.pace, fitted, published.screen)
+        return cls(published.version, published.quota, fitted, published.screen)
 
 
 def _checked(parts: _Parts, settings: Settings) -> Fitted:

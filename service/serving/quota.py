@@ -3,13 +3,13 @@
 import math
 from typing import NamedTuple, Self
 
-from labelsieve.service.bookkeeping.uniform_sample import Sample
+from labelsieve.service.bookkeeping.uniform_sample import UniformSample
 from labelsieve.service.settings import Settings
 
 _EVENTS_THAT_REPAY_DISTILLING = 16_000
 
 
-class Pace(NamedTuple):
+class ScorerQuota(NamedTuple):
     """Shares of a scorer's events."""
 
     requests: float
@@ -20,7 +20,7 @@ class Pace(NamedTuple):
 
     @classmethod
     def wanted(cls, settings: Settings, budget_share: float, events: int, screened: bool) -> Self:
-        sample = _power_of_two(Sample.share(events, budget_share))
+        sample = _power_of_two(UniformSample.share(events, budget_share))
         if not settings.rate.per_second:
             return cls(budget_share, budget_share * settings.quiz_share, sample, screened)
         # After a quiet spell a rate is large per event; the caps keep the next burst from flooding the learner.
@@ -37,7 +37,7 @@ class Pace(NamedTuple):
         """The share of events to pass on where batches are too small to choose within."""
         return min(max(8 * self.requests, 0.01), 1.0)
 
-    def far_from(self, other: "Pace") -> bool:
+    def far_from(self, other: "ScorerQuota") -> bool:
         """Whether the difference is worth publishing a model for."""
         return any(a > 2 * b or b > 2 * a for a, b in zip(self, other, strict=True))
 

@@ -32,7 +32,7 @@ class SavedState(NamedTuple):
         return SavedState(changes.books, changes.model or self.model, kept)
 
 
-class Table(MutableMapping[str, Row], Generic[Row]):
+class TrackedDict(MutableMapping[str, Row], Generic[Row]):
     """A dict whose changes can be collected. After changing a row in place, `touch` it."""
 
     def __init__(
@@ -108,10 +108,10 @@ class Store:
     ) -> None:
         """`saved` is emptied as the tables are opened."""
         self._saved, self._vet = saved or {}, vet
-        self._tables: list[Table[object]] = []
+        self._tables: list[TrackedDict[object]] = []
 
-    def table(self, name: str, row_type: type[Row]) -> Table[Row]:
-        table = Table(name, row_type, self._saved, self._vet)
+    def table(self, name: str, row_type: type[Row]) -> TrackedDict[Row]:
+        table = TrackedDict(name, row_type, self._saved, self._vet)
         self._tables.append(table)  # type: ignore[arg-type]
         return table
 

@@ -19,8 +19,8 @@ def label_reader(settings: Settings, known: Sequence[Value] = ()) -> Callable[[A
 
     def read(label: object) -> Value:
         nonlocal width
-        targets = numeric_label(label, width)
-        width = len(targets)
-        return targets[0] if width == 1 else list(targets)
+        y = numeric_label(label, width)
+        width = len(y)
+        return y[0] if width == 1 else list(y)
 
     return read

@@ -17,7 +17,7 @@ from msgspec.structs import astuple
 
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.decoding.embeddings import vectors_from_json, vectors_from_lists
-from labelsieve.streams.decoding.event_batch import Table, column
+from labelsieve.streams.decoding.event_batch import EventBatch, column
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.values import Floats
@@ -77,7 +77,7 @@ class _Shape:
         self.decode = msgspec.json.Decoder(struct(msgspec.Raw) if self.vector_positions else self.struct).decode
 
 
-class Tabulator:
+class BatchDecoder:
     """May be shared between threads."""
 
     def __init__(self, decoder: Decoder, options: EventOptions) -> None:
@@ -95,7 +95,7 @@ class Tabulator:
 
     def from_objects(self, events: Sequence[Any]) -> Tabulated | None:
         options = self._options
-        if isinstance(events, Table) and events.most_bytes and events.most_bytes <= options.max_bytes:
+        if isinstance(events, EventBatch) and events.most_bytes and events.most_bytes <= options.max_bytes:
             return self._identified(events) if len(events.positions) <= options.max_fields else None
         found = self._rows(events, lambda shape: map(msgspec.convert, events, repeat(shape.struct)), lambda x: x)
         flat = self._tabulated(*found, vectors_from_lists) if found else None
@@ -135,9 +135,9 @@ class Tabulator:
                 self._shape = None
                 return None
             vectors[key] = matrix
-        return self._identified(Table(shape.positions, rows, vectors=vectors))
+        return self._identified(EventBatch(shape.positions, rows, vectors=vectors))
 
-    def _identified(self, table: Table) -> Tabulated | None:
+    def _identified(self, table: EventBatch) -> Tabulated | None:
         try:
             return Tabulated(self._decoder.identifiers(table), table)
         except BadMessageError:

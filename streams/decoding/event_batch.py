@@ -12,7 +12,7 @@ _Event = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Sequence[_Event]):
+class EventBatch(Sequence[_Event]):
     """Each event that is taken from it is a new dict, in which a missing value is None."""
 
     positions: Mapping[str, int]
@@ -29,8 +29,8 @@ class Table(Sequence[_Event]):
     @overload
     def __getitem__(self, index: int) -> _Event: ...
     @overload
-    def __getitem__(self, index: slice) -> "Table": ...
-    def __getitem__(self, index: int | slice) -> "_Event | Table":
+    def __getitem__(self, index: slice) -> "EventBatch": ...
+    def __getitem__(self, index: int | slice) -> "_Event | EventBatch":
         if isinstance(index, slice):
             vectors = {key: matrix[index] for key, matrix in self.vectors.items()}
             return replace(self, rows=self.rows[index], vectors=vectors)
@@ -46,7 +46,7 @@ class Table(Sequence[_Event]):
 
 def column(events: Sequence[_Event], key: str) -> list[Any]:
     """Each event's value, or None."""
-    if not isinstance(events, Table) or key in events.vectors:
+    if not isinstance(events, EventBatch) or key in events.vectors:
         return [event.get(key) for event in events]
     if key not in events.positions:
         return [None] * len(events)
@@ -55,7 +55,7 @@ def column(events: Sequence[_Event], key: str) -> list[Any]:
 
 def take_column(events: Sequence[_Event], key: str) -> tuple[list[Any], Sequence[_Event]]:
     """The column, and the events without it. Dicts lose the key in place."""
-    if not isinstance(events, Table) or key in events.vectors:
+    if not isinstance(events, EventBatch) or key in events.vectors:
         dicts = list(events)
         return [event.pop(key, None) for event in dicts], dicts
     others = {name: position for name, position in events.positions.items() if name != key}
@@ -63,18 +63,18 @@ def take_column(events: Sequence[_Event], key: str) -> tuple[list[Any], Sequence
 
 
 def joined(parts: Sequence[Sequence[_Event]]) -> Sequence[_Event]:
-    tables = [part for part in parts if isinstance(part, Table) and not part.vectors]
+    tables = [part for part in parts if isinstance(part, EventBatch) and not part.vectors]
     if not tables or len(tables) < len(parts) or any(table.positions != tables[0].positions for table in tables):
         return list(chain.from_iterable(parts))
-    return Table(tables[0].positions, list(chain.from_iterable(table.rows for table in tables)))
+    return EventBatch(tables[0].positions, list(chain.from_iterable(table.rows for table in tables)))
 
 
 def keys_of(events: Sequence[_Event]) -> set[str]:
-    return {*events.positions, *events.vectors} if isinstance(events, Table) else set[str]().union(*events)
+    return {*events.positions, *events.vectors} if isinstance(events, EventBatch) else set[str]().union(*events)
 
 
 def renamed(events: Sequence[_Event], names: Mapping[str, str]) -> Sequence[_Event]:
     """`names` has the new key of each old one that changes."""
-    if isinstance(events, Table) and not events.vectors:
+    if isinstance(events, EventBatch) and not events.vectors:
         return replace(events, positions={names.get(key, key): at for key, at in events.positions.items()})
     return [{names.get(key, key): value for key, value in event.items()} for event in events]

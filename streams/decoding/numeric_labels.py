@@ -5,26 +5,26 @@ import re
 
 from labelsieve.streams.errors import BadMessageError
 
-MAX_TARGETS = 64
+MAX_OUTPUTS = 64
 LARGEST = 1e100
 """Sums of squared errors stay finite under this size."""
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 def numeric_label(label: object, width: int | None = None) -> tuple[float, ...]:
-    """The targets in a number, a numeric string, or an array of them, which a CSV cell spells as "[1, 2]".
+    """The outputs in a number, a numeric string, or an array of them, which a CSV cell spells as "[1, 2]".
 
-    `width` is the number of targets that the stream's labels have, if that is known yet.
+    `width` is the number of outputs that the stream's labels have, if that is known yet.
     """
     if isinstance(label, str) and (text := label.strip()).startswith("[") and text.endswith("]"):
         label = text[1:-1].split(",")
     parts = label if isinstance(label, list | tuple) else [label]
-    if not 1 <= len(parts) <= MAX_TARGETS:
-        raise BadMessageError("bad_label", f"a label holds from 1 to {MAX_TARGETS} numbers, not {len(parts)}")
-    targets = tuple(map(_number, parts))
-    if width is not None and len(targets) != width:
-        raise BadMessageError("bad_label", f"earlier labels hold {width} number(s), and this one {len(targets)}")
-    return targets
+    if not 1 <= len(parts) <= MAX_OUTPUTS:
+        raise BadMessageError("bad_label", f"a label holds from 1 to {MAX_OUTPUTS} numbers, not {len(parts)}")
+    y = tuple(map(_number, parts))
+    if width is not None and len(y) != width:
+        raise BadMessageError("bad_label", f"earlier labels hold {width} number(s), and this one {len(y)}")
+    return y
 
 
 def _number(value: object) -> float:

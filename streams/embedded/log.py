@@ -142,11 +142,11 @@ class EmbeddedLog:
     def writer(self, group: str) -> "_Writer":
         return _Writer(Database(self._path), group)
 
-    def share(self, group: str, topic: str) -> "_Share":
-        lock = self.candidacy(group, topic)
-        return _Share(lock, self.writer(group), self.reader([topic], self.committed(group)))
+    def join(self, group: str, topic: str) -> "_GroupMember":
+        lock = self.election(group, topic)
+        return _GroupMember(lock, self.writer(group), self.reader([topic], self.committed(group)))
 
-    def candidacy(self, group: str, topic: str) -> Lock:
+    def election(self, group: str, topic: str) -> Lock:
         return Lock(self._path.with_name(f"{group}.lock"))
 
     def close(self) -> None:
@@ -220,7 +220,7 @@ class _Writer:
         self._database.close()
 
 
-class _Share:
+class _GroupMember:
     """The whole topic: a group has one member here."""
 
     def __init__(self, lock: Lock, writer: _Writer, reader: _Reader) -> None:

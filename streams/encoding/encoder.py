@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.streams.decoding.decoder import Event, nested
-from labelsieve.streams.decoding.event_batch import Table, column
+from labelsieve.streams.decoding.event_batch import EventBatch, column
 from labelsieve.streams.encoding.fields import (
     AnyField,
     Category,
@@ -158,7 +158,7 @@ def _is_blank(event: Event, fields: Sequence[AnyField]) -> bool:
 
 def _values(field: AnyField, holders: Sequence[Event]) -> Any:
     key = field.path[-1]
-    if type(field) in (Numbers, Embedding) and isinstance(holders, Table) and key in holders.vectors:
+    if type(field) in (Numbers, Embedding) and isinstance(holders, EventBatch) and key in holders.vectors:
         return holders.vectors[key]
     return column(holders, key)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from labelsieve.streams.decoding.decoder import Event
-from labelsieve.streams.decoding.event_batch import Table
+from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.encoding.fields import VALUES_AT_ONCE, Block, Number, Presence
 from labelsieve.streams.encoding.scaling import Standardiser
 from labelsieve.streams.values import Floats, as_number
@@ -49,7 +49,7 @@ class NumberReader:
     def _read(self, holders: Sequence[Event], step: int) -> Iterator[Floats]:
         """The keys' values, `step` events at a time."""
         starts = range(0, len(holders), step)
-        if not (isinstance(holders, Table) and holders.positions.keys() >= self._positions.keys()):
+        if not (isinstance(holders, EventBatch) and holders.positions.keys() >= self._positions.keys()):
             yield from (self._matrix(list(holders[at : at + step]), self._get, self._odd_event) for at in starts)
             return
         wanted = [holders.positions[key] for key in self._keys]

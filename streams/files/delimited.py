@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import duckdb
 import msgspec
 
-from labelsieve.streams.decoding.event_batch import Table
+from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.cells import SEPARATOR, CellTypes, Row
 from labelsieve.streams.files.columns import LABEL, find_column, missing_column
@@ -51,7 +51,7 @@ class _Dialect:
         )
 
 
-def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[Table]:
+def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[EventBatch]:
     try:
         dialect, top = _open(database, source)
         header = _header_index(top[:_MOST_TITLE_ROWS], label or LABEL)
@@ -63,7 +63,7 @@ def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str 
         bytes_around_cells = len(msgspec.json.encode(names)) + _BYTES_ADDED_TO_A_CELL * len(names)
         for texts in _data_rows(database, dialect, header, types.bare):
             most_bytes = _BYTES_PER_CHARACTER * max(map(len, texts)) + bytes_around_cells
-            yield Table(positions, types.typed(texts), None if types.nested else most_bytes)
+            yield EventBatch(positions, types.typed(texts), None if types.nested else most_bytes)
     except duckdb.Error as error:
         raise UserError(_cause(str(error))) from None
 

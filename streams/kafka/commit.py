@@ -1,4 +1,4 @@
-"""Commits on Kafka: outputs and input positions in one transaction, for a scorer's share and for the learner."""
+"""Commits on Kafka: outputs and input positions in one transaction, for a scorer and for the learner."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from labelsieve.streams.transport import Positions, TransportError
 log = Log(__name__)
 
 
-class KafkaShare:
+class KafkaGroupMember:
     def __init__(self, consumer: Consumer, producer: Producer, describe: Describe, reset_lost: bool) -> None:
         self._consumer = consumer
         self._producer = producer

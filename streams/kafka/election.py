@@ -6,7 +6,7 @@ from labelsieve.streams.kafka.clients import Consumer
 from labelsieve.streams.kafka.reading import JOIN_POLL_SECONDS
 
 
-class KafkaCandidacy:
+class KafkaElection:
     """Polls in a thread of its own, so that the elected process may work for any time without losing its place."""
 
     def __init__(self, consumer: Consumer, topic: str) -> None:

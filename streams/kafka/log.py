@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.admin import Admin, TopicFacts, partitions_of
 from labelsieve.streams.kafka.clients import CLIENT_ID, Client, Producer, Reading
-from labelsieve.streams.kafka.commit import KafkaShare, KafkaWriter
-from labelsieve.streams.kafka.election import KafkaCandidacy
+from labelsieve.streams.kafka.commit import KafkaGroupMember, KafkaWriter
+from labelsieve.streams.kafka.election import KafkaElection
 from labelsieve.streams.kafka.kafka_python import adapter as kafka_python
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.kafka.reading import KafkaReader
@@ -40,7 +40,7 @@ class KafkaLog:
         self._admin = Admin(options)
         self._appender: Producer | None = None
         self._appending = threading.Lock()
-        # Part of the transactional id of this replica's shares, so that a reopened share fences its predecessor.
+        # Part of the transactional id of this replica's scorer, so that one that joins again fences its predecessor.
         self._replica = uuid.uuid4().hex
 
     def create_topics(self, topics: Sequence[Topic]) -> None:
@@ -103,21 +103,23 @@ class KafkaLog:
         seconds = 6 * self._options.transaction_timeout_seconds
         return KafkaWriter(self._client.Producer(self._options, group, seconds), group)
 
-    def share(self, group: str, topic: str) -> KafkaShare:
+    def join(self, group: str, topic: str) -> KafkaGroupMember:
         with ExitStack() as on_failure:
             seconds = self._options.transaction_timeout_seconds
             producer = self._client.Producer(self._options, f"{group}-{self._replica}", seconds)
             on_failure.callback(producer.close)
             consumer = self._client.Consumer(self._options, self._reading._replace(group=group, joins=True))
             on_failure.callback(consumer.close)
-            share = KafkaShare(consumer, producer, lambda: self._describe([topic]), self._options.reset_lost_positions)
+            member = KafkaGroupMember(
+                consumer, producer, lambda: self._describe([topic]), self._options.reset_lost_positions
+            )
             on_failure.pop_all()
         consumer.subscribe(topic)
-        return share
+        return member
 
-    def candidacy(self, group: str, topic: str) -> KafkaCandidacy:
+    def election(self, group: str, topic: str) -> KafkaElection:
         reading = self._reading._replace(group=group, joins=True, sticky=True)
-        return KafkaCandidacy(self._client.Consumer(self._options, reading), topic)
+        return KafkaElection(self._client.Consumer(self._options, reading), topic)
 
     def close(self) -> None:
         if self._appender:

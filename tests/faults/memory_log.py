@@ -75,8 +75,8 @@ class MemoryLog:
     def writer(self, group):
         return Writer(self, group)
 
-    def share(self, group, topic):
-        share = Share(self, group, topic)
+    def join(self, group, topic):
+        share = GroupMember(self, group, topic)
         self.members.append(share)
         self.generation += 1
         return share
@@ -125,7 +125,7 @@ class Writer:
         pass
 
 
-class Share:
+class GroupMember:
     def __init__(self, log, group, topic):
         self.log, self.group, self.topic = log, group, topic
         self.generation = self.reader = None

@@ -57,7 +57,7 @@ def test_published_versions_never_fall():
         assert versions == sorted(versions)
 
 
-@pytest.mark.parametrize("unguarded", [memory_log.Writer, memory_log.Share])
+@pytest.mark.parametrize("unguarded", [memory_log.Writer, memory_log.GroupMember])
 def test_the_audit_fails_without_fencing(monkeypatch, unguarded):
     monkeypatch.setattr(unguarded, "is_current", lambda self: True)
     assert any(Simulation(seed, fault_rate=0.1).run() for seed in range(40))
@@ -81,7 +81,7 @@ def test_a_learner_restored_after_every_commit_decides_as_an_unbroken_one(strate
         assert decided == expected, f"step {step}"
         state |= {m.key: m.value for m in read_snapshot().update(restored.changes(), {}, {}, False)}
         restored = Learner(settings, read_snapshot().take_state())
-        scorer.load_model(unbroken.served_model().to_bytes())
+        scorer.load_model(unbroken.published_model().to_bytes())
         requests = [body for topic, body in expected if topic.endswith("requests")]
         labels = [value for request in requests for value in traffic.answers(request, chance)]
         asked += len(requests)

@@ -14,7 +14,7 @@ from labelsieve.service.api.model import published_model
 from labelsieve.service.daemon.threads import Daemon
 from labelsieve.service.engine.learner import Learner
 from labelsieve.service.jobs import maintenance
-from labelsieve.service.serving.published import ServedModel
+from labelsieve.service.serving.published import PublishedModel
 from labelsieve.service.storage.chunked import Slots
 from labelsieve.service.storage.snapshot import Snapshot
 from labelsieve.service.topics import open_transport
@@ -127,7 +127,7 @@ def test_the_records_on_kafka_go_on(pinned):
     for record in pinned.records("model"):
         models.absorb(record)
     pinned.assert_same_predictions(
-        "kafka", Model(ServedModel.from_bytes(next(models.versions())[1], settings), settings)
+        "kafka", Model(PublishedModel.from_bytes(next(models.versions())[1], settings), settings)
     )
 
     snapshot = Snapshot("state", pinned.records("state"))
@@ -137,4 +137,4 @@ def test_the_records_on_kafka_go_on(pinned):
     rebuilt.process(pinned.records("examples"), now=0)
     assert rebuilt.status().label_counts == pinned.expected["kafka"]["label_counts"]
     for learner in (restored, rebuilt):
-        pinned.assert_predicts_well(Model(learner.served_model(), settings))
+        pinned.assert_predicts_well(Model(learner.published_model(), settings))

@@ -85,17 +85,17 @@ def test_a_new_writer_fences_the_old_one(log, name, source, sink, opened):
 
 
 def test_a_share_resumes_after_its_last_commit(log, name, source, sink, opened):
-    with closing(log.share(name, source)) as share:
+    with closing(log.join(name, source)) as share:
         take(share, 3)
         share.commit([Message(sink, b"k", b"three done")])
         take(share, 2)
-    assert values(take(opened(log.share(name, source)), 2)) == [b"3", b"4"]
+    assert values(take(opened(log.join(name, source)), 2)) == [b"3", b"4"]
     assert values(contents(log, sink)) == [b"three done"]
 
 
 def test_a_share_reaches_the_end_of_a_log_that_ends_in_a_commit(log, name, source, opened):
     opened(log.writer(f"{name}.upstream")).commit([Message(source, None, b"last")], {})
-    share = opened(log.share(name, source))
+    share = opened(log.join(name, source))
 
     def done():
         share.read(100, 0.1)
@@ -115,5 +115,5 @@ def test_trimming_keeps_offsets(log, source, opened):
 
 def test_a_lone_candidate_is_elected_and_can_be_succeeded(log, name, source):
     for _ in range(2):
-        with closing(log.candidacy(name, source)) as candidacy:
-            eventually(candidacy.elected)
+        with closing(log.election(name, source)) as election:
+            eventually(election.elected)

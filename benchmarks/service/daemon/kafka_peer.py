@@ -67,7 +67,7 @@ def by_hand(settings: Settings, model: Peer) -> None:
 def without_a_model(settings: Settings) -> None:
     """The client and orjson alone: read, decode, and commit a constant answer under each event's id."""
     predictions = settings.topic("predictions")
-    with open_transport(settings) as log, closing(log.share(scorer_group(settings), settings.topic("events"))) as share:
+    with open_transport(settings) as log, closing(log.join(scorer_group(settings), settings.topic("events"))) as share:
         while True:
             keys = [orjson.loads(record.value)["id"].encode() for record in share.read(BATCH, 0.1)]
             share.commit(list(map(Message, repeat(predictions), keys, repeat(_NO_ANSWER))))

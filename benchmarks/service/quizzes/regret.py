@@ -32,7 +32,7 @@ def simulate(sharpness: float, seed: int) -> dict[str, float]:
         said = np.array(predictions, dtype=object)
         return float((1 - chance * (said == "yes") - (1 - chance) * (said == "no")).sum())
 
-    final = expected_mistakes(list(replay.learner.served_model().fitted.predict(rows).values))
+    final = expected_mistakes(list(replay.learner.published_model().fitted.predict(rows).values))
     estimate, low, high = learner.figures.regret
     return {
         "True pseudo-regret": expected_mistakes(served) - np.minimum(chance, 1 - chance).sum(),

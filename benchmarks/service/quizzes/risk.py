@@ -80,7 +80,7 @@ def measure(data: Path, name: str, seed: int, condition: Condition) -> Run:
     replay = Replay(Settings(budget="3%", seed=seed), condition.batch, condition.delay)
     run = as_json(replay.run([stream])) | {"stream": name, "seed": seed, "truth": {}}
     run["truth"]["risk"] = run["error"]
-    if fresh and (fitted := replay.learner.served_model().fitted):
+    if fresh and (fitted := replay.learner.published_model().fitted):
         served, labels = fitted.predict(fresh), [row["label"] for row in fresh]
         chances = np.pad(served.outputs, ((0, 0), (0, 1)))
         columns = [fitted.classes.index(label) if label in fitted.classes else -1 for label in labels]

@@ -19,11 +19,11 @@ from labelsieve.service.labelling.label_studio.client import REQUEST_SECONDS, La
 from labelsieve.service.labelling.label_studio.forms import labelling_form, request_id, task_data, task_label
 from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
-from labelsieve.service.storage.tables import Table
+from labelsieve.service.storage.tables import TrackedDict
 from labelsieve.service.topics import latest_values
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message, Request
-from labelsieve.streams.transport import AlreadyRunningError, Candidacy, Topic, Transport, TransportError
+from labelsieve.streams.transport import AlreadyRunningError, Election, Topic, Transport, TransportError
 
 log = Log(__name__)
 
@@ -78,8 +78,8 @@ def run_bridge(
     transport.create_topics([Topic(state_topic(settings), compacted=True, internal=True)])
     while not stop.is_set():
         try:
-            with closing(_candidacy(settings, transport)) as candidacy:
-                while not stop.is_set() and not (elected := candidacy.elected()):
+            with closing(_election(settings, transport)) as election:
+                while not stop.is_set() and not (elected := election.elected()):
                     if interval is None and elected is False:
                         raise AlreadyRunningError(_already_running(settings))
                     stop.wait(0.25)
@@ -87,7 +87,7 @@ def run_bridge(
                     if interval is None:
                         bridge.step()
                         return
-                    _keep_stepping(bridge, candidacy.elected, interval, stop)
+                    _keep_stepping(bridge, election.elected, interval, stop)
         except TransportError as error:
             if interval is None:
                 raise
@@ -95,9 +95,9 @@ def run_bridge(
             stop.wait(1)
 
 
-def _candidacy(settings: Settings, transport: Transport) -> Candidacy:
+def _election(settings: Settings, transport: Transport) -> Election:
     try:
-        return transport.candidacy(f"{state_topic(settings)}.election", state_topic(settings))
+        return transport.election(f"{state_topic(settings)}.election", state_topic(settings))
     except AlreadyRunningError:
         raise AlreadyRunningError(_already_running(settings)) from None
 
@@ -145,8 +145,8 @@ class Bridge:
             # A Label Studio that is set up afresh uses the same numbers again.
             scope = f"{project.id}@{project.created_at}"
             rows = {key.decode(errors="replace"): value for key, value in saved.items()}
-            self._reported = Table(f"{scope}/task", _Reported, rows)
-            self._importing = Table(f"{scope}/importing", float, rows)
+            self._reported = TrackedDict(f"{scope}/task", _Reported, rows)
+            self._importing = TrackedDict(f"{scope}/importing", float, rows)
             self._requests = opened.enter_context(closing(OpenRequests(settings, transport)))
             self.close = opened.pop_all().close
 

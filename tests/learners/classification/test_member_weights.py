@@ -1,11 +1,11 @@
 import numpy as np
 from structlog.testing import capture_logs
 
-from labelsieve.learners.classification.member_weights import TEST, Schedule, Scoreboard
+from labelsieve.learners.classification.member_weights import TEST, MemberWeights, Schedule
 
 
 def board(**schedules):
-    scoreboard = Scoreboard(schedules)
+    scoreboard = MemberWeights(schedules)
     for name in scoreboard.due(0):
         scoreboard.enter(name)
     return scoreboard

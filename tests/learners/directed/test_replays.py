@@ -30,7 +30,7 @@ def test_two_rare_classes_are_found_and_predicted_with_twenty_requests_open(stra
     assert 130 <= len(asked) <= 140
     assert min(sum(row["label"] == name for row in asked) for name in "12") >= 10
     held_out = rows_of([1 / 3] * 3, 600, seed=1)
-    predictions = run.learner.served_model().fitted.predict(held_out).values
+    predictions = run.learner.published_model().fitted.predict(held_out).values
     assert np.mean([said == row["label"] for said, row in zip(predictions, held_out, strict=True)]) > 0.9
 
 

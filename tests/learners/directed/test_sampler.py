@@ -36,9 +36,9 @@ def started(model, targeted, labels=60, sample=300):
     options = ModelOptions(members=["plain"], **model)
     sampler = make_sampler(options, 0, targeted)
     sampler.aim(events(40 if targeted else 0, 9, (0, 1))[0])
-    material = COLUMNS, events(sample, 0)[0], Labelled(np.arange(labels), *events(labels, 1, (0.85, 0.15)))
-    sampler.restart(*material)
-    return sampler, options, material
+    data = COLUMNS, events(sample, 0)[0], Labelled(np.arange(labels), *events(labels, 1, (0.85, 0.15)))
+    sampler.restart(*data)
+    return sampler, options, data
 
 
 def test_thresholds_are_the_bayes_rule_for_balanced_accuracy():
@@ -117,13 +117,13 @@ def test_the_first_twenty_requests_teach_both_the_common_class_and_the_rare_one(
 
 @pytest.mark.parametrize(("model", "targeted"), RULES)
 def test_ranking_has_no_side_effects_and_survives_a_restore(model, targeted):
-    sampler, options, material = started(model, targeted)
+    sampler, options, data = started(model, targeted)
     candidates, pending = events(80, 2)[0], events(5, 3)[0]
     rows, ratios = sampler.rank(candidates, pending, 12)
     assert len(set(rows.tolist())) == len(ratios) == 12
     assert np.isfinite(ratios).all()
     restored, *_ = started(model, targeted, labels=0)
-    restored.restore(sampler.arrays(), *material)
+    restored.restore(sampler.arrays(), *data)
     for each in (sampler, restored):
         assert each.rank(candidates, pending, 12).rows.tolist() == rows.tolist()
     loaded = load_predictor(sampler.predictor().arrays(), options)

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chisquare
 
 from labelsieve.learners.options import PaperOptions
-from labelsieve.learners.paper.elimination import TESTS, Evidence, Grid, chance_lead
+from labelsieve.learners.paper.elimination import TESTS, EliminationSums, Grid, chance_lead
 from labelsieve.learners.paper.rule import Verdicts
 from tests.learners.paper.helpers import (
     NO_ROWS,
@@ -36,7 +36,7 @@ def frozen(complexity, labels):
 def failures_when_first_is_drawn(learners, complexities, events, **options):
     """Who fails each test after `events`, on all of which the first learner is drawn."""
     grid = Grid(np.array(complexities), np.full(len(learners), np.inf))
-    evidence, alive = Evidence.none(len(learners)), np.ones(len(learners), dtype=bool)
+    evidence, alive = EliminationSums.none(len(learners)), np.ones(len(learners), dtype=bool)
     events = events._replace(serials=10**6 + events.serials)
     for start in range(0, len(events.x), 50):
         batch = subset(events, slice(start, start + 50))
@@ -51,7 +51,7 @@ def failures_when_first_is_drawn(learners, complexities, events, **options):
 
 
 @pytest.fixture(scope="module")
-def expert():
+def function():
     assert true_complexity(APART) < SOUND
     learner = started("paper-frozen", complexity=SOUND, noise_scale=0)
     drive(learner, two_points(1500, APART), batch=100)
@@ -60,24 +60,24 @@ def expert():
 
 
 @pytest.mark.parametrize(("complexity", "fires"), [(1.0, True), (SOUND, False)])
-def test_disagreement(expert, complexity, fires):
+def test_disagreement(function, complexity, fires):
     taught_one_class = frozen(complexity, two_points(200, APART, share=1))
-    failed, _ = failures_when_first_is_drawn([taught_one_class, expert], [complexity, SOUND], two_points(50, APART))
+    failed, _ = failures_when_first_is_drawn([taught_one_class, function], [complexity, SOUND], two_points(50, APART))
     assert failed["disagreement"] == [fires, False]
 
 
-def test_two_sound_learners_that_are_both_sure_agree(expert):
-    failed, evidence = failures_when_first_is_drawn([expert, expert], [SOUND, SOUND], two_points(50, APART))
+def test_two_sound_learners_that_are_both_sure_agree(function):
+    failed, evidence = failures_when_first_is_drawn([function, function], [SOUND, SOUND], two_points(50, APART))
     assert evidence.asks[0] == 0
     assert failed["disagreement"] == [False, False]
 
 
 @pytest.mark.parametrize(("complexity", "fires"), [(0.25, True), (SOUND, False)])
-def test_observed_regret(expert, complexity, fires):
+def test_observed_regret(function, complexity, fires):
     # Whether a learner is still asking when it goes wrong depends on its first labels.
     fired, duels = [], 0
     for seed in range(6):
-        learners = [frozen(complexity, two_points(20, APART, seed)), expert]
+        learners = [frozen(complexity, two_points(20, APART, seed)), function]
         failed, evidence = failures_when_first_is_drawn(learners, [complexity, SOUND], two_points(150, APART, 9 + seed))
         fired.append(failed["observed-regret"])
         duels += evidence.duels[0, 1]
@@ -98,7 +98,7 @@ def test_label_complexity(apart, fires):
 def test_dimension_drops_a_small_d_and_spares_one_that_bounds_gamma_squared_log_det():
     learner, events = started("paper-frozen", complexity=1.5), ramp(600)
     drive(learner, events, batch=200)
-    model, evidence = learner.predictor(), Evidence.none(2)
+    model, evidence = learner.predictor(), EliminationSums.none(2)
     evidence.learned_squares[:] = learner.arrays()["evidence.learned_squares"]
     grid = Grid(np.full(2, 1.5), np.array([16, model.gammas[0] ** 2 * model.posteriors[0].log_det()]))
     assert evidence.failures(grid, PaperOptions())[TESTS.index("dimension")].tolist() == [True, False]

@@ -10,7 +10,7 @@ from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.regression.blend import BlendedEstimator
-from labelsieve.learners.regression.member_weights import Record
+from labelsieve.learners.regression.member_weights import RecentErrors
 from labelsieve.learners.regression.outliers import FURTHEST, tamed
 from labelsieve.learners.regression.sampler import RegressionSampler
 
@@ -97,7 +97,7 @@ def test_weights_are_the_best_convex_blend():
         bounds=[(0, 1)] * 3,
         constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
     )
-    np.testing.assert_allclose(Record(errors, errors[..., 0]).weights(), expected.x, atol=1e-3)
+    np.testing.assert_allclose(RecentErrors(errors, errors[..., 0]).weights(), expected.x, atol=1e-3)
 
 
 def test_several_targets_in_any_units_are_learned_with_calibrated_intervals():

@@ -90,8 +90,8 @@ def test_state_moves_between_devices_without_a_refit(gpu, first, second):
     world.run(events)
     world.save()
     moved = Learner(world.settings.model_copy(update={"device": second}), world.saved.copy())
-    assert moved.served_model().to_bytes() == Learner(world.settings, world.saved).served_model().to_bytes()
-    assert moved.served_model().version == world.learner.served_model().version
+    assert moved.published_model().to_bytes() == Learner(world.settings, world.saved).published_model().to_bytes()
+    assert moved.published_model().version == world.learner.published_model().version
 
 
 def test_files_saved_on_a_gpu_load_on_either_device(gpu, tmp_path):

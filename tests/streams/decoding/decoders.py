@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from labelsieve.streams.decoding.batch_decoder import Tabulator
+from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder
 from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.options import EventOptions
@@ -17,7 +17,7 @@ _ENCODING = infer_encoding(list(map(msgspec.json.decode, ORDINARY * 5)), [], OPT
 def assert_decoders_agree(value):
     """Returns whether the batch decoder took it. What it declines goes to the other, so it cannot reject wrongly."""
     decoder, values = Decoder(OPTIONS), [*ORDINARY, value]
-    batch = Tabulator(decoder, OPTIONS).from_json(values)
+    batch = BatchDecoder(decoder, OPTIONS).from_json(values)
     if batch is None:
         return False
     ids, events, texts = zip(*map(decoder.event, values), strict=True)

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from labelsieve.streams.decoding.batch_decoder import Tabulator
+from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder
 from labelsieve.streams.decoding.event_batch import joined, take_column
 from labelsieve.streams.encoding.encoder import infer_encoding
@@ -22,7 +22,7 @@ class Colour(enum.StrEnum):
 
 def tabulator(**options):
     options = EventOptions(**options)
-    return Tabulator(Decoder(options), options)
+    return BatchDecoder(Decoder(options), options)
 
 
 def flat_event(draw, row):

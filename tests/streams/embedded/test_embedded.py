@@ -71,9 +71,9 @@ def test_a_failed_commit_leaves_nothing_behind(log):
 
 def test_a_second_daemon_is_refused_and_the_first_goes_on(log):
     log.create_topics([Topic("a")])
-    with closing(log.share("group", "a")) as first:
+    with closing(log.join("group", "a")) as first:
         with pytest.raises(AlreadyRunningError, match="already running"):
-            log.share("group", "a")
+            log.join("group", "a")
         first.commit([Message("a", None, b"still mine")])
     assert values(contents(log, "a")) == [b"still mine"]
 

@@ -66,7 +66,7 @@ def test_members_that_poll_briefly_and_work_long_all_join(connect, name):
     def work(log, partitions):
         while not done.is_set():
             # A commit that meets a rebalance is refused.
-            with suppress(TransportError), closing(log.share(name, name)) as share:
+            with suppress(TransportError), closing(log.join(name, name)) as share:
                 while not done.wait(0.2):
                     partitions.update(record.partition for record in share.read(100, timeout=0))
                     share.commit([])
@@ -133,9 +133,9 @@ def test_reading_creates_no_topic(log, name, admin):
 def test_a_member_that_was_dropped_cannot_commit(connect, log, name, opened):
     log.create_topics([Topic(f"{name}.out")])
     log.append(numbered(name, range(3)))
-    slow = opened(connect(max_poll_interval_seconds=1).share(name, name))
+    slow = opened(connect(max_poll_interval_seconds=1).join(name, name))
     take(slow, 3)
-    successor = opened(log.share(name, name))
+    successor = opened(log.join(name, name))
     take(successor, 3)
     successor.commit([Message(f"{name}.out", None, b"successor")])
     with pytest.raises(TransportError):
@@ -145,10 +145,10 @@ def test_a_member_that_was_dropped_cannot_commit(connect, log, name, opened):
 
 def test_a_member_that_comes_back_skips_what_another_did_meanwhile(connect, log, name, opened):
     log.append(numbered(name, range(6)))
-    absent = opened(connect(max_poll_interval_seconds=1).share(name, name))
+    absent = opened(connect(max_poll_interval_seconds=1).join(name, name))
     take(absent, 2)
     absent.commit([])
-    with closing(log.share(name, name)) as stand_in:
+    with closing(log.join(name, name)) as stand_in:
         assert values(take(stand_in, 2)) == [b"2", b"3"]
         stand_in.commit([])
     assert values(take(absent, 2)) == [b"4", b"5"]
@@ -165,12 +165,12 @@ def test_a_position_overtaken_by_retention_stops_the_reader(connect, log, name, 
 
 def test_a_position_overtaken_by_retention_stops_a_share(log, name, opened):
     log.append(numbered(name, range(10)))
-    with closing(log.share(name, name)) as share:
+    with closing(log.join(name, name)) as share:
         take(share, 3)
         share.commit([])
     log.trim({(name, 0): 8})
     with pytest.raises(LostPositionError, match="Offsets 3 to 7"):
-        take(opened(log.share(name, name)), 1)
+        take(opened(log.join(name, name)), 1)
 
 
 def test_a_recreated_topic_has_a_new_id_and_stops_the_reader(log, name, admin, opened):
@@ -186,7 +186,7 @@ def test_a_recreated_topic_has_a_new_id_and_stops_the_reader(log, name, admin, o
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_topic_that_is_recreated_under_a_reader_stops_it(log, name, admin, opened, shared):
     log.append(numbered(name, range(20)))
-    reader = opened(log.share(name, name) if shared else log.reader([name]))
+    reader = opened(log.join(name, name) if shared else log.reader([name]))
     take(reader, 20)
     admin.delete_topics([name])
     eventually(lambda: name not in admin.list_topics())
@@ -208,9 +208,9 @@ def test_a_topic_is_created_without_a_setting_that_the_broker_refuses(connect, n
 
 
 def test_the_elected_keeps_its_place_until_it_leaves(log, name, opened):
-    with closing(log.candidacy(name, name)) as first:
+    with closing(log.election(name, name)) as first:
         eventually(first.elected)
-        others = [opened(log.candidacy(name, name)) for _ in range(2)]
+        others = [opened(log.election(name, name)) for _ in range(2)]
         eventually(lambda: all(other.elected() is False for other in others))
         assert first.elected()
     eventually(lambda: {other.elected() for other in others} == {False, True})
@@ -219,9 +219,9 @@ def test_the_elected_keeps_its_place_until_it_leaves(log, name, opened):
 def test_a_candidate_with_the_other_client_neither_displaces_the_elected_nor_fails_to_succeed(
     log, other_log, name, opened
 ):
-    with closing(log.candidacy(name, name)) as first:
+    with closing(log.election(name, name)) as first:
         eventually(first.elected)
-        other = opened(other_log.candidacy(name, name))
+        other = opened(other_log.election(name, name))
         eventually(lambda: other.elected() is False)
         assert first.elected()
     eventually(other.elected)
@@ -229,10 +229,10 @@ def test_a_candidate_with_the_other_client_neither_displaces_the_elected_nor_fai
 
 def test_the_other_client_goes_on_from_this_ones_state(log, other_log, name, opened):
     log.append(numbered(name, range(4)))
-    with closing(log.share(name, name)) as share:
+    with closing(log.join(name, name)) as share:
         take(share, 2)
         share.commit([])
-    assert values(take(opened(other_log.share(name, name)), 2)) == [b"2", b"3"]
+    assert values(take(opened(other_log.join(name, name)), 2)) == [b"2", b"3"]
 
 
 def test_a_transaction_that_holds_up_a_restore_is_named(log, name, bootstrap_servers, monkeypatch):
@@ -288,7 +288,7 @@ def test_a_commit_to_a_frozen_broker_gives_up_and_is_all_or_nothing(local_broker
     log = connect(bootstrap_servers=local_broker.address, transaction_timeout_seconds=1)
     log.create_topics([Topic(name), Topic(f"{name}.out")])
     log.append(numbered(name, range(3)))
-    with closing(log.share(name, name)) as share:
+    with closing(log.join(name, name)) as share:
         records = take(share, 3)
         local_broker.process.send_signal(signal.SIGSTOP)
         try:
@@ -297,7 +297,7 @@ def test_a_commit_to_a_frozen_broker_gives_up_and_is_all_or_nothing(local_broker
         finally:
             local_broker.process.send_signal(signal.SIGCONT)
     # With the usual timeout, and under another transactional id, as a replica that takes over.
-    share = opened(connect(bootstrap_servers=local_broker.address).share(name, name))
+    share = opened(connect(bootstrap_servers=local_broker.address).join(name, name))
 
     def finished():
         share.commit([Message(f"{name}.out", None, record.value) for record in share.read(10, 0.1)])

@@ -49,7 +49,7 @@ def test_a_transaction_goes_through(request, login, client, name):
     with closing(KafkaLog(KafkaOptions(**request.getfixturevalue(login)))) as log:
         log.create_topics([Topic(name), Topic(f"{name}.out")])
         log.append([Message(name, None, large)])
-        with closing(log.share(name, name)) as share:
+        with closing(log.join(name, name)) as share:
             share.commit([Message(f"{name}.out", None, take(share, 1)[0].value)])
         assert values(contents(log, f"{name}.out")) == [large]
 

@@ -67,7 +67,7 @@ def test_a_transaction_goes_through_on_one_token(oauth, server, client, name):
     with closing(KafkaLog(KafkaOptions(**oauth, client=client))) as log:
         log.create_topics([Topic(name), Topic(f"{name}.out")])
         log.append([Message(name, None, b"1")])
-        with closing(log.share(name, name)) as share:
+        with closing(log.join(name, name)) as share:
             share.commit([Message(f"{name}.out", None, take(share, 1)[0].value)])
         assert values(contents(log, f"{name}.out")) == [b"1"]
     assert server.forms == [{"grant_type": ["client_credentials"], "scope": ["kafka"]}]
