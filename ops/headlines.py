@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.charts import Chart, Line, chart
-from labelsieve.ops.status import LearnerStatus
+from labelsieve.ops.status import LearnerStatus, Measure
 
 
 class Moment(NamedTuple):
@@ -24,10 +24,6 @@ class Moment(NamedTuple):
         )
 
 
-def error_name(regression: bool) -> str:
-    return "Squared error" if regression else "Error"
-
-
 def query_rate_chart(moments: Sequence[Moment]) -> Chart:
     lines = [
         Line("Requests per event", [(each.events, each.query_rate) for each in moments]),
@@ -36,13 +32,12 @@ def query_rate_chart(moments: Sequence[Moment]) -> Chart:
     return chart("Query rate", "The start-up advance lifts it above the budget at first.", "Events", lines, True)
 
 
-def risk_chart(moments: Sequence[Moment], regression: bool, beside: Line) -> Chart:
+def risk_chart(moments: Sequence[Moment], measure: Measure, beside: Line) -> Chart:
     lines = [Line("Estimate, all events so far", [(each.events, each.served) for each in moments]), beside]
-    note = f"{error_name(regression)} of served predictions, with its 95% interval."
-    return chart("Risk", note, "Events", lines, percent=not regression)
+    note = f"{measure.error} of served predictions, with its 95% interval."
+    return chart("Risk", note, "Events", lines, percent=measure.percent)
 
 
-def regret_chart(moments: Sequence[Moment], regression: bool) -> Chart:
+def regret_chart(moments: Sequence[Moment], measure: Measure) -> Chart:
     lines = [Line("Estimate and 95% interval", [(each.events, each.regret) for each in moments])]
-    loss = "Squared error" if regression else "Mistakes"
-    return chart("Regret", f"{loss} served beyond the current model's.", "Events", lines)
+    return chart("Regret", f"{measure.total} served beyond the current model's.", "Events", lines)

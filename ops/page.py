@@ -4,9 +4,9 @@ import threading
 from collections.abc import Sequence
 
 from labelsieve.ops.charts import Line
-from labelsieve.ops.headlines import Moment, error_name, query_rate_chart, regret_chart, risk_chart
+from labelsieve.ops.headlines import Moment, query_rate_chart, regret_chart, risk_chart
 from labelsieve.ops.rendering import render
-from labelsieve.ops.status import Status
+from labelsieve.ops.status import Measure, Status
 
 _MOST_MOMENTS = 400
 
@@ -42,16 +42,16 @@ class History:
 
 
 def status_page(status: Status, moments: Sequence[Moment]) -> str:
-    regression = status.learner is not None and status.learner.task == "regression"
+    measure = status.learner.measure if status.learner else Measure()
     # At first all events are recent, and the two lines would be one.
     points = [(each.events, each.recent.estimate) for each in moments if each.recent and each.recent != each.served]
     recent = Line("Recent events", points, "second")
-    charts = query_rate_chart(moments), risk_chart(moments, regression, recent), regret_chart(moments, regression)
+    charts = query_rate_chart(moments), risk_chart(moments, measure, recent), regret_chart(moments, measure)
     return render(
         "status.html",
         script="refresh.js",
         status=status,
         charts=charts,
-        percent=not regression,
-        error_name=error_name(regression),
+        percent=measure.percent,
+        error_name=measure.error,
     )

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.charts import Chart, Line, chart
-from labelsieve.ops.headlines import Moment, error_name, query_rate_chart, regret_chart, risk_chart
+from labelsieve.ops.headlines import Moment, query_rate_chart, regret_chart, risk_chart
 from labelsieve.ops.rendering import number, render
-from labelsieve.ops.status import LearnerStatus
+from labelsieve.ops.status import LearnerStatus, Measure
 
 
 class Stretch(NamedTuple):
@@ -126,10 +126,10 @@ def saving(chosen: Trial, trials: Sequence[Trial]) -> Saving | None:
 def report_page(title: str, conditions: str, chosen: Trial, trials: Sequence[Trial]) -> str:
     """`trials` has all budgets in rising order, `chosen` among them."""
     run = chosen.selected.runs[0]
-    regression = run.learner.task == "regression"
+    measure = run.learner.measure
     moments = [stretch.moment for stretch in run.stretches]
     truth = Line("True", [(each.moment.events, each.error_so_far) for each in run.stretches], "second")
-    judged = verdict(chosen, not regression)
+    judged = verdict(chosen, measure.percent)
     return render(
         "report.html",
         title=title,
@@ -138,14 +138,14 @@ def report_page(title: str, conditions: str, chosen: Trial, trials: Sequence[Tri
         trials=trials,
         verdict=judged,
         saving=saving(chosen, trials) if judged.wins else None,
-        comparisons=[_learning_chart(chosen, regression), _budget_chart(trials, regression)],
-        charts=[query_rate_chart(moments), risk_chart(moments, regression, truth), regret_chart(moments, regression)],
-        percent=not regression,
-        error_name=error_name(regression),
+        comparisons=[_learning_chart(chosen, measure), _budget_chart(trials, measure)],
+        charts=[query_rate_chart(moments), risk_chart(moments, measure, truth), regret_chart(moments, measure)],
+        percent=measure.percent,
+        error_name=measure.error,
     )
 
 
-def _learning_chart(trial: Trial, regression: bool) -> Chart:
+def _learning_chart(trial: Trial, measure: Measure) -> Chart:
     def curve(side: Side) -> list[tuple[float, float]]:
         points = []
         for stretches in zip(*(run.stretches for run in side.runs), strict=True):
@@ -155,13 +155,13 @@ def _learning_chart(trial: Trial, regression: bool) -> Chart:
 
     lines = [Line("Selection", curve(trial.selected)), Line("Random", curve(trial.random), "second")]
     note = f"True error on each stretch of the file, at a budget of {trial.budget}; the mean of the seeds."
-    return chart(f"{error_name(regression)} against labels", note, "Labels so far", lines, not regression)
+    return chart(f"{measure.error} against labels", note, "Labels so far", lines, measure.percent)
 
 
-def _budget_chart(trials: Sequence[Trial], regression: bool) -> Chart:
+def _budget_chart(trials: Sequence[Trial], measure: Measure) -> Chart:
     lines = [
         Line("Selection", [(each.selected.labels, each.selected.error) for each in trials], dots=True),
         Line("Random", [(each.random.labels, each.random.error) for each in trials], "second", dots=True),
     ]
     note = "True error over the whole file, its start included; a dot for each budget."
-    return chart("What each budget buys", note, "Labels in all", lines, not regression)
+    return chart("What each budget buys", note, "Labels in all", lines, measure.percent)

@@ -24,6 +24,14 @@ class Histogram(NamedTuple):
         return Histogram(self.bounds, counts, self.total + value)
 
 
+class Measure(NamedTuple):
+    """How a task's loss is named and written."""
+
+    error: str = "Error"
+    total: str = "Mistakes"
+    percent: bool = True
+
+
 @dataclass(frozen=True)
 class ScorerStatus:
     events: int = 0
@@ -74,6 +82,7 @@ class LearnerStatus:
     oldest_open_seconds: float | None
     max_open: int
     task: str
+    measure: Measure
     budget: str
     budget_share: float | None
     """The budget in requests per event."""

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.strategies import STRATEGIES
 from labelsieve.service.targets import TargetOptions
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.options import KafkaOptions
@@ -137,7 +138,7 @@ class Settings(Section):
     @property
     def class_rules(self) -> LabelOptions:
         """The [labels] table, within what the strategy can learn: the paper's own rules are binary."""
-        return self.labels.model_copy(update={"max_classes": 2}) if "paper" in self.model.strategy else self.labels
+        return self.labels.model_copy(update={"max_classes": 2}) if self.model.recipe.self_contained else self.labels
 
     def topic(self, short: str) -> str:
         return getattr(self.topics, short) or f"{self.name}.{short}"
@@ -165,11 +166,10 @@ class Settings(Section):
         strategy, balanced = self.model.strategy, self.model.goal == "balanced"
         if self.task == "regression" and (balanced or self.labels.classes):
             raise ValueError("regression has no classes to declare or to balance")
-        if self.task == "regression" and strategy not in ("ntk", "frozen", "random", "vtl"):
-            raise ValueError(
-                f"the strategy {strategy} is for classification; regression takes ntk, frozen, random or vtl"
-            )
-        if "paper" in strategy and (balanced or self.targets.file):
+        if self.task == "regression" and not self.model.recipe.takes_numbers:
+            others = ", ".join(name for name, each in STRATEGIES.items() if each.takes_numbers)
+            raise ValueError(f"the strategy {strategy} is for classification; regression takes {others}")
+        if self.model.recipe.self_contained and (balanced or self.targets.file):
             raise ValueError(f"the strategy {strategy} has its own rule, and takes no goal or targets")
         if len(self.labels.classes) > self.class_rules.max_classes:
             raise ValueError(f"the strategy {strategy} takes two classes, and labels.classes has more")

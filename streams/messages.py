@@ -1,6 +1,6 @@
 """What a transport reads and writes, and the messages of the public topics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 
 import msgspec
@@ -62,6 +62,12 @@ class Example(msgspec.Struct, omit_defaults=True):
     probability: float | None = None
 
 
+class Erased(msgspec.Struct):
+    """An example that is to be deleted."""
+
+    id: str
+
+
 class Source(msgspec.Struct):
     topic: str
     partition: int
@@ -76,21 +82,28 @@ class Rejected(msgspec.Struct):
     truncated: bool
 
 
-def keyed(topic: str, body: Request | Example) -> Message:
-    return Message(topic, body.id.encode(), _encode(body))
+Output = Request | Example | Erased | Rejected
+"""What the learner has to say."""
+
+
+def as_message(topic: Callable[[str], str], body: Output) -> Message:
+    """`topic` gives a topic's full name."""
+    if isinstance(body, Rejected):
+        return Message(topic("rejected"), None, _encode(body))
+    value = None if isinstance(body, Erased) else _encode(body)
+    return Message(topic("requests" if isinstance(body, Request) else "examples"), body.id.encode(), value)
 
 
 def keyed_predictions(topic: str, ids: Sequence[str], bodies: Iterable[Prediction]) -> Iterable[Message]:
     return map(Message, repeat(topic), map(str.encode, ids), map(_encode, bodies))
 
 
-def rejection(topic: str, record: Record, error: BadMessageError) -> Message:
+def rejection(record: Record, error: BadMessageError) -> Rejected:
     value = record.value
-    body = Rejected(
+    return Rejected(
         reason=error.reason,
         detail=error.detail[:MAX_PAYLOAD_BYTES],
         source=Source(record.topic, record.partition, record.offset),
         payload=None if value is None else value[:MAX_PAYLOAD_BYTES].decode(errors="replace"),
         truncated=value is not None and len(value) > MAX_PAYLOAD_BYTES,
     )
-    return Message(topic, None, _encode(body))

@@ -139,6 +139,6 @@ def _replayed(script: Script, settings: Settings) -> Played | None:
     predictions: list[Said] = []
     summary = Replay(settings, script.batch, script.delay).run(
         [[row.event | {"label": row.answer} for row in script.rows]],
-        lambda _, scored: predictions.extend(zip(*scored.predictions[:2], strict=True)),
+        lambda _, scored: predictions.extend(zip(*scored[:2], strict=True)),
     )
     return Played(predictions, summary.learner)

@@ -1,14 +1,141 @@
+"""The life of a pool, whatever its labels are: take a chunk of them in, refit or extend each member, and publish."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from enum import Flag, auto
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from labelsieve.learners.interface import Arrays, Ints, Matrix, Predictor, SamplerStatus, under, within
+from labelsieve.learners.members.base import Member, TrainingData, Uncertainty
+from labelsieve.learners.members.label_store import Labels
+from labelsieve.logs import Log
+
+LEAST_CHUNK, _CHUNK_GROWTH = 20, 0.4
 """Many labels are learned in growing chunks, so that members are judged and drift is found as if they came singly."""
+_LONGEST_REFIT_GAP = 400
+_NUMERICAL_FAILURES = (torch.linalg.LinAlgError, ArithmeticError, ValueError)  # type: ignore[attr-defined]
+"""What a member raises when its mathematics breaks down on some input."""
 
-from collections.abc import Iterator
-
-LEAST_CHUNK = 20
-_GROWTH = 0.4
+log = Log(__name__)
 
 
-def growing_chunks(start: int, stop: int, learned: int, most: int) -> Iterator[slice]:
-    """Covers the rows from `start` to `stop`, which follow `learned` earlier labels. No chunk has over `most`."""
-    while start < stop:
-        size = min(max(int(_GROWTH * learned), LEAST_CHUNK), most)
-        yield slice(start, start + size)
-        start, learned = start + size, learned + size
+class Screening(Flag):
+    """What scorers go by when they choose candidates. With neither, they choose at random."""
+
+    DOUBT = auto()
+    TARGETS = auto()
+
+
+class Pool(ABC):
+    def __init__(self, data: TrainingData) -> None:
+        self.data, self.store = data, data.store
+        self._members: dict[str, Member[Any]] = {}
+        self._refit_at = 0
+
+    def observe(self, unlabelled: Matrix, targets: Tensor) -> None:
+        """Members take up the new sample with the next label."""
+        if len(unlabelled) > 1.2 * len(self.data.unlabelled):
+            self._refit_at = 0
+        self.data.observe(torch.tensor(unlabelled))
+        self.targets = targets
+
+    def learn(self, labels: Labels, untimely: Ints) -> None:
+        start = 0
+        while start < labels.size:
+            size = min(max(int(_CHUNK_GROWTH * self.store.learned), LEAST_CHUNK), self.store.room_made)
+            self._learn_chunk(labels.take(slice(start, start := start + size)), untimely)
+
+    def random(self) -> np.random.Generator:
+        """The same until the next label, so that no state has to advance between calls."""
+        return np.random.default_rng([self.data.seed, self.store.learned])
+
+    def widths(self, x: Tensor) -> Tensor:
+        posterior, embed = self.uncertainty()
+        return posterior.variance(embed(x)).sqrt()
+
+    def excess_risk_bound(self, x: Tensor) -> Tensor:
+        return torch.ones(len(x), dtype=torch.float64)
+
+    def status(self) -> SamplerStatus:
+        growth = next(filter(None, (member.growth() for member in self._members.values())), None)
+        return replace(self._status(), depth=growth[0], growths=growth[1]) if growth else self._status()
+
+    def arrays(self) -> Arrays:
+        arrays = under("labels", self.store.arrays()) | {"refit_at": np.array([self._refit_at])}
+        for name, member in self._members.items():
+            arrays |= under(f"members/{name}", member.arrays())
+        return arrays | (self._arrays() if self.store.learned else {})
+
+    def restore(self, arrays: Arrays, labels: Labels) -> None:
+        self.store.restore(within("labels", arrays), labels)
+        self._refit_at = arrays["refit_at"].item()
+        if self.store.learned:
+            self._restore(arrays)
+            self._each(lambda name, member: member.restore(within(f"members/{name}", arrays), self.data))
+            self._publish()
+
+    def _learn_chunk(self, labels: Labels, untimely: Ints) -> None:
+        store, known = self.store, self.store.core.serials
+        self._take_in(labels, timely=~torch.isin(labels.serials, torch.tensor(untimely)))
+        if store.learned >= self._refit_at or not torch.equal(store.core.serials[: len(known)], known):
+            self._refit_at = store.learned + min(max(int(self._refit()), 1), _LONGEST_REFIT_GAP)
+        else:
+            self._extend(store.core.take(slice(len(known), None)))
+        self._publish()
+
+    def _extend(self, added: Labels) -> None:
+        if added.size:
+            self._each(lambda _, member: member.extend(self.data, added))
+
+    def _each(self, step: Callable[[str, Member[Any]], object], names: Iterable[str] | None = None) -> None:
+        """Take the step with these members, or with all. If one fails in it, the others go on."""
+        for name in list(self._members if names is None else names):
+            try:
+                step(name, self._members[name])
+            except _NUMERICAL_FAILURES as error:
+                log.error("member failed", member=name, cause=type(error).__name__, labels=self.store.learned)
+                self._on_failure(name)
+
+    @abstractmethod
+    def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None: ...
+
+    @abstractmethod
+    def uncertainty(self) -> Uncertainty:
+        """The posterior of the leading member, or the prior while there is none."""
+
+    @abstractmethod
+    def sure(self, x: Tensor) -> Tensor:
+        """Whether each row's label would teach next to nothing."""
+
+    @abstractmethod
+    def predictor(self, screening: Screening, distilled: bool) -> Predictor | None: ...
+
+    @abstractmethod
+    def _take_in(self, labels: Labels, timely: Tensor) -> None:
+        """Judge the members on the timely labels, then add all to the store."""
+
+    @abstractmethod
+    def _refit(self) -> float:
+        """Fit every member afresh. Returns after how many labels that is due again."""
+
+    @abstractmethod
+    def _on_failure(self, name: str) -> None: ...
+
+    @abstractmethod
+    def _publish(self) -> None: ...
+
+    @abstractmethod
+    def _status(self) -> SamplerStatus: ...
+
+    @abstractmethod
+    def _arrays(self) -> Arrays: ...
+
+    @abstractmethod
+    def _restore(self, arrays: Arrays) -> None:
+        """Take up `_arrays`, and make the members that were there."""

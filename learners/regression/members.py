@@ -1,20 +1,23 @@
 """The models of the regression pool. They all learn the same standardised outputs."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.growth.schedule import GrowingNetwork
 from labelsieve.learners.interface import Arrays, Columns, Floats, under, within
 from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import Uncertainty
-from labelsieve.learners.options import GrowthOptions, ModelOptions
-from labelsieve.learners.regression.views import View, rotated_view, sized_view, stepped_view
-from labelsieve.learners.transforms.steps import Chain, MetricSum, chain_arrays, load_chain, run
+from labelsieve.learners.members.base import ChainFunction, Member, TrainingData, Uncertainty
+from labelsieve.learners.members.growing import GrowingMember
+from labelsieve.learners.members.label_store import Labels
+from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.regression.blend import BASE
+from labelsieve.learners.regression.views import View, rotated_view, scaled_view, sized_view, stepped_view
+from labelsieve.learners.transforms.steps import MetricSum, chain_arrays, load_chain, run
 
 _MOST_FOR_METRIC = 400
 _METRIC_STEPS = 12
@@ -22,35 +25,21 @@ _LEAST_FOR_METRIC = 6
 _MOST_RAMPED = 64
 
 
-class Lesson(NamedTuple):
-    """All the held labels, oldest first."""
-
-    serials: Tensor
-    x: Tensor
-    y: Tensor
+class RegressionData(TrainingData):
+    standardised: Tensor
     times: Tensor
     """(n, 2) As `Metric.time_scales` describes them."""
-    learned: int
+
+    @property
+    def y(self) -> Tensor:
+        return self.standardised
+
+    @property
+    def y_scale(self) -> float:
+        return 1.0
 
 
-class RegressionMember(Protocol):
-    def refit(self, columns: Columns, sample: Tensor, lesson: Lesson) -> None:
-        """Learn the view and the labels afresh."""
-
-    def extend(self, lesson: Lesson) -> None:
-        """Learn the labels that have been appended since the last call."""
-
-    def chain(self) -> Chain:
-        """From encoded events to standardised outputs."""
-
-    def uncertainty(self) -> Uncertainty: ...
-
-    def arrays(self) -> Arrays: ...
-
-    def restore(self, arrays: Arrays, lesson: Lesson) -> None: ...
-
-
-class MetricMember:
+class MetricMember(Member[RegressionData]):
     """A ridge posterior over `Multiquadric`, whose metric and ridge maximise the evidence."""
 
     posterior: Posterior
@@ -60,108 +49,78 @@ class MetricMember:
         self._steps = steps
         self._parameters: Floats = np.zeros(0)
 
-    def prior(self, columns: Columns, sample: Tensor) -> Uncertainty:
-        view, family = self._make_view(columns, sample)
-        metric, ridge = family.metric(torch.zeros(sum(family.sizes), dtype=torch.float64))
+    def prior(self, data: TrainingData) -> Uncertainty:
+        self._look(data)
+        self._metric, ridge = self._family.metric(torch.tensor(self._parameters))
+        embed = partial(self._embed, times=torch.zeros(2, dtype=torch.float32))
+        nothing = embed(data.sample[:0])
+        return Uncertainty(Posterior.fit(Multiquadric(), ridge.item(), nothing, nothing.new_zeros(0, 0)), embed)
 
-        def embed(x: Tensor) -> Tensor:
-            return metric(run(view, x.double()), torch.zeros(2, dtype=torch.float32))
-
-        return Uncertainty(
-            Posterior.fit(Multiquadric(), ridge.item(), embed(sample[:0]), torch.zeros(0, 0, dtype=torch.float32)),
-            embed,
-        )
-
-    def prepare(self, columns: Columns, sample: Tensor, lesson: Lesson) -> None:
+    def prepare(self, data: RegressionData) -> None:
         """Fit the labels under the last metric, which they have not bent yet."""
-        self._look(columns, sample)
-        self._fit(lesson)
+        self._look(data)
+        self._fit(data)
 
-    def refit(self, columns: Columns, sample: Tensor, lesson: Lesson) -> None:
-        self._look(columns, sample)
-        if self._steps and len(lesson.x) >= _LEAST_FOR_METRIC:
-            x, times, y = (part[-_MOST_FOR_METRIC:] for part in (lesson.x, lesson.times, lesson.y))
-            x = run(self._view, x.double())
-            self._parameters = self._family.improved(self._parameters, x, times, y, self._steps)
-        self._fit(lesson)
+    def refit(self, data: RegressionData) -> None:
+        self._look(data)
+        if self._steps and len(data.y) >= _LEAST_FOR_METRIC:
+            x, times, y = (part[-_MOST_FOR_METRIC:] for part in (data.store.core.x, data.times, data.y))
+            self._parameters = self._family.improved(
+                self._parameters, run(self._view, x.double()), times, y, self._steps
+            )
+        self._fit(data)
 
-    def extend(self, lesson: Lesson) -> None:
-        new = slice(len(self.posterior), None)
-        self.posterior = self.posterior.extended(self._embed(lesson.x[new], lesson.times[new]), lesson.y[new])
-        self._now = lesson.times.amax(dim=0)
+    def extend(self, data: RegressionData, labels: Labels) -> None:
+        new, self._now = slice(len(self.posterior), None), data.times.amax(dim=0)
+        self.posterior = self.posterior.extended(self._embed(data.store.core.x[new], data.times[new]), data.y[new])
 
-    def chain(self) -> Chain:
+    def function(self) -> ChainFunction:
         parts = (*self._metric, self._now, self.posterior.points, self.posterior.coefficients)
-        return (*self._view, MetricSum(*(part.float().contiguous() for part in parts)))
+        return ChainFunction((*self._view, MetricSum(*(part.float().contiguous() for part in parts))))
 
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self.posterior, partial(self._embed, times=self._now))
+
+    def left_out(self, count: int) -> Tensor:
+        return self.posterior.left_out(count)
 
     def arrays(self) -> Arrays:
         family: Arrays = {"groups": self._family.groups.numpy(force=True), "rotates": np.array([self._family.rotates])}
         return family | {"parameters": self._parameters} | under("view", chain_arrays(self._view))
 
-    def restore(self, arrays: Arrays, lesson: Lesson) -> None:
+    def restore(self, arrays: Arrays, data: RegressionData) -> None:
         self._view = load_chain(within("view", arrays))
         self._family = MetricFamily(torch.tensor(arrays["groups"]), arrays["rotates"].item())
         self._parameters = arrays["parameters"].astype(np.float64)
-        self._fit(lesson)
+        self._fit(data)
 
-    def _look(self, columns: Columns, sample: Tensor) -> None:
-        self._view, self._family = self._make_view(columns, sample)
+    def _look(self, data: TrainingData) -> None:
+        self._view, self._family = self._make_view(data.columns, data.sample)
         if not len(self._parameters):
             self._parameters = np.zeros(sum(self._family.sizes))
 
-    def _fit(self, lesson: Lesson) -> None:
+    def _fit(self, data: RegressionData) -> None:
         self._metric, ridge = self._family.metric(torch.tensor(self._parameters))
-        self._now = lesson.times.amax(dim=0)
-        points = self._embed(lesson.x, lesson.times)
-        self.posterior = Posterior.fit(Multiquadric(), ridge.item(), points, lesson.y)
+        self._now = data.times.amax(dim=0)
+        self.posterior = Posterior.fit(Multiquadric(), ridge.item(), self._embed(data.store.core.x, data.times), data.y)
 
     def _embed(self, x: Tensor, times: Tensor) -> Tensor:
         return self._metric(run(self._view, x.double()), times)
 
 
-class GrowingRegressor:
-    def __init__(self, options: GrowthOptions, inputs: int, seed: int) -> None:
-        self.growing = GrowingNetwork.start(inputs, options, seed)
-
-    def refit(self, columns: Columns, sample: Tensor, lesson: Lesson) -> None:
-        self._view = sized_view(columns, sample)
-        self._lesson = lesson
-        self._train(lesson)
-
-    def extend(self, lesson: Lesson) -> None:
-        self._lesson = lesson
-        if lesson.learned >= self.growing.next_round:
-            self._train(lesson)
-
-    def chain(self) -> Chain:
-        return (*self._view, self.growing.layers())
-
-    def uncertainty(self) -> Uncertainty:
-        posterior, features = self.growing.posterior(run(self._view, self._lesson.x.double()), self._lesson.y)
-        return Uncertainty(posterior, lambda x: features(run(self._view, x.double())))
-
-    def arrays(self) -> Arrays:
-        return under("view", chain_arrays(self._view)) | under("growing", self.growing.arrays())
-
-    def restore(self, arrays: Arrays, lesson: Lesson) -> None:
-        self._view, self._lesson = load_chain(within("view", arrays)), lesson
-        self.growing = GrowingNetwork.from_arrays(within("growing", arrays), self.growing.options)
-
-    def _train(self, lesson: Lesson) -> None:
-        x = run(self._view, lesson.x)
-        self.growing = self.growing.after_round(x, lesson.y.float(), lesson.serials, lesson.learned)
+def fixed_kernel() -> MetricMember:
+    return MetricMember(scaled_view, steps=0)
 
 
-def further_members(options: ModelOptions, columns: Columns, seed: int) -> dict[str, RegressionMember]:
-    """Those of `options.regressors` that suit these columns."""
-    members: dict[str, RegressionMember] = {}
+def roster(options: ModelOptions, columns: Columns) -> dict[str, Callable[[], Member[Any]]]:
+    """The base member, and those of `options.regressors` that suit these columns."""
+    if options.recipe.model == "one-kernel":
+        return {BASE: fixed_kernel}
+    members: dict[str, Callable[[], Member[Any]]] = {BASE: partial(MetricMember, scaled_view)}
     if "rotated" in options.regressors:
-        members["rotated"] = MetricMember(rotated_view)
+        members["rotated"] = partial(MetricMember, rotated_view)
     if "stepped" in options.regressors and 0 < np.count_nonzero(columns.kind == "number") <= _MOST_RAMPED:
-        members["stepped"] = MetricMember(stepped_view)
+        members["stepped"] = partial(MetricMember, stepped_view)
     if "growing" in options.regressors:
-        members["growing"] = GrowingRegressor(options.growth, len(columns.kind), seed)
+        members["growing"] = partial(GrowingMember, options.growth, sized_view)
     return members

@@ -9,25 +9,15 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Ints
+from labelsieve.learners.margins import Numbers, class_margins
 
 UNLABELLED = -1
 PENDING = -2
 """Asked for, and not answered yet."""
 TOLERANCE = 2
 """A cut is followed while it misplaces at most this many more labels than the best cut does."""
-
-Numbers = NDArray[np.floating]
-
-
-def class_margins(scores: Numbers) -> Numbers:
-    """(n, classes) Each class's lead over the best other one. It is 0 with one class."""
-    if scores.shape[1] < 2:
-        return np.zeros_like(scores)
-    second, best = np.hsplit(np.partition(scores, -2, axis=1)[:, -2:], 2)
-    return scores - np.where(scores < best, best, second)
 
 
 class Galaxy:

@@ -12,11 +12,11 @@ import msgspec
 
 from labelsieve.service.api.events import EventReader, Given, several
 from labelsieve.service.serving.device import open_device
-from labelsieve.service.serving.fitted import Classifier, Predictions
 from labelsieve.service.serving.published import PublishedModel
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.chunked import Slots
 from labelsieve.service.storage.sealed_files import read_sealed, write_sealed
+from labelsieve.service.tasks.base import Predictions
 from labelsieve.service.topics import latest_values
 from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.errors import UserError
@@ -63,7 +63,7 @@ class Model:
     @property
     def classes(self) -> list[str]:
         """Empty in regression."""
-        return list(self._fitted.classes) if isinstance(self._fitted, Classifier) else []
+        return list(self._fitted.classes)
 
     @property
     def id_field(self) -> str:

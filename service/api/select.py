@@ -12,11 +12,11 @@ import numpy as np
 
 from labelsieve.service.api.shortlist import Shortlist
 from labelsieve.service.bookkeeping.uniform_sample import CAPACITY
-from labelsieve.service.engine.tasks import Examples, task_of
-from labelsieve.service.serving.fitted import Fitted
+from labelsieve.service.engine.fitting import Fitting
+from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.settings import Settings
 from labelsieve.service.targets import MOST_TARGETS, matches, read_targets
-from labelsieve.service.tasks.labels import label_reader
+from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.errors import BadMessageError, UserError
@@ -64,7 +64,7 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     """
     if not 1 <= count <= MOST_PICKS:
         raise UserError(f"choose from 1 to {MOST_PICKS:,} rows at a time, not {count:,}")
-    if settings.model.strategy.startswith("paper-"):
+    if settings.model.recipe.self_contained:
         raise UserError(f"the strategy {settings.model.strategy} decides one event at a time, and cannot rank a pool")
     decoder = Decoder(settings.events)
     chunks = (
@@ -78,18 +78,18 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     examples = [survey.examples[index] for index in random.permutation(len(survey.examples))]
     events = [example.event for example in examples]
     encoding = infer_encoding(survey.sample, events[:CAPACITY], settings.events)
-    task, known = task_of(settings), encoding.encode(events)
-    task.sampler.aim(encoding.encode(survey.targets))
-    labelled = Examples(np.arange(len(examples)), known, [example.label for example in examples])
-    task.restart(encoding, encoding.encode(survey.sample), labelled)
-    model = task.fitted(encoding)
+    fitting, known = Fitting(settings), encoding.encode(events)
+    fitting.sampler.aim(encoding.encode(survey.targets))
+    labelled = fitting.labelled(np.arange(len(examples)), known, [example.label for example in examples])
+    fitting.sampler.restart(columns_of(encoding), encoding.encode(survey.sample), labelled)
+    model = fitting.fitted(encoding)
 
-    screen = task.fitted(encoding, distilled=True) if survey.size >= _LEAST_TO_DISTIL else model
+    screen = fitting.fitted(encoding, distilled=True) if survey.size >= _LEAST_TO_DISTIL else model
     shortlist = Shortlist(max(_LEAST_SHORTLIST, 3 * count), screen, known, random)
     for ids, rows in _identified(chunks, decoder):
         shortlist.add(encoding.encode(rows), ids, rows, np.array([name not in survey.ids for name in ids], np.bool_))
     x, candidates = shortlist.best()
-    picks = task.sampler.rank(x, x[:0], count).rows.tolist() if len(x) else []
+    picks = fitting.sampler.rank(x, x[:0], count).rows.tolist() if len(x) else []
     # The rule passes over near-copies. They come last, so that a small pool still gives what was asked for.
     picks = list(dict.fromkeys([*picks, *range(len(x))]))[:count]
     chosen = ((name, dict(row)) for name, row in map(candidates.__getitem__, picks))
@@ -131,7 +131,7 @@ class _Survey:
 
 def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -> dict[str | int, _Answer]:
     """By id, or by number where there is none. A later row corrects an earlier one, and a blank label says nothing."""
-    read, answers = label_reader(settings), dict[str | int, _Answer]()
+    read, answers = TASKS[settings.task].label_reader(settings), dict[str | int, _Answer]()
     for number, row in enumerate(rows, 1):
         if (label := row.get(LABEL)) is None or (isinstance(label, str) and not label.strip()):
             continue

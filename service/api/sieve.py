@@ -1,25 +1,23 @@
-"""The whole loop in one process: the daemon's scorer and learner, joined by calls instead of a log."""
+"""The whole loop for a Python program: events in, predictions and requests out, labels back."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import msgspec
 
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.api.events import EventReader, Given, to_json
 from labelsieve.service.api.model import Model, portable_settings
-from labelsieve.service.engine.learner import Learner
-from labelsieve.service.engine.scorer import Scorer
-from labelsieve.service.serving.scorer_reports import Report
+from labelsieve.service.engine.loop import Loop
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.sealed_files import read_sealed, write_sealed
 from labelsieve.service.storage.tables import SavedState
-from labelsieve.streams.decoding.decoder import Event
+from labelsieve.streams.decoding.decoder import Answer, Decoder, Event
 from labelsieve.streams.errors import BadMessageError, UserError
-from labelsieve.streams.messages import Prediction, Record, Rejected
+from labelsieve.streams.messages import Prediction
 
 _NOT_SAVED = {"kafka", "http", "log", "data_dir", "device"}
 
@@ -60,13 +58,7 @@ class Sieve:
     def _open(self, settings: Settings, clock: Callable[[], float], saved: _Saved | None) -> None:
         self._settings, self._clock = settings, clock
         self._reader = EventReader(settings.events)
-        # Here no label can overtake its event, so one with an unknown id is refused at once.
-        requests = settings.requests.model_copy(update={"unmatched_seconds": 0})
-        self._learner = Learner(
-            settings.model_copy(update={"requests": requests}), saved.state.copy() if saved else None
-        )
-        self._scorer = Scorer(settings)
-        self._state = saved.state if saved else SavedState(b"", None, {})
+        self._decoder, self._loop = Decoder(settings.events), Loop(settings, saved and saved.state)
         self._requests = saved.requests if saved else []
         self._numbered, self._taught = (saved.numbered, saved.taught) if saved else (0, 0)
 
@@ -74,17 +66,15 @@ class Sieve:
         """Predict a batch, and weigh its events for labelling. One bad event refuses the whole batch."""
         ids, decoded, json_of = self._reader.read(events, self._numbered)
         if not ids:
-            self._step([], [])
+            self._loop.answer([], self._clock())
             return []
         self._numbered += len(ids)
-        self._scorer.model = self._learner.published_model()
-        batch = self._scorer.score(ids, decoded, json_of)
-        self._step(batch.reports, [])
-        return list(batch.predictions.messages(ids, self._scorer.model.version))
+        served = self._loop.process(ids, decoded, self._clock(), json_of)
+        return list(served.messages(ids, self._loop.scorer.model.version))
 
     def take_requests(self) -> list[LabelRequest]:
         """The requests made since the last call. They may be about events of earlier batches."""
-        requests, self._requests = self._requests, []
+        requests, self._requests = self._untaken_requests(), []
         return requests
 
     def learn(self, labels: Mapping[str, Any]) -> None:
@@ -106,40 +96,35 @@ class Sieve:
 
     def status(self) -> LearnerStatus:
         """Counts, and in `.figures` the risk and the regret with their 95% intervals."""
-        return self._learner.status(fresh=True)
+        return self._loop.learner.status(fresh=True)
 
     def model(self) -> Model:
         """The model as it is now. Later labels do not change it."""
-        return Model(self._learner.published_model(), self._settings)
+        return Model(self._loop.learner.published_model(), self._settings)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all state, events and labels included."""
-        self._state = self._state.after(self._learner.changes())
         settings = portable_settings(self._settings, *Settings.model_fields.keys() - _NOT_SAVED)
-        write_sealed(Path(path), "state", _Saved(settings, self._state, self._requests, self._numbered, self._taught))
+        saved = _Saved(settings, self._loop.state(), self._untaken_requests(), self._numbered, self._taught)
+        write_sealed(Path(path), "state", saved)
 
-    def _answer(self, answers: Sequence[Mapping[str, Any]]) -> None:
-        records, refusals = [], []
-        for row, answer in enumerate(answers):
+    def _untaken_requests(self) -> list[LabelRequest]:
+        new = self._loop.take_requests()
+        self._requests += [LabelRequest(r.id, r.kind, msgspec.json.decode(r.event), r.probability) for r in new]
+        return self._requests
+
+    def _answer(self, given: Sequence[Mapping[str, Any]]) -> None:
+        answers, refusals = [], []
+        for answer in given:
             try:
-                records.append(Record(self._settings.topic("labels"), 0, row, None, _answer_json(answer)))
+                answers.append(cast(Answer, self._decoder.answer(_answer_json(answer))))
             except BadMessageError as error:
                 refusals.append((answer["id"], error.detail))
-        refusals += [(answers[each.source.offset]["id"], each.detail) for each in self._step([], records)]
-        if refusals:
+        if refusals := refusals + self._loop.answer(answers, self._clock()):
             identifier, detail = refusals[0]
             raise UserError(
-                f"{len(refusals)} of {len(answers)} labels were refused, such as that of {identifier!r}: {detail}"
+                f"{len(refusals)} of {len(given)} labels were refused, such as that of {identifier!r}: {detail}"
             )
-
-    def _step(self, reports: Sequence[Report], answers: Sequence[Record]) -> list[Rejected]:
-        rejected = []
-        for message in self._learner.step(reports, answers, self._clock()):
-            if message.topic == self._settings.topic("requests"):
-                self._requests.append(LabelRequest(**msgspec.json.decode(message.value or b"")))
-            elif message.topic == self._settings.topic("rejected"):
-                rejected.append(msgspec.json.decode(message.value or b"", type=Rejected))
-        return rejected
 
 
 def _answer_json(answer: Mapping[str, Any]) -> bytes:

@@ -16,6 +16,8 @@ _MOST_RESERVE = 8
 _GAMMA_MEMORY = 48
 """Gamma is a quantile of the ratios of this many intervals, or of fewer where each has many."""
 _MOST_AT_ONCE = 256
+_RECENT_EVENTS, _STEADY_BALANCE = 500, 2.0
+"""With so many requests in hand, an immediate budget asks at exactly its rate."""
 
 
 class DecayedRatio(msgspec.Struct, array_like=True):
@@ -196,6 +198,25 @@ class Budget:
     def _spend(self, count: int) -> None:
         self._books.spent += count
         self._books.requested.amount += count
+
+
+class ImmediateBudget(Budget):
+    """For a caller that needs a yes or a no for each event as it comes, so that no interval can be waited for."""
+
+    @property
+    def wants_leftovers(self) -> bool:
+        return False
+
+    def learning_due(self, steered: bool) -> int:
+        return 1
+
+    def admit(self, ratios: list[float], steered: bool) -> int:
+        """Pay if the event's margin / width is among the smallest of recent events'. More in hand admits more."""
+        books, ratio = self._books, min(ratios, default=math.inf)
+        books.history = [*books.history[-_RECENT_EVENTS:], (0.0, [ratio])]
+        share = self._rate.per_event * (1 + books.learning / _STEADY_BALANCE) / 2
+        wanted = sum(seen < ratio for _, (seen,) in books.history) <= share * len(books.history)
+        return super().admit(ratios[: wanted and _whole(books.learning)], steered=False)
 
 
 def _whole(amount: float) -> int:

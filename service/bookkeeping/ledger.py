@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from enum import StrEnum
 from itertools import takewhile
 from typing import Any, Literal
 
@@ -12,16 +11,15 @@ from msgspec.structs import replace
 from labelsieve.learners.risk.quiz_estimators import hold_out_probability
 from labelsieve.logs import Log
 from labelsieve.service.event_names import qualified, same_event, stem
-from labelsieve.service.serving.fitted import loss
+from labelsieve.service.request_life import Move, Outcome, Stage, after
 from labelsieve.service.serving.scorer_reports import Scored
 from labelsieve.service.settings import RequestOptions
 from labelsieve.service.storage.tables import Store, TrackedDict
+from labelsieve.service.tasks.known import CLASSIFICATION, REGRESSION
 from labelsieve.streams.messages import Example, Request, Value
 
 Kind = Literal["learn", "quiz", "unrequested"]
 
-_FAR = 1.645
-"""One normal error in ten is more than this many deviations."""
 _MOST_BYTES = 192 * 2**20
 """Closed entries are dropped sooner than `requests.remember` says once all events together are this large."""
 _MOST_NEEDED_BYTES = 448 * 2**20
@@ -29,22 +27,10 @@ _MOST_NEEDED_BYTES = 448 * 2**20
 _LARGE_BYTES = 2000
 _MOST_OPEN_BYTES = 128 * 2**20
 
+_STAGES = {"open": Stage.OPEN, "expired": Stage.EXPIRED}
+"""By their stored names. The others are stored as closed, and the label tells them apart."""
+
 log = Log(__name__)
-
-
-class Outcome(StrEnum):
-    LEARNED = "learned"
-    HELD_OUT = "held_out"
-    LATE = "late"
-    EARLY = "early"
-    UNREQUESTED = "unrequested"
-    DUPLICATE = "duplicate"
-    CORRECTED = "corrected"
-    RETRACTED = "retracted"
-    SKIPPED = "skipped"
-    UNMATCHED = "unmatched"
-    REJECTED = "rejected"
-    FORGOTTEN = "forgotten"
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -75,10 +61,12 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def wrong(self) -> bool:
-        """Whether the served class was not the label, or the served number was far from it."""
-        if self.label is None or isinstance(self.label, str):
-            return self.label != self.prediction
-        return loss(self.prediction, self.label) > _FAR**2 * self.expected_loss
+        task = CLASSIFICATION if isinstance(self.label, str | None) else REGRESSION
+        return task.is_mistake(self.prediction, self.label, self.expected_loss)
+
+    @property
+    def stage(self) -> Stage:
+        return _STAGES.get(self.state, Stage.SKIPPED if self.label is None else Stage.LABELLED)
 
     @property
     def held_out(self) -> bool:
@@ -130,7 +118,8 @@ class Ledger:
         self.books = books
         self._entries, self._large = entry_tables(store)
         entries = self.by_age()
-        self.open = {entry.id: entry for entry in entries if entry.state == "open"}
+        waiting = sorted((entry for entry in entries if entry.state == "open"), key=lambda entry: entry.opened_at)
+        self.open = {entry.id: entry for entry in waiting}
         self._unlearned: dict[str, Entry] = {}
         self._bytes = sum(len(entry.event) for entry in entries)
         self._next_trim = 0
@@ -208,19 +197,12 @@ class Ledger:
     def count_unrequested(self, surplus: bool) -> int:
         return sum(len(group) for key, group in self.unrequested.items() if key[1] == surplus)
 
-    def answer(self, entry: Entry, label: Value | None) -> Outcome:
-        state, earlier = entry.state, entry.label
-        if state == "closed" and label == earlier:
-            return Outcome.DUPLICATE
-        self.open.pop(entry.id, None)
-        self.update(entry, state="closed", label=label)
-        if earlier is not None:
-            return Outcome.RETRACTED if label is None else Outcome.CORRECTED
-        if label is None:
-            return Outcome.SKIPPED
-        if state != "open":
-            return Outcome.LATE
-        return Outcome.HELD_OUT if entry.held_out else Outcome.LEARNED
+    def answer(self, entry: Entry, label: Value | None, reopen: bool = False, now: float = 0.0) -> Outcome:
+        # A label that nobody asked for has no request to open.
+        outcome = self._move(entry, Move.of(label, reopen and entry.kind != "unrequested", entry.label), label)
+        if outcome is Outcome.REOPENED:
+            self.open[entry.id], entry.opened_at = entry, now
+        return Outcome.HELD_OUT if outcome is Outcome.LEARNED and entry.held_out else outcome
 
     def update(self, entry: Entry, **changes: Any) -> None:
         """The one way to change an entry, so that the model and the risk figures always follow."""
@@ -250,12 +232,11 @@ class Ledger:
     def expire(self, now: float) -> None:
         deadline = now - self._options.expire_seconds
         for entry in list(takewhile(lambda entry: entry.opened_at <= deadline, self.open.values())):
-            del self.open[entry.id]
-            self.update(entry, state="expired")
+            self._move(entry, Move.EXPIRE, None)
             self.books.expired += 1
 
     def erase(self, entry: Entry) -> None:
-        self.answer(entry, None)
+        self._move(entry, Move.FORGET, None)
         self._drop(entry)
 
     def trim(self, needed: Callable[[], tuple[Collection[int], Collection[str | None]]]) -> None:
@@ -274,6 +255,13 @@ class Ledger:
             self._drop_oldest_labels()
         # All the rest are needed, so looking again at once would find nothing.
         self._next_trim = self.books.next_serial + len(self._entries) // 20
+
+    def _move(self, entry: Entry, move: Move, label: Value | None) -> Outcome:
+        stage, outcome = after(entry.stage, move)
+        if outcome is not Outcome.DUPLICATE:
+            self.open.pop(entry.id, None)
+            self.update(entry, state=next((name for name in _STAGES if _STAGES[name] is stage), "closed"), label=label)
+        return outcome
 
     def _drop_oldest_labels(self) -> None:
         for entry in self.by_age():

@@ -77,11 +77,7 @@ def replay(
 
     from labelsieve.service.replay.summary import as_json, as_text
 
-    print(
-        msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode()
-        if json
-        else as_text(summary, settings.task == "regression")
-    )
+    print(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode() if json else as_text(summary))
 
 
 def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, decisions: Path | None) -> "Summary":
@@ -98,9 +94,9 @@ def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, d
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    from labelsieve.service.engine.scorer import ScoredBatch
     from labelsieve.service.replay.decisions import decision_log
     from labelsieve.service.replay.run import Replay
+    from labelsieve.service.tasks.base import Predictions
     from labelsieve.streams.decoding.decoder import Decoder, Event
 
     run = Replay(settings, batch, delay)
@@ -113,9 +109,9 @@ def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, d
         )
         task = progress.add_task("starting") if progress else None
 
-        def on_batch(rows: Sequence[Event], scored: ScoredBatch) -> None:
+        def on_batch(rows: Sequence[Event], served: Predictions) -> None:
             if log:
-                log.add(rows, scored)
+                log.add(rows, served)
             if progress and task is not None:
                 counts = f"{run.events:,} events, {run.labels:,} labels"
                 progress.update(task, description=f"{counts}, error {run.truth.error or 0:.3g}")

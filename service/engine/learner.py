@@ -15,21 +15,22 @@ from labelsieve.service.bookkeeping.budget import Budget, BudgetBooks
 from labelsieve.service.bookkeeping.candidates import CandidateWindow, WindowBooks
 from labelsieve.service.bookkeeping.clock import ClockBooks
 from labelsieve.service.bookkeeping.forgotten import Forgotten
-from labelsieve.service.bookkeeping.ledger import Entry, Kind, Ledger, LedgerBooks, Outcome
+from labelsieve.service.bookkeeping.ledger import Entry, Ledger, LedgerBooks
 from labelsieve.service.bookkeeping.uniform_sample import SampleBooks, UniformSample
 from labelsieve.service.engine.asking import Asker
 from labelsieve.service.engine.monitor import ModelMonitor, MonitorBooks
 from labelsieve.service.engine.trainer import Trainer, TrainerBooks
-from labelsieve.service.engine.wire import read_report, vet_row
+from labelsieve.service.engine.wire import read_answers, read_report, vet_row
 from labelsieve.service.quizzes.strata import Strata, StrataBooks
+from labelsieve.service.request_life import Outcome
 from labelsieve.service.serving.published import PublishedModel
 from labelsieve.service.serving.quota import ScorerQuota
 from labelsieve.service.serving.scorer_reports import Lot, Report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import SavedState, Store
-from labelsieve.streams.decoding.decoder import Decoder
+from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget
 from labelsieve.streams.errors import BadMessageError, UserError
-from labelsieve.streams.messages import Message, Record, Value, keyed, rejection
+from labelsieve.streams.messages import Message, Output, Record, Value, as_message
 
 _FIGURES_SECONDS = 2.0
 _STAGE_GROWTH = 0.05
@@ -53,30 +54,22 @@ class Books(msgspec.Struct):
     quota: ScorerQuota = field(default=ScorerQuota(0.0, 0.0), name="pace")
 
 
-class _Extras(msgspec.Struct):
-    """What a message on the labels or examples topic may hold beside its answer."""
-
-    id: str | int | None = None
-    forget: bool = False
-    kind: object = None
-
-
 class Learner:
-    def __init__(self, settings: Settings, saved: SavedState | None = None) -> None:
+    def __init__(self, settings: Settings, saved: SavedState | None = None, budget: type[Budget] = Budget) -> None:
         """It takes the entries out of `saved`."""
         self._settings = settings
         self._decoder = Decoder(settings.events)
         books = self._books = _opening_books(settings, saved)
         store = self._store = Store(saved.entries if saved else None, vet_row)
         self.forgotten = Forgotten(store)
-        self._outbox: list[Message] = []
+        self._outbox: list[Output] = []
         self._quiz_mistakes: list[bool] = []
         self._erased = False
         self.event_bytes = 0.0
         """About as many as the scorers have read since this learner started."""
         self._event_size = 0.0
         counts = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
-        self._budget = Budget(settings, books.budget)
+        self._budget = budget(settings, books.budget)
         self._strata = Strata(books.strata, store)
         self._ledger = Ledger(settings.requests, books.ledger, store, self._on_label)
         self._window = CandidateWindow(books.window, store)
@@ -104,14 +97,15 @@ class Learner:
 
     def process(self, records: Sequence[Record], now: float) -> list[Message]:
         """Take records of the candidates, labels and examples topics, and return the messages to write."""
-        candidates = self._settings.topic("candidates")
-        reports = [read_report(record, self._set_aside) for record in records if record.topic == candidates]
-        answers = [record for record in records if record.topic != candidates]
-        return self.step([report for report in reports if report], answers, now)
+        topic = self._settings.topic
+        reports = [read_report(each, self._answers.set_aside) for each in records if each.topic == topic("candidates")]
+        others = (each for each in records if each.topic != topic("candidates"))
+        answers = read_answers(others, self._decoder, topic("examples"), self._answers.reject)
+        return [as_message(topic, output) for output in self.step(list(filter(None, reports)), answers, now)]
 
     def step(
-        self, reports: Sequence[Report], answers: Sequence[Record], now: float, batch: int | None = None
-    ) -> list[Message]:
+        self, reports: Sequence[Report], answers: Sequence[Answer | Forget], now: float, batch: int | None = None
+    ) -> list[Output]:
         """Learn from the answers first, so that the candidates are judged by the newest model.
 
         `batch` is given where the reports stand for several batches of that size.
@@ -119,9 +113,10 @@ class Learner:
         books, expired, now = self._books, self._ledger.books.expired, self._books.clock.advance(now)
         random = np.random.default_rng([self._settings.seed, books.events, books.ledger.revision])
         for key, value, fault in self._store.take_unreadable():
-            self._set_aside(Record(self._settings.topic("state"), 0, -1, None, value), "bad_state", f"{key}: {fault}")
-        for record in answers:
-            self._take_answer(record, now)
+            row = Record(self._settings.topic("state"), 0, -1, None, value)
+            self._answers.set_aside(row, BadMessageError("bad_state", f"{key}: {fault}"))
+        for answer in answers:
+            self._take_answer(answer, now)
         reports = list(map(self.forgotten.removed_from, reports))
         self._ledger.expire(now)
         self._budget.earn(sum(report.lot.events for report in reports), now, batch)
@@ -135,9 +130,8 @@ class Learner:
         self._publish()
         self._now = now
         self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
-        messages = self._outbox.copy()
-        self._outbox.clear()
-        return messages
+        outputs, self._outbox[:] = self._outbox.copy(), []
+        return outputs
 
     @property
     def has_seen_events(self) -> bool:
@@ -167,7 +161,7 @@ class Learner:
         return (
             labels,
             trainer.refits,
-            len(trainer.task.classes),
+            len(trainer.fitting.classes),
             books.trainer.drifts,
             books.trainer.disputes,
             books.quota,
@@ -198,12 +192,13 @@ class Learner:
             query_rate=books.budget.requested.per_event,
             gamma=books.budget.gamma,
             balance=self._budget.balance,
-            classes=len(self._trainer.task.classes),
+            classes=len(self._trainer.fitting.classes),
             label_counts=dict(self._ledger.class_labels),
             label_delays=books.answers.delays,
             oldest_open_seconds=max(self._now - oldest.opened_at, 0.0) if oldest else None,
             max_open=self._settings.requests.max_open,
             task=self._settings.task,
+            measure=self._trainer.fitting.task.measure,
             budget=self._settings.budget,
             budget_share=self._budget.per_event if books.events or self._settings.rate.per_event else None,
             depth=sampler.depth,
@@ -217,34 +212,24 @@ class Learner:
                 "disputed": sampler.disputed_labels,
                 "surplus": self._ledger.count_unrequested(surplus=True),
             },
-            pseudo_regret_bound=books.monitor.pseudo_regret_bound if self._trainer.task.classes else None,
+            pseudo_regret_bound=books.monitor.pseudo_regret_bound if self._trainer.fitting.classes else None,
             settled=self._monitor.settled,
             figures=self._figures,
         )
 
-    def _set_aside(self, record: Record, reason: str, detail: str) -> None:
-        self._answers.rejected[reason] += 1
-        self._outbox.append(rejection(self._settings.topic("rejected"), record, BadMessageError(reason, detail)))
-
-    def _take_answer(self, record: Record, now: float) -> None:
-        try:
-            extras = msgspec.json.decode(record.value or b"", type=_Extras)
-        except (ValueError, RecursionError):
-            extras = _Extras()
-        if extras.forget and extras.id not in (None, ""):
-            self._erase(str(extras.id))
+    def _take_answer(self, answer: Answer | Forget, now: float) -> None:
+        if isinstance(answer, Forget):
+            self._erase(answer.id)
             return
         try:
-            answer = self._decoder.answer(record.value)
             if name := self.forgotten.name_of(answer.id, answer.event):
                 self._erase(name)
-            elif record.topic == self._settings.topic("examples"):
-                kind: Kind = "learn" if extras.kind == "learn" else "quiz" if extras.kind == "quiz" else "unrequested"
-                self._answers.take_example(answer, kind)
+            elif answer.recovered_kind:
+                self._answers.recover(answer)
             else:
-                self._answers.take(answer, record, now)
+                self._answers.take(answer, now)
         except BadMessageError as error:
-            self._answers.reject(record, error)
+            self._answers.reject(answer.source, error)
 
     def _erase(self, identifier: str) -> None:
         self.forgotten.add(identifier)
@@ -293,7 +278,7 @@ class Learner:
         if self._settings.requests.pause_when_settled and self._monitor.settled:
             self._window.end_interval(keep_leftovers=False)
         requests = self._asker.ask_to_learn(now) + self._asker.draw_quizzes(reports, now, random)
-        self._outbox += [keyed(self._settings.topic("requests"), entry.request()) for entry in requests]
+        self._outbox += [entry.request() for entry in requests]
 
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
         return set(self._trainer.sampler.held().tolist()), {stratum.quiz_id for stratum in self._strata.closed}

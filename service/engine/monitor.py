@@ -12,9 +12,10 @@ from labelsieve.logs import Log
 from labelsieve.ops.status import Figures
 from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.bookkeeping.uniform_sample import Sampled, UniformSample
-from labelsieve.service.engine.tasks import Classification
 from labelsieve.service.engine.trainer import Trainer
+from labelsieve.service.quizzes.classification import ClassFigures
 from labelsieve.service.quizzes.evidence import Evidence, Rescored
+from labelsieve.service.quizzes.regression import RegressionFigures
 from labelsieve.service.quizzes.strata import Strata
 from labelsieve.service.serving.scorer_reports import Lot, Scored
 from labelsieve.service.storage.tables import Store
@@ -65,17 +66,13 @@ class ModelMonitor:
 
     def probe(self, lot: Lot, sampled: Sequence[Scored], position: int) -> None:
         """Add these events to the bound on pseudo-regret, judged by those of them that were sampled."""
-        books, task = self._books, self._trainer.task
+        books = self._books
         books.pseudo_regret_bound += lot.unpredicted
         books.unprobed_events += lot.events - lot.unpredicted
-        if (
-            sampled
-            and books.unprobed_events >= max(_MOST_PROBES * _EVENTS_PER_PROBE, _UNPROBED_SHARE * position)
-            and isinstance(task, Classification)
-            and task.classes
-        ):
+        due = books.unprobed_events >= max(_MOST_PROBES * _EVENTS_PER_PROBE, _UNPROBED_SHARE * position)
+        if sampled and due and self._trainer.fitting.classes:
             probes = sampled[:: -(-len(sampled) // _MOST_PROBES)]
-            bounds = task.sampler.excess_risk_bound(self._trainer.encode(each.event for each in probes))
+            bounds = self._trainer.sampler.excess_risk_bound(self._trainer.encode(each.event for each in probes))
             books.pseudo_regret_bound += float(bounds.mean()) * books.unprobed_events
             books.unprobed_events = 0
 
@@ -99,8 +96,12 @@ class ModelMonitor:
         evidence = Evidence.gather(self._strata, self._ledger)
         if not evidence.quizzes:
             return Figures()
-        figures = self._trainer.task.figures().all(evidence, self._rescore(evidence), self._books.since)
+        figures = self._estimates().all(evidence, self._rescore(evidence), self._books.since)
         return replace(figures, answered_share=evidence.answered / len(self._strata.closed))
+
+    def _estimates(self) -> ClassFigures | RegressionFigures:
+        fitting = self._trainer.fitting
+        return ClassFigures(fitting.classes) if fitting.task.has_classes else RegressionFigures()
 
     def _rescore(self, evidence: Evidence) -> Rescored | None:
         fitted = self._trainer.fitted()
@@ -120,7 +121,7 @@ class ModelMonitor:
         return entry is not None and entry.training_label is not None
 
     def _checkpoint(self) -> None:
-        books, figures = self._books, self._trainer.task.figures()
+        books, figures = self._books, self._estimates()
         rescored = self._rescore(Evidence.gather(self._strata, self._ledger))
         current = rescored and figures.current(rescored.newest(since=books.since))
         if not (rescored and current):
@@ -137,7 +138,7 @@ class ModelMonitor:
 
     def _risk_has_risen(self, settled_risk: float) -> bool:
         evidence = Evidence.gather(self._strata, self._ledger).newest(_QUIZZES_TO_RESUME, self._books.settled_at)
-        recent = self._trainer.task.figures().of_predictions(evidence)
+        recent = self._estimates().of_predictions(evidence)
         return recent is not None and recent.low / self._books.unit > settled_risk + _RISE_TO_RESUME
 
     def _resume(self, cause: str) -> None:

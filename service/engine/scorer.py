@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 from labelsieve.learners.interface import Ints
 from labelsieve.ops.status import ScorerStatus
 from labelsieve.service.serving.device import open_device
-from labelsieve.service.serving.fitted import Classifier, Predictions
 from labelsieve.service.serving.published import PublishedModel
 from labelsieve.service.serving.quota import ScorerQuota
 from labelsieve.service.serving.scorer_reports import Draw, Lot, Report, Scored, encode_report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
 from labelsieve.service.targets import matches
+from labelsieve.service.tasks.base import Predictions
+from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Message, Record, keyed_predictions, rejection
+from labelsieve.streams.messages import Message, Record, as_message, keyed_predictions, rejection
 
 _COLD_CANDIDATES = 256
 """Candidates per batch while there is no margin to screen by."""
@@ -32,11 +33,6 @@ _MAX_SAMPLE_PER_BATCH = 500
 _TRICKLE = 16
 """If each batch smaller than this passed on its best event and a draw, the learner would get most of the stream."""
 _DRAWS_PER_QUIZ = 24
-
-
-class ScoredBatch(NamedTuple):
-    predictions: Predictions
-    reports: list[Report]
 
 
 class Scorer:
@@ -47,7 +43,7 @@ class Scorer:
         self._settings = settings
         self._decoder = Decoder(settings.events)
         self._batch_decoder = BatchDecoder(self._decoder, settings.events)
-        self._regression = settings.task == "regression"
+        self._task = TASKS[settings.task]
         share = settings.rate.per_event
         self.model = PublishedModel(0, ScorerQuota(share, share * settings.quiz_share), None)
         self._events = 0
@@ -70,23 +66,21 @@ class Scorer:
         ids, events, texts = self._read(records, messages)
         if not events:
             return messages
-        batch = self.score(ids, events, texts.__getitem__)
+        served, reports = self.score(ids, events, texts.__getitem__)
         if self._settings.predictions:
-            messages += keyed_predictions(
-                topic("predictions"), ids, batch.predictions.messages(ids, self.model.version)
-            )
-        messages += [Message(topic("candidates"), None, part) for each in batch.reports for part in encode_report(each)]
+            messages += keyed_predictions(topic("predictions"), ids, served.messages(ids, self.model.version))
+        messages += [Message(topic("candidates"), None, part) for each in reports for part in encode_report(each)]
         return messages
 
     def score(
         self, ids: Sequence[str], events: Sequence[Event], json_of: Callable[[int], bytes] | None = None
-    ) -> ScoredBatch:
+    ) -> tuple[Predictions, list[Report]]:
         """Score one or more decoded events. `json_of` gives a row's JSON where that is at hand."""
         count, fitted = len(events), self.model.fitted
         self._events += count
         seed = hashlib.blake2b(f"{self._settings.seed}/{self.model.version}/{count}/{ids[0]}".encode(), digest_size=16)
         random = np.random.default_rng(int.from_bytes(seed.digest()))
-        served = fitted.predict(events) if fitted else Predictions.blank(count, self._regression)
+        served = fitted.predict(events) if fitted else self._task.blank(count)
 
         def scored(row: int) -> Scored:
             text = json_of(row) if json_of else msgspec.json.encode(events[row])
@@ -97,7 +91,7 @@ class Scorer:
         on_target = np.zeros(count, dtype=np.bool_)
         if self._settings.targets.where:
             on_target[:] = [matches(self._settings.targets, event) for event in events]
-        return ScoredBatch(served, self._reports(scored, served, on_target, random))
+        return served, self._reports(scored, served, on_target, random)
 
     def _read(
         self, records: Sequence[Record], rejections: list[Message]
@@ -116,7 +110,7 @@ class Scorer:
                 given, event, text = self._decoder.event(record.value)
             except BadMessageError as error:
                 self._rejected[error.reason] += 1
-                rejections.append(rejection(self._settings.topic("rejected"), record, error))
+                rejections.append(as_message(self._settings.topic, rejection(record, error)))
                 continue
             ids.append(given or _place(record))
             events.append(event)
@@ -165,10 +159,9 @@ class Scorer:
         count, quota, fitted = len(bounds), self.model.quota, self.model.fitted
         if not quota.screened:
             return np.arange(count)
-        # The gain of a numeric label has no tight bound that is cheap, so screening must be looser.
-        requests = quota.requests * count * (3 if self._regression else 1)
+        requests = quota.requests * count * self._task.looseness
         wanted = math.ceil(max(3 * requests + min(16, 256 * requests), count / 100))
-        if fitted is None or (isinstance(fitted, Classifier) and len(fitted.classes) < 2):
+        if fitted is None or len(fitted.classes) == 1:
             wanted = max(wanted, _COLD_CANDIDATES)
         elif self._trickles(count):
             # Some go at random: for spot checks, and in case the stream has moved away from the sample.

@@ -6,14 +6,14 @@ import msgspec
 import numpy as np
 from safetensors import SafetensorError
 
-from labelsieve.learners.interface import Ints, Matrix, SamplerStatus
+from labelsieve.learners.interface import Ints, Labelled, Matrix, SamplerStatus
 from labelsieve.logs import Log
 from labelsieve.service.bookkeeping.imports import ImportBooks, Imports
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger
 from labelsieve.service.bookkeeping.uniform_sample import CAPACITY, UniformSample
-from labelsieve.service.engine.tasks import Examples, task_of
+from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.parts import in_parts
-from labelsieve.service.serving.fitted import Classifier, Fitted, columns_of
+from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.published import pack_arrays, unpack_arrays
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
@@ -56,8 +56,8 @@ class Trainer:
         self._books = books
         self._ledger = ledger
         self._sample = sample
-        self.task = task_of(settings)
-        self.sampler = self.task.sampler
+        self.fitting = Fitting(settings)
+        self.sampler = self.fitting.sampler
         self._file_targets = read_targets(settings.targets)
         self.changes = 0
         """Counts the changes to what `fitted` returns."""
@@ -89,7 +89,7 @@ class Trainer:
             self._saved_changes = None
 
     def fitted(self, distilled: bool = False) -> Fitted | None:
-        return self.task.fitted(self._encoding, distilled)
+        return self.fitting.fitted(self._encoding, distilled)
 
     def encode(self, events: Iterable[bytes]) -> Matrix:
         """A part at a time: as Python objects, events take many times their bytes."""
@@ -116,7 +116,7 @@ class Trainer:
         encoding, arrays = self._encoding.to_json(), pack_arrays(self.sampler.arrays())
         held = self.sampler.held().tolist()
         return msgspec.msgpack.encode(
-            _SavedModel(self._options(), self._revision, encoding, self.task.classes, held, arrays, FORMAT_VERSION)
+            _SavedModel(self._options(), self._revision, encoding, self.fitting.classes, held, arrays, FORMAT_VERSION)
         )
 
     def _follow_ledger(self, random: np.random.Generator, erased: bool) -> None:
@@ -144,7 +144,7 @@ class Trainer:
     def _class_shares(self) -> dict[str, float]:
         """An unsure model overrates rare classes in probabilities and common ones in picks. The larger counts."""
         fitted = self.fitted() if len(self.unlabelled) >= _FEWEST_FOR_SHARES else None
-        if not isinstance(fitted, Classifier) or len(fitted.classes) < 2:
+        if fitted is None or len(fitted.classes) < 2:
             return {}
         outputs = fitted.predict_encoded(self.unlabelled[:: len(self.unlabelled) // _MOST_FOR_SHARES + 1]).outputs
         picked = np.bincount(outputs.argmax(axis=1), minlength=outputs.shape[1]) / len(outputs)
@@ -165,9 +165,9 @@ class Trainer:
                 raise ValueError("it holds labels that are gone")
             self._encoding = Encoding.from_json(saved.encoding, self._settings.events)
             self._encode_sample()
-            self.task.classes = saved.classes
-            examples = self._examples([entries[serial] for serial in saved.held])
-            self.task.restore(unpack_arrays(saved.arrays), self._encoding, self.unlabelled, examples)
+            self.fitting.classes = saved.classes
+            examples = self._labelled([entries[serial] for serial in saved.held])
+            self.sampler.restore(unpack_arrays(saved.arrays), columns_of(self._encoding), self.unlabelled, examples)
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError) as error:
             log.warning("fitting the model again from the stored labels", cause=str(error))
             return False
@@ -178,22 +178,20 @@ class Trainer:
 
     def _learn(self, entries: Sequence[Entry]) -> None:
         before = self.sampler.status()
-        self.task.learn(self._examples(entries))
+        self.sampler.learn(self._labelled(entries))
         self._count_changes(before)
         self._revision = self._ledger.books.revision
         self.changes += 1
 
     def _refit(self, held: Iterable[int]) -> None:
         self._imports.deal()
-        entries, serials, newest = (
-            self._training_entries(),
-            set(held),
-            columns_of(self._encoding).narrowed(_MOST_REFITTED),
-        )
+        entries, serials = self._training_entries(), set(held)
+        newest = columns_of(self._encoding).narrowed(_MOST_REFITTED)
         entries = [entry for entry in entries[:-newest] if entry.serial in serials] + entries[-newest:]
         self._vectors = {}
         self._encode_sample()
-        self.task.restart(self._encoding, self.unlabelled, self._examples(entries))
+        self.fitting.classes = []
+        self.sampler.restart(columns_of(self._encoding), self.unlabelled, self._labelled(entries))
         self._revision = self._ledger.books.revision
         self.changes += 1
         self.refits += 1
@@ -221,10 +219,10 @@ class Trainer:
         on_target = [event for event in events if matches(options, event)] if options.where else []
         self.sampler.aim(self._encoding.encode(self._file_targets + on_target))
 
-    def _examples(self, entries: Sequence[Entry]) -> Examples:
+    def _labelled(self, entries: Sequence[Entry]) -> Labelled:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)
         x = self.encode(entry.event for entry in entries)
-        return Examples(serials, x, [entry.label for entry in entries], self._imports.untimely(entries))
+        return self.fitting.labelled(serials, x, [entry.label for entry in entries], self._imports.untimely(entries))
 
     def _options(self) -> str:
         """The settings that a saved model depends on."""

@@ -1,13 +1,16 @@
-"""Keeps out of the learner what it could not read: one such event would stop it at every start."""
+"""From the learner's input records to typed messages.
+
+What it could not read is kept out: one such event would stop it at every start.
+"""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from labelsieve.service.serving.scorer_reports import Report, Scored, decode_report
 from labelsieve.service.storage.tables import FORMAT_VERSION
-from labelsieve.streams.decoding.decoder import Decoder
+from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Record
 from labelsieve.streams.options import EventOptions
@@ -18,20 +21,33 @@ _decoder = Decoder(
 )
 
 
-def read_report(record: Record, set_aside: Callable[[Record, str, str], None]) -> Report | None:
-    """`set_aside` gets what cannot be read, with the reason and the detail."""
+SetAside = Callable[[Record, BadMessageError], None]
 
+
+def read_answers(records: Iterable[Record], decoder: Decoder, examples: str, reject: SetAside) -> list[Answer | Forget]:
+    """Records of the labels topic, and of the topic named `examples`."""
+    answers: list[Answer | Forget] = []
+    for record in records:
+        try:
+            answer = decoder.example(record.value) if record.topic == examples else decoder.answer(record.value)
+            answers.append(answer._replace(source=record) if isinstance(answer, Answer) else answer)
+        except BadMessageError as error:
+            reject(record, error)
+    return answers
+
+
+def read_report(record: Record, set_aside: SetAside) -> Report | None:
     def readable(scored: Scored) -> Scored | None:
         try:
             return _vetted(scored)
         except BadMessageError as error:
-            set_aside(replace(record, value=scored.event), error.reason, error.detail)
+            set_aside(replace(record, value=scored.event), error)
             return None
 
     try:
         report = decode_report(record.value or b"")
     except ValueError as error:
-        set_aside(record, "bad_report", f"only scorers may write to this topic: {error}")
+        set_aside(record, BadMessageError("bad_report", f"only scorers may write to this topic: {error}"))
         return None
     if report.version > FORMAT_VERSION:
         raise UserError("a scorer of a newer release writes to the candidates topic; upgrade the learner first")

@@ -14,7 +14,7 @@ from labelsieve.service.storage.snapshot import Snapshot
 from labelsieve.service.storage.tables import SavedState, Store
 from labelsieve.service.topics import catch_up, latest_values, learner_group
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.messages import Message, keyed
+from labelsieve.streams.messages import Message, as_message
 from labelsieve.streams.transport import Transport
 
 _COMMIT_BYTES = 8 * 2**20
@@ -69,7 +69,7 @@ def restore(settings: Settings, transport: Transport, path: Path) -> Backup:
         for part in in_parts(bulk, lambda message: len(message.value or b""), _COMMIT_BYTES):
             writer.commit(part, {})
         entries = sorted(entry_tables(Store(dict(backup.entries)))[0].rows(), key=lambda entry: entry.serial)
-        requests = [keyed(topic("requests"), entry.request()) for entry in entries if entry.state == "open"]
+        requests = [as_message(topic, entry.request()) for entry in entries if entry.state == "open"]
         last = [*messages("model", backup.published), *requests, *messages("labels", backup.unread_labels), *head]
         writer.commit(last, {})
     return backup

@@ -1,24 +1,21 @@
 """A labeller's view of the log: which requests still have no answer, and how to answer one."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 
 import msgspec
 
 from labelsieve.service.event_names import qualified
+from labelsieve.service.request_life import Move, Stage, after
 from labelsieve.service.settings import Settings
-from labelsieve.service.tasks.labels import label_reader
+from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.class_labels import spelling
-from labelsieve.streams.decoding.decoder import Decoder, Label
+from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget, Label
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Message, Record, Request, Value
 from labelsieve.streams.transport import Reader, Transport, read_until
-
-
-class _Marks(msgspec.Struct):
-    id: str | int | None = None
-    forget: bool = False
-    reopen: bool = False
 
 
 class OpenRequests:
@@ -26,42 +23,51 @@ class OpenRequests:
 
     def __init__(self, settings: Settings, transport: Transport) -> None:
         self._settings, self._transport = settings, transport
-        self._decoder = Decoder(settings.events)
+        self._decoder, self._task = Decoder(settings.events), TASKS[settings.task]
         self._readers: dict[str, Reader] = {}
-        self._closed: set[str] = set()
-        self._with_events: set[str] = set()
-        """Answers that brought an event are about that event, and not about others with its id."""
-        self._found_classes: set[str] = set()
-        self._latest_numbers: Value | None = None
-        self._unconfirmed: dict[str, Label] = {}
-        """Answers that are not among the examples yet. The learner may reject them."""
-        self._hidden: dict[str, Request] = {}
-        """Their requests."""
+        self._confirmed: dict[str, Stage] = {}
+        """What the examples say. They come later than the answers, and outlast them."""
+        self._moves: dict[str, list[tuple[int, Move, Label | None]]] = defaultdict(list)
+        """By id; or, where the answer brought an event, by the name that only that event has."""
+        self._order = count()
+        self._accepted: dict[str | None, Value] = {}
+        """Each class that the learner has accepted, or its latest numbers."""
+        self._unsettled: dict[str, tuple[Request, str]] = {}
+        """Each with its event's name. An answered one stays until it is confirmed, as the learner may reject it."""
         self.open: dict[str, Request] = {}
         """Oldest first, as of the last refresh."""
 
     @property
     def classes(self) -> list[str]:
         """Those declared, or else those that the learner has accepted."""
-        return [spelling(name) for name in self._settings.labels.classes] or sorted(self._found_classes)
+        return [spelling(name) for name in self._settings.labels.classes] or sorted(filter(None, self._accepted))
 
     def refresh(self) -> None:
-        # Examples outlast the labels topic, whose oldest answers may expire before their requests do.
         for record in self._new_records("examples"):
             self._take_example(record)
         for record in self._new_records("labels"):
-            self._take_answer(record)
+            with suppress(BadMessageError):
+                self._take_answer(self._decoder.answer(record.value))
         for record in self._new_records("requests"):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 request = msgspec.json.decode(record.value or b"", type=Request)
-                if request.id not in self._closed and not self._answered_with_event(request):
-                    self.open[request.id] = request
-        self._hide_answered()
+                if request.id not in self._confirmed or self._stage(request.id) is Stage.OPEN:
+                    self._unsettled[request.id] = request, qualified(request.id, bytes(request.event))
+        self.open = {}
+        for name, (request, event_name) in list(self._unsettled.items()):
+            if (stage := self._stage(name, event_name)) is Stage.OPEN:
+                self.open[name] = request
+            elif stage is not Stage.LABELLED or self._confirmed.get(name) is stage:
+                del self._unsettled[name]
 
     def answer(self, identifier: str, label: object, reopen: bool = False) -> Message:
-        """A message for the labels topic. With `reopen`, a null label is neither a skip nor final."""
+        """A message for the labels topic. With `reopen`, a null label makes the request open again."""
         body = {"id": identifier, "label": label} | ({"reopen": True} if reopen else {})
         return Message(self._settings.topic("labels"), identifier.encode(), msgspec.json.encode(body))
+
+    def skip(self, identifier: str) -> list[Message]:
+        """Nothing unless the request is open: a null would retract the label of whoever has answered meanwhile."""
+        return [self.answer(identifier, None)] if identifier in self.open else []
 
     def close(self) -> None:
         for reader in self._readers.values():
@@ -77,66 +83,29 @@ class OpenRequests:
     def _take_example(self, record: Record) -> None:
         # The learner names each event that it forgets under an id.
         if record.value is None and record.key:
-            self._close(record.key.decode(errors="replace"))
+            self._confirmed[record.key.decode(errors="replace")] = Stage.FORGOTTEN
         with suppress(BadMessageError):
-            example = self._decoder.answer(record.value)
-            if example.label is not None:
-                self._close(example.id)
-            if isinstance(example.label, str):
-                self._found_classes.add(example.label)
-            elif isinstance(example.label, float | list):
-                self._latest_numbers = example.label
+            identifier, label, *_ = self._decoder.example(record.value)
+            self._confirmed[identifier] = Stage.SKIPPED if label is None else Stage.LABELLED
+            if isinstance(label, str | float | list):
+                self._accepted[label if isinstance(label, str) else None] = label
 
-    def _take_answer(self, record: Record) -> None:
-        try:
-            marks = msgspec.json.decode(record.value or b"", type=_Marks)
-        except (ValueError, RecursionError):
-            marks = _Marks()
-        if marks.reopen:
-            self._closed.discard(str(marks.id))
-            self._unconfirmed.pop(str(marks.id), None)
-        elif marks.forget:
-            self._close(str(marks.id))
-        else:
+    def _take_answer(self, answer: Answer | Forget) -> None:
+        if isinstance(answer, Forget):
+            self._moves[answer.id].append((next(self._order), Move.FORGET, None))
+            return
+        name = answer.id if answer.event is None else qualified(answer.id, answer.event)
+        self._moves[name].append((next(self._order), move := Move.of(answer.label, answer.reopen), answer.label))
+        if move is Move.REOPEN and answer.id not in self._unsettled and "requests" in self._readers:
+            # Settled requests are not kept, so the topic is read again.
+            self._readers.pop("requests").close()
+            self._unsettled = {}
+
+    def _stage(self, name: str, event_name: str = "") -> Stage:
+        stage = self._confirmed.get(name, Stage.OPEN)
+        for _, move, label in sorted([*self._moves.get(name, ()), *self._moves.get(event_name, ())]):
             with suppress(BadMessageError):
-                answer = self._decoder.answer(record.value)
-                if answer.label is not None:
-                    self._read_label(answer.label)
-                if answer.event is None:
-                    if answer.label is None:
-                        self._close(answer.id)
-                    elif answer.id not in self._closed:
-                        self._unconfirmed[answer.id] = answer.label
-                    return
-                self._with_events.add(qualified(answer.id, answer.event))
-                for name in (answer.id, qualified(answer.id, answer.event)):
-                    if name in self.open and self._answered_with_event(self.open[name]):
-                        self._close(name)
-
-    def _read_label(self, label: Label) -> None:
-        """Raises BadMessageError if the learner, with the labels that it has, must reject this one."""
-        numbers = [] if self._latest_numbers is None else [self._latest_numbers]
-        label_reader(self._settings, numbers if self._settings.task == "regression" else list(self._found_classes))(
-            label
-        )
-
-    def _hide_answered(self) -> None:
-        """An answer that the learner rejects leaves its request open, and each new example may show that."""
-        for name in self.open.keys() & self._unconfirmed:
-            self._hidden[name] = self.open.pop(name)
-        for name in list(self._hidden):
-            try:
-                self._read_label(self._unconfirmed[name])
-            except (BadMessageError, KeyError):
-                self._unconfirmed.pop(name, None)
-                self.open[name] = self._hidden.pop(name)
-
-    def _answered_with_event(self, request: Request) -> bool:
-        return bool(self._with_events) and not self._with_events.isdisjoint(
-            [request.id, qualified(request.id, bytes(request.event))]
-        )
-
-    def _close(self, identifier: str) -> None:
-        self._closed.add(identifier)
-        for each in (self.open, self._hidden, self._unconfirmed):
-            each.pop(identifier, None)
+                if label is not None:
+                    self._task.label_reader(self._settings, list(self._accepted.values()))(label)
+                stage = after(stage, move).stage
+        return stage

@@ -7,10 +7,10 @@ from shutil import get_terminal_size
 from labelsieve.service.labelling.display import event_lines, printable
 from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
-from labelsieve.service.tasks.labels import label_reader
+from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.class_labels import ClassNames
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Request
+from labelsieve.streams.messages import Message, Request
 from labelsieve.streams.transport import Transport
 
 _SKIP, _UNDO, _QUIT = ("/s", "/skip"), ("/u", "/undo"), ("/q", "/quit")
@@ -32,7 +32,7 @@ class _Terminal:
 
     def __init__(self, settings: Settings, transport: Transport, requests: OpenRequests) -> None:
         self._settings, self._transport, self._requests = settings, transport, requests
-        self._numeric = settings.task == "regression"
+        self._task = TASKS[settings.task]
         self._classes: list[str] = []
         """Only ever appended to, so that a class keeps its number while a person works."""
         self._undone: list[Request] = []
@@ -63,19 +63,19 @@ class _Terminal:
                 raise _refusal("no request is shown; press Enter to look for one")
         elif reply in _SKIP:
             self._requests.refresh()
-            # A null would retract the label of whoever has answered meanwhile.
-            if self._undone or request.id in self._requests.open:
-                self._answer(request, None)
+            self._answer(request, None, self._requests.skip(request.id))
         elif not reply:
             raise _refusal("type a label, /skip, /undo or /quit")
         else:
-            self._answer(request, label_reader(self._settings)(reply) if self._numeric else self._class(reply))
+            label = self._class(reply) if self._task.has_classes else self._task.label_reader(self._settings)(reply)
+            self._answer(request, label, [self._requests.answer(request.id, label)])
 
-    def _answer(self, request: Request, label: object) -> None:
-        self._transport.append([self._requests.answer(request.id, label)])
-        self.done.append((request, label))
+    def _answer(self, request: Request, label: object, messages: list[Message]) -> None:
         del self._undone[-1:]
-        print(printable(f"{request.id}: {'skipped' if label is None else label}"))
+        if messages:
+            self._transport.append(messages)
+            self.done.append((request, label))
+            print(printable(f"{request.id}: {'skipped' if label is None else label}"))
 
     def _undo(self) -> None:
         if not self.done:
@@ -110,7 +110,7 @@ class _Terminal:
             lines = [line for part in value.split("\n") for line in textwrap.wrap(printable(part), room)]
             print(f"  {name:<{width}}  " + f"\n{'':<{width + 4}}".join(lines))
         choices = [f"[{number}] {name}" for number, name in self._shortcuts().items()] or self._classes
-        hint = "Type a number." if self._numeric else "  ".join(choices) or "Type the class."
+        hint = "  ".join(choices) or ("Type the class." if self._task.has_classes else "Type a number.")
         print(f"\n{printable(hint)}    /skip  /undo  /quit")
 
 

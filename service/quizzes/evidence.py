@@ -9,8 +9,8 @@ from labelsieve.learners.risk import quiz_estimators as risk
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
 from labelsieve.service.quizzes.strata import Strata, Stratum
-from labelsieve.service.serving.fitted import Predictions
 from labelsieve.service.serving.scorer_reports import Lot
+from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.messages import Value
 
 RECENT_QUIZZES = 100

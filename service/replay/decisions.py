@@ -8,7 +8,7 @@ from typing import IO
 
 import msgspec
 
-from labelsieve.service.engine.scorer import ScoredBatch
+from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Value
@@ -32,10 +32,9 @@ class DecisionLog:
         self._decoder = decoder
         self._rows = 0
 
-    def add(self, rows: Sequence[Event], scored: ScoredBatch) -> None:
+    def add(self, rows: Sequence[Event], served: Predictions) -> None:
         ids = [given or f"{number}" for number, given in enumerate(self._ids(rows), self._rows)]
         self._rows += len(rows)
-        served = scored.predictions
         decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs)
         self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
 

@@ -10,10 +10,11 @@ from rich.progress import Progress
 
 from labelsieve.ops.headlines import Moment
 from labelsieve.ops.report import ClassCounts, Run, Side, Stretch, Trial, report_page, verdict
-from labelsieve.service.engine.scorer import ScoredBatch
 from labelsieve.service.replay.run import Replay
 from labelsieve.service.replay.true_error import ClassTruth
 from labelsieve.service.settings import Rate, Settings
+from labelsieve.service.tasks.base import Predictions
+from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.read import read_chunks
@@ -28,7 +29,7 @@ def write_report(
 ) -> str:
     """Returns the verdict. Without `budgets`, the budget is compared with a third of it and with three times it."""
     refuse_to_overwrite(out, file)
-    if settings.model.strategy == "random":
+    if settings == _random(settings):
         raise UserError("a report compares a strategy with random picks, so it needs another strategy than random")
     seeds = {budget: _SEEDS if budget == settings.budget else 1 for budget in _budgets(settings.budget, budgets)}
     rows = sum(map(len, read_chunks(file, label)))
@@ -56,7 +57,7 @@ def write_report(
         )
         page = report_page(file.name, conditions, trials[settings.budget], list(trials.values()))
         draft.write_text(page, encoding="utf-8", errors="replace")
-    judged = verdict(trials[settings.budget], percent=settings.task != "regression")
+    judged = verdict(trials[settings.budget], TASKS[settings.task].measure.percent)
     return f"{judged.headline}. {judged.detail}"
 
 
@@ -110,11 +111,11 @@ class _Recorder:
         }
         return Run(summary.labels, summary.error, self._stretches, classes, summary.learner, self._class_changes)
 
-    def _on_batch(self, rows: Sequence[Event], scored: ScoredBatch) -> None:
+    def _on_batch(self, rows: Sequence[Event], served: Predictions) -> None:
         replay = self._replay
         if losses := [loss for loss in replay.truth.losses if loss is not None]:
             self._losses.append((fmean(losses), len(losses)))
-        for row, said in enumerate(scored.predictions.values, replay.events - len(rows)):
+        for row, said in enumerate(served.values, replay.events - len(rows)):
             if (key := self._key(label := replay.truth.label(row))) is not None:
                 self._names.setdefault(key, str(label))
                 self._pairs[key, self._key(said)] += 1

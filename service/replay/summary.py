@@ -35,10 +35,13 @@ def as_json(summary: Summary) -> dict[str, Any]:
     }
 
 
-def as_text(summary: Summary, regression: bool) -> str:
+def as_text(summary: Summary) -> str:
     learner, figures = summary.learner, summary.learner.figures
     requests = sum(learner.requests.values())
-    form, measure = (".4g", "squared error") if regression else (".1%", "error")
+    measure, (form, total_form) = (
+        learner.measure.error.lower(),
+        (".1%", ",.0f") if learner.measure.percent else [".4g"] * 2,
+    )
     absolute, coverage = (summary.other_errors.get(name) for name in ("absolute_error", "interval_coverage"))
     rows = {
         "Events": f"{summary.events:,}",
@@ -54,7 +57,7 @@ def as_text(summary: Summary, regression: bool) -> str:
         "Estimated absolute error": describe(figures.served_absolute, form),
         "Labels in their interval": coverage and f"{coverage:.1%}",
         "Final cross-entropy": describe(figures.cross_entropy, ".3f"),
-        "Regret": describe(figures.regret, form if regression else ",.0f"),
+        "Regret": describe(figures.regret, total_form),
         "Pseudo-regret bound": learner.pseudo_regret_bound and f"{learner.pseudo_regret_bound:,.0f}",
         "Quizzes answered": figures.answered_share and f"{figures.answered_share:.0%}",
         "Disputed runs of answers": learner.disputes and f"{learner.disputes:,}",

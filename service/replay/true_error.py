@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from labelsieve.service.serving.fitted import Predictions
 from labelsieve.service.settings import Settings
-from labelsieve.service.tasks.labels import label_reader
+from labelsieve.service.tasks.base import Predictions
+from labelsieve.service.tasks.known import REGRESSION
 from labelsieve.streams.decoding.class_labels import class_key, spelling
 from labelsieve.streams.errors import BadMessageError, UserError
 
@@ -88,7 +88,7 @@ class NumericTruth:
     """The error is the mean squared error of the predictions that are not null."""
 
     def __init__(self, settings: Settings) -> None:
-        self._read = label_reader(settings)
+        self._read = REGRESSION.label_reader(settings)
         self._numbers = array("d")
         self._starts = array("Q", [0])
         self._sums = np.zeros(3)
@@ -132,3 +132,6 @@ class NumericTruth:
             return {}
         _, absolute, covered = (self._sums / self._judged).tolist()
         return {"absolute_error": absolute, "interval_coverage": covered}
+
+
+TRUTHS: dict[str, type[ClassTruth | NumericTruth]] = {"classification": ClassTruth, "regression": NumericTruth}

@@ -12,13 +12,13 @@ from safetensors import SafetensorError
 
 from labelsieve.learners.factory import load_predictor
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.regression.blend import BlendedEstimator
 from labelsieve.learners.rules.copies import Copies
 from labelsieve.service.serving.device import on_device
-from labelsieve.service.serving.fitted import Classifier, Fitted, Regressor, columns_of
+from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.quota import ScorerQuota
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
+from labelsieve.service.tasks.known import CLASSIFICATION, REGRESSION
 from labelsieve.streams.encoding.encoder import Encoding
 
 
@@ -53,7 +53,7 @@ class PublishedModel:
     def to_bytes(self) -> bytes:
         parts = None
         if fitted := self.fitted:
-            classes = list(fitted.classes) if isinstance(fitted, Classifier) else None
+            classes = list(fitted.classes) if fitted.task.has_classes else None
             parts = _Parts(fitted.encoding.to_json(), pack_arrays(fitted.predictor.arrays()), classes)
         return msgspec.msgpack.encode(_Published(FORMAT_VERSION, self.version, self.quota, parts, self.screen))
 
@@ -72,11 +72,9 @@ class PublishedModel:
 
 def _checked(parts: _Parts, settings: Settings) -> Fitted:
     encoding, arrays = Encoding.from_json(parts.encoding, settings.events), unpack_arrays(parts.arrays)
-    fitted: Fitted
-    if parts.classes is None:
-        fitted = Regressor(encoding, on_device(settings.device, BlendedEstimator.from_arrays, arrays))
-    else:
-        fitted = Classifier(encoding, on_device(settings.device, load_predictor, arrays, settings.model), parts.classes)
+    task = REGRESSION if parts.classes is None else CLASSIFICATION
+    predictor = on_device(settings.device, load_predictor, arrays, settings.model, task.has_classes)
+    fitted = Fitted(task, encoding, predictor, parts.classes or ())
     outputs = fitted.predict_encoded(encoding.encode([{}])).outputs
     if not np.isfinite(outputs).all() or (parts.classes is not None and outputs.shape[1] != len(parts.classes)):
         raise ValueError("it does not give a finite output for each class or target")

@@ -10,6 +10,7 @@ import msgspec
 from labelsieve.streams.decoding.avro import MAGIC_BYTES, SchemaRegistry
 from labelsieve.streams.decoding.event_batch import column
 from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.messages import Record
 from labelsieve.streams.options import EventOptions
 
 Event = dict[str, Any]
@@ -31,8 +32,18 @@ class Answer(NamedTuple):
     id: str
     label: Label | None
     """None retracts an earlier label or skips the request."""
-    event: bytes | None
+    event: bytes | None = None
     """The event as JSON, where the answer brings it."""
+    reopen: bool = False
+    """With a label of None: the request is to be open again."""
+    recovered_kind: str | None = None
+    """For a label from the examples topic: the kind of its request."""
+    source: Record = Record("", 0, 0, None, None)
+    """What a rejection quotes."""
+
+
+class Forget(NamedTuple):
+    id: str
 
 
 class Decoder:
@@ -73,11 +84,18 @@ class Decoder:
             return values
         return list(map(_identifier, values))
 
-    def answer(self, value: bytes | None) -> Answer:
+    def answer(self, value: bytes | None) -> Answer | Forget:
         message, text = self._object(value, self._max_bytes + _ANSWER_ALLOWANCE)
-        identifier = _identifier(message.get("id"))
-        if identifier is None:
-            raise BadMessageError("bad_id", 'the answer has no "id"')
+        if message.get("forget") is True:
+            return Forget(_answered_id(message))
+        return self._label(message, text, value)._replace(reopen=message.get("reopen") is True)
+
+    def example(self, value: bytes | None) -> Answer:
+        message, text = self._object(value, self._max_bytes + _ANSWER_ALLOWANCE)
+        return self._label(message, text, value)._replace(recovered_kind=str(message.get("kind")))
+
+    def _label(self, message: Event, text: bytes, value: bytes | None) -> Answer:
+        identifier = _answered_id(message)
         if "label" not in message:
             raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
         if not _is_label(message["label"]):
@@ -87,7 +105,7 @@ class Decoder:
         if message["label"] is None and text is not value and self._has_non_finite_label(value or b""):
             raise BadMessageError("bad_label", "the label is not a finite number; send null to skip or retract")
         if message.get("event") is None:
-            return Answer(identifier, message["label"], None)
+            return Answer(identifier, message["label"])
         if type(message["event"]) is not dict:
             raise BadMessageError("not_an_object", 'the answer\'s "event" is not a JSON object')
         return Answer(identifier, message["label"], self.event(bytes(_decode_members(text)["event"]))[2])
@@ -159,6 +177,12 @@ def standard_json(value: bytes) -> bytes:
     except ValueError as error:
         raise BadMessageError("invalid_json", str(error)) from None
     return text
+
+
+def _answered_id(message: Event) -> str:
+    if (identifier := _identifier(message.get("id"))) is None:
+        raise BadMessageError("bad_id", 'the answer has no "id"')
+    return identifier
 
 
 def _is_label(value: object) -> bool:

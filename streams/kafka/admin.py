@@ -83,17 +83,12 @@ class Admin:
 
     def create(self, topic: Topic, dry_run: bool = False) -> str | None:
         """Returns why the broker refuses, if it does. A topic that exists already is no refusal."""
-        replicas = self._options.replication_factor or min(3, self.call(_count_brokers))
+        replicas = self._options.replication_factor or next((n for n in (3, 2) if self._has_brokers(topic, n)), 1)
         needed, wanted = needed_configs(topic), wanted_configs(topic, replicas)
 
         def refusal(configs: Mapping[str, str], validate_only: bool) -> str | None:
-            spec = {"num_partitions": topic.partitions, "replication_factor": replicas, "configs": configs}
-            reply = self.call(
-                lambda admin: admin.create_topics({topic.name: spec}, validate_only=validate_only, raise_errors=False)
-            )
-            error = errors.for_code(reply["topics"][0]["error_code"])
-            accepted = error in (errors.NoError, errors.TopicAlreadyExistsError)
-            return None if accepted else str(reply["topics"][0].get("error_message") or error.__name__)
+            error, message = self._create(topic, replicas, configs, validate_only)
+            return None if error in (errors.NoError, errors.TopicAlreadyExistsError) else message or error.__name__
 
         if not refusal(needed | wanted, dry_run):
             return None
@@ -108,6 +103,17 @@ class Admin:
                 settings=sorted(wanted.keys() - allowed),
             )
         return refusal(needed | allowed, dry_run)
+
+    def _has_brokers(self, topic: Topic, count: int) -> bool:
+        """Asked this way because the client's `describe_cluster` fails on what brokers before 3.7 answer."""
+        return self._create(topic, count, {}, validate_only=True)[0] is not errors.InvalidReplicationFactorError
+
+    def _create(self, topic: Topic, replicas: int, configs: Mapping[str, str], validate_only: bool) -> tuple[type, str]:
+        spec = {topic.name: {"num_partitions": topic.partitions, "replication_factor": replicas, "configs": configs}}
+        (reply,) = self.call(lambda admin: admin.create_topics(spec, validate_only=validate_only, raise_errors=False))[
+            "topics"
+        ]
+        return errors.for_code(reply["error_code"]), reply.get("error_message") or ""
 
     def members(self, groups: Sequence[str]) -> list[str]:
         """Their client ids."""
@@ -136,11 +142,6 @@ class Admin:
 
     def close(self) -> None:
         self._discard(self._client)
-
-
-def _count_brokers(admin: Any) -> int:
-    """The client's `describe_cluster` fails on what brokers before 3.7 answer."""
-    return len(admin._manager.run(admin._get_cluster_metadata, [])["brokers"])
 
 
 def _retried(call: Callable[[Any], Result], client: Any) -> Result:

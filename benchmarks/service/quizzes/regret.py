@@ -26,7 +26,7 @@ def simulate(sharpness: float, seed: int) -> dict[str, float]:
     ]
     served: list[object] = []
     replay = Replay(Settings(budget="3%", seed=seed))
-    learner = replay.run([rows], lambda _, scored: served.extend(scored.predictions.values)).learner
+    learner = replay.run([rows], lambda _, scored: served.extend(scored.values)).learner
 
     def expected_mistakes(predictions: list[object]) -> float:
         said = np.array(predictions, dtype=object)

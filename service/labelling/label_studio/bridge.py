@@ -20,6 +20,7 @@ from labelsieve.service.labelling.label_studio.forms import labelling_form, requ
 from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import TrackedDict
+from labelsieve.service.tasks.known import TASKS
 from labelsieve.service.topics import latest_values
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message, Request
@@ -54,7 +55,7 @@ def open_project(settings: Settings, transport: Transport, studio: LabelStudio, 
     title = f"labelsieve: {settings.name}"[:50]
     if project := studio.find_project(title):
         return project
-    if settings.task == "regression":
+    if not TASKS[settings.task].has_classes:
         return studio.create_project(title, labelling_form(None))
     with closing(OpenRequests(settings, transport)) as requests:
         requests.refresh()
@@ -174,15 +175,16 @@ class Bridge:
             if now != before:
                 self._reported[key] = now
             if now.label != (before.label if before else None):
-                labels.append((now.request_id, now.label))
+                # Without an annotation the task is back in Label Studio's queue.
+                labels.append((now.request_id, now.label, not annotated))
             elif annotated and now.label is None:
                 given_up.append(now.request_id)
         if since is None:
             given_up += [self._reported.pop(key).request_id for key in list(self._reported) if key not in found]
             self._next_full_scan = started + max(_FULL_SCAN_SECONDS, 20 * (self._clock() - started))
-        # A null for a request that is no longer open would retract its label.
-        skips = sorted((self._requests.open.keys() & given_up) - {identifier for identifier, _ in labels})
-        self._commit([self._requests.answer(*each) for each in [*labels, *((each, None) for each in skips)]])
+        unanswered = set(given_up) - {name for name, _, _ in labels}
+        skips = [skip for name in sorted(unanswered) for skip in self._requests.skip(name)]
+        self._commit([*(self._requests.answer(*each) for each in labels), *skips])
         self._changed_since = next_since
         if labels or skips:
             log.info("took annotations", labels=len(labels), skips=len(skips))

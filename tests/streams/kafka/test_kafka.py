@@ -1,11 +1,8 @@
 """Each trap of the Kafka clients, and each way in which a position can be lost, on a real broker."""
 
-import gc
-import math
 import signal
 import sys
 import threading
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -18,7 +15,6 @@ from labelsieve.service import topics
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka import admin as kafka_admin
 from labelsieve.streams.kafka import topics as kafka_topics
-from labelsieve.streams.kafka.kafka_python import garbage as kafka_python_garbage
 from labelsieve.streams.kafka.log import KafkaLog
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.messages import Message
@@ -275,15 +271,6 @@ def test_a_topic_that_cannot_be_created_is_named(connect, name):
         connect(replication_factor=99).create_topics([Topic(name)])
 
 
-@pytest.mark.parametrize("client", ["kafka-python"])
-def test_an_absent_broker_is_named_and_leaves_no_thread(connect):
-    address = f"{HOST}:{free_ports(1)[0]}"
-    before = set(threading.enumerate())
-    with pytest.raises(TransportError, match=f"Cannot reach Kafka at {address}.*REFUSED"):
-        connect(bootstrap_servers=address, connect_timeout_seconds=2)
-    eventually(lambda: set(threading.enumerate()) <= before, seconds=10)
-
-
 def test_a_commit_to_a_frozen_broker_gives_up_and_is_all_or_nothing(local_broker, connect, name, opened):
     log = connect(bootstrap_servers=local_broker.address, transaction_timeout_seconds=1)
     log.create_topics([Topic(name), Topic(f"{name}.out")])
@@ -305,20 +292,3 @@ def test_a_commit_to_a_frozen_broker_gives_up_and_is_all_or_nothing(local_broker
 
     eventually(finished)
     assert values(contents(log, f"{name}.out")) == [b"0", b"1", b"2"]
-
-
-def test_an_idle_read_does_not_keep_its_callers_batch_alive(log, name, opened, monkeypatch, request):
-    monkeypatch.setattr(kafka_python_garbage.collect_when_due, "_due", math.inf)
-    request.addfinalizer(gc.enable)
-    gc.disable()
-    reader = opened(log.reader([name]))
-
-    def step():
-        batch = {"a large batch"}
-        reader.read(10, timeout=0.02)
-        return weakref.ref(batch)
-
-    batches = [step() for _ in range(20)]
-    kafka_python_garbage.collect_when_due._due = 0
-    reader.read(10, timeout=0)
-    assert not any(batch() for batch in batches[:10])

@@ -1,0 +1,45 @@
+"""Keeps a pool's calibration up to date, from scores that had not seen their own label."""
+
+from collections.abc import Callable
+
+import numpy as np
+from torch import Tensor
+
+from labelsieve.learners.calibration import SHARPNESS, Calibration
+from labelsieve.learners.drift.response import DriftResponse
+from labelsieve.learners.interface import Arrays
+from labelsieve.learners.members.label_store import LabelStore
+
+_MOST_LEFT_OUT, _MOST_TRUSTED = 600, 5000
+_DOUBT_IN_DISPUTE = 1.5
+
+
+class Confidence:
+    def __init__(self) -> None:
+        self.sharpness, self._bend = SHARPNESS, 0.0
+
+    def refit(
+        self, store: LabelStore, drift: DriftResponse, left_out: Callable[[int], Tensor | None], haste: float
+    ) -> None:
+        """Labels were near the boundary when they were chosen. Left out now, they cover a wider range of scores.
+
+        `haste` is high where the stream changes and a short memory leads. There the past says little about sureness.
+        """
+        judged, count = [], min(store.core.size, _MOST_LEFT_OUT)
+        if drift.watch.scores.shape[1] == store.class_count and drift.disputed is None:
+            judged.append((drift.watch.scores, drift.watch.classes))
+        if haste < 0.5 and (scores := left_out(count)) is not None:
+            judged.append((scores.double().numpy(force=True), store.core.y[-count:].numpy(force=True)))
+        if judged:
+            all_scores, classes = map(np.concatenate, zip(*judged, strict=True))
+            self.sharpness, self._bend, _ = Calibration.fit(all_scores, classes, doubt=1 + haste)
+
+    def served(self, learned: int, in_dispute: bool) -> Calibration:
+        sharpness = self.sharpness / (_DOUBT_IN_DISPUTE if in_dispute else 1)
+        return Calibration(sharpness, self._bend, 1 - 1 / (min(learned, _MOST_TRUSTED) + 2))
+
+    def arrays(self) -> Arrays:
+        return {"confidence": np.array([self.sharpness, self._bend])}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.sharpness, self._bend = arrays["confidence"].tolist()

@@ -1,0 +1,16 @@
+"""Which members scorers can afford to run for every event."""
+
+from collections.abc import Mapping
+
+_LEAST_WEIGHT = 0.04
+_COST, _COST_PER_COLUMN = 3200, 15
+"""In kernel evaluations. Wide events take longer to decode, so they can afford more."""
+
+
+def affordable(weights: Mapping[str, float], costs: Mapping[str, int], columns: int) -> dict[str, float]:
+    """The leading members, with weights that sum to 1. `weights` are relative to the leader's, which comes first."""
+    served, left = dict[str, float](), _COST + _COST_PER_COLUMN * columns
+    for name, weight in weights.items():
+        if not served or (weight >= _LEAST_WEIGHT and costs[name] <= left):
+            served[name], left = weight, left - costs[name]
+    return {name: weight / sum(served.values()) for name, weight in served.items()}

@@ -1,0 +1,34 @@
+"""The sampler that the settings name, with the classes that its outputs stand for."""
+
+from collections.abc import Sequence
+
+from labelsieve.learners.factory import make_sampler
+from labelsieve.learners.interface import NO_SERIALS, Ints, Labelled, Matrix
+from labelsieve.service.serving.device import on_device, open_device
+from labelsieve.service.serving.fitted import Fitted
+from labelsieve.service.settings import Settings
+from labelsieve.service.tasks.known import TASKS
+from labelsieve.streams.encoding.encoder import Encoding
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.messages import Value
+
+
+class Fitting:
+    def __init__(self, settings: Settings) -> None:
+        open_device(settings)
+        self._device, self.task, self.classes = settings.device, TASKS[settings.task], list[str]()
+        arguments = settings.model, settings.seed, settings.targets.given, self.task.has_classes
+        try:
+            self.sampler = on_device(settings.device, make_sampler, *arguments)
+        except ValueError as error:
+            raise UserError(f"wrong setting: {error}") from None
+
+    def labelled(
+        self, serials: Ints, x: Matrix, labels: Sequence[Value | None], untimely: Ints = NO_SERIALS
+    ) -> Labelled:
+        """A new class joins `classes`."""
+        return Labelled(serials, x, self.task.encode(labels, self.classes), untimely)
+
+    def fitted(self, encoding: Encoding, distilled: bool = False) -> Fitted | None:
+        predictor = on_device(self._device, self.sampler.predictor, distilled)
+        return Fitted(self.task, encoding, predictor, tuple(self.classes)) if predictor else None
