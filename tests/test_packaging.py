@@ -19,3 +19,9 @@ def test_every_package_on_disk_goes_into_the_wheel():
 def test_the_command_line_starts_without_the_heavy_libraries():
     code = "import sys, labelsieve.service.commands.main; print({'torch', 'numpy', 'duckdb', 'kafka'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_image_is_built_from_every_source_file():
+    allowed = [line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")]
+    sent = {path for pattern in allowed for path in ROOT.glob(pattern)}
+    assert sent >= {*ROOT.glob("labelsieve/*.py"), *(ROOT / name for name in ("learners", "ops", "service", "streams"))}
