@@ -13,6 +13,10 @@ Ints = NDArray[np.int64]
 Arrays = dict[str, NDArray[np.generic]]
 """Named arrays: the only form in which a model is stored or sent."""
 NO_SERIALS: Ints = np.zeros(0, np.int64)
+COVERAGE = 0.9
+"""Of the intervals in regression."""
+FAILURE = "numerical-failure"
+"""The test under which a member that could not compute is counted as eliminated."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,8 @@ class Labelled(NamedTuple):
     serials: Ints
     """(n,) A label's identity and its time: requests are numbered as they are made. Answers come in any order."""
     x: Matrix
-    classes: Ints
-    """(n,) Indices from 0. A new class takes the next free index."""
+    y: Ints | Floats
+    """Classes as (n,) indices from 0, where a new one takes the next free index; or (n, m) numbers."""
     untimely: Ints = NO_SERIALS
     """Serials of the labels that came when they did because of their class. They judge no member and show no drift."""
 
@@ -51,10 +55,22 @@ class Scores(NamedTuple):
     """(n,) Classes to predict instead of the likeliest, where the goal is not plain accuracy."""
 
 
+class Estimates(NamedTuple):
+    mean: Floats
+    """(n, m)"""
+    low: Floats
+    high: Floats
+    """(n, m) Each output's 90% prediction interval."""
+    deviation: Floats
+    """(n, m) The predicted root mean squared error."""
+    ratio_bound: Matrix
+    """(n,) Smaller where a label is likely to be worth more. The scorer passes on the smallest."""
+
+
 class Ranking(NamedTuple):
-    rows: Ints
+    rows: Ints = NO_SERIALS
     """Candidates worth a label, best first, each judged as if those before it had been observed."""
-    ratios: Floats
+    ratios: Floats = np.zeros(0)
     """Their margin / width. The budget asks for those at or under its gamma."""
 
 
@@ -77,7 +93,7 @@ class SamplerStatus:
 class Predictor(Protocol):
     """The immutable part of a model that scorers run. It shares no mutable state with its sampler."""
 
-    def score(self, x: Matrix) -> Scores: ...
+    def score(self, x: Matrix) -> Scores | Estimates: ...
 
     def arrays(self) -> Arrays: ...
 
@@ -120,11 +136,8 @@ class Sampler(Protocol):
     def excess_risk_bound(self, x: Matrix) -> Floats:
         """(n,) The sampler's own upper bound on P(best class | x) - P(predicted class | x), within [0, 1]."""
 
-    def predictor(self) -> Predictor | None:
-        """None until a label has been learned."""
-
-    def distilled_predictor(self) -> Predictor | None:
-        """For scoring many events: slower to make than `predictor`, and where possible several times quicker to run."""
+    def predictor(self, distilled: bool = False) -> Predictor | None:
+        """None until a label has been learned. A distilled one is slower to make, and may be much quicker to run."""
 
     def held(self) -> Ints:
         """Serials of the labels whose inputs the sampler still holds; bounded in number."""
@@ -136,47 +149,6 @@ class Sampler(Protocol):
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         """Continue from `arrays()` without training. `labelled` has the labels of `held()`, in that order."""
-
-
-COVERAGE = 0.9
-
-
-class Measured(NamedTuple):
-    serials: Ints
-    """(n,) As in `Labelled`."""
-    x: Matrix
-    y: Floats
-    """(n, m) in the labeller's units. With no rows, any m will do."""
-    untimely: Ints = NO_SERIALS
-    """As in `Labelled`. Copies do not have it."""
-
-    def take(self, rows: Ints | slice) -> "Measured":
-        """A copy of these rows."""
-        return Measured(self.serials[rows].copy(), self.x[rows].copy(), self.y[rows].copy())
-
-    def then(self, later: "Measured") -> "Measured":
-        serials, x = np.concatenate([self.serials, later.serials]), np.concatenate([self.x, later.x])
-        return Measured(serials, x, np.concatenate([self.y, later.y]))
-
-
-class Estimates(NamedTuple):
-    mean: Floats
-    """(n, m)"""
-    low: Floats
-    high: Floats
-    """(n, m) Each output's 90% prediction interval."""
-    deviation: Floats
-    """(n, m) The predicted root mean squared error."""
-    ratio_bound: Matrix
-    """(n,) Smaller where a label is likely to be worth more. The scorer passes on the smallest."""
-
-
-class Estimator(Protocol):
-    """The immutable part of a regression model, which scorers run."""
-
-    def score(self, x: Matrix) -> Estimates: ...
-
-    def arrays(self) -> Arrays: ...
 
 
 def under(prefix: str, arrays: Arrays) -> Arrays:

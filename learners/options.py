@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from labelsieve.learners.strategies import STRATEGIES, Strategy
 
 
 class GrowthOptions(BaseModel):
@@ -51,9 +53,6 @@ class PaperOptions(BaseModel):
     uniformly."""
 
 
-Strategy = Literal[
-    "ntk", "frozen", "random", "paper-frozen", "paper-gd", "paper-select", "galaxy", "margin", "itl", "vtl", "ctl"
-]
 MemberName = Literal[
     "plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained", "frozen-finite", "growing"
 ]
@@ -74,9 +73,8 @@ class RiverOptions(BaseModel):
 class ModelOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    strategy: Strategy = "ntk"
-    """How events are chosen and learned. `ntk` is the pool of models, `frozen` one closed-form NTK, `random` the
-    pool with random picks, and `paper-*` are the published algorithms as written."""
+    strategy: str = "ntk"
+    """One of `STRATEGIES`."""
 
     members: tuple[MemberName, ...] = Field(
         default=("plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained"), min_length=1
@@ -101,3 +99,14 @@ class ModelOptions(BaseModel):
 
     paper: PaperOptions = PaperOptions()
     """The constants of the `paper-*` strategies."""
+
+    @property
+    def recipe(self) -> Strategy:
+        return STRATEGIES[self.strategy]
+
+    @field_validator("strategy")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in STRATEGIES:
+            raise ValueError(f"choose from {', '.join(STRATEGIES)}")
+        return name

@@ -57,7 +57,7 @@ class PoolSampler:
 
     def sure(self, picks: Matrix, ratios: Floats) -> NDArray[np.bool_]:
         """A pick of ratio 0 is there to test the model, whatever it believes."""
-        return self.pool.sure(torch.tensor(picks)).numpy(force=True) & (ratios > 0)
+        return (self.pool.sure(torch.tensor(picks)) & torch.tensor(ratios > 0)).numpy(force=True)
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         """The rules keep no record of their requests: those come back as `pending`."""

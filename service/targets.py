@@ -5,11 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from labelsieve.streams.errors import UserError
-from labelsieve.streams.reservoir import Reservoir
-
-MOST_TARGETS = 2000
-
 Value = str | bool | int | float
 
 
@@ -29,22 +24,6 @@ class TargetOptions(BaseModel):
 def matches(options: TargetOptions, event: dict[str, Any]) -> bool:
     """Whether every field of the filter has one of its values. A field that is a list must hold one of them."""
     return all(not _texts(wanted).isdisjoint(_texts(_lookup(event, name))) for name, wanted in options.where.items())
-
-
-def read_targets(options: TargetOptions) -> list[dict[str, Any]]:
-    """The file's events without their labels: all of them, or the same uniform sample on every call."""
-    from labelsieve.streams.files.read import read_rows
-
-    if options.file is None:
-        return []
-    kept = Reservoir[dict[str, Any]](MOST_TARGETS, seed=0)
-    for rows in read_rows(options.file):
-        for row in rows:
-            row.pop("label", None)
-        kept.extend(rows)
-    if not kept.seen:
-        raise UserError(f"{options.file} has no rows, so there are no targets")
-    return kept.items()
 
 
 def _lookup(holder: object, name: str) -> object:

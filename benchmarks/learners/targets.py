@@ -23,7 +23,7 @@ from benchmarks.harness.label_curves import (
 )
 from benchmarks.harness.store import RESULTS
 from benchmarks.harness.tables import markdown
-from labelsieve.learners.rules.transductive import RULES
+from labelsieve.learners.rules.transductive import GAINS
 from labelsieve.learners.standalone.fine_tuning import pick_by_embedding
 from labelsieve.ops.logs import configure_logging
 from labelsieve.streams.files.write import write_rows
@@ -31,7 +31,7 @@ from labelsieve.streams.files.write import write_rows
 DIGITS = ("3", "6", "9")
 TARGETS, HELD_OUT, POOL_ROWS = 100, 1000, 2000
 MARKS = (40, 80, 160)
-AIMED = ("ntk", *RULES)
+AIMED = ("ntk", *GAINS)
 BASELINES = ("margin", "random")
 
 

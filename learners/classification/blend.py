@@ -1,7 +1,9 @@
 """The blend of a pool's members that scorers run."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,9 +11,9 @@ from torch import Tensor
 
 from labelsieve.learners.calibration import Calibration
 from labelsieve.learners.classification.distillation import Student
-from labelsieve.learners.interface import Arrays, Matrix, Scores, under
+from labelsieve.learners.interface import Arrays, Matrix, Scores, under, within
+from labelsieve.learners.margins import least_ratio, spot_checks, top_two_margin
 from labelsieve.learners.members.base import ChainFunction, ScoreFunction
-from labelsieve.learners.rules.margin_over_width import least_ratio, spot_checks, top_two_margin
 from labelsieve.learners.transforms.steps import Diffuse, Layers
 
 _EVENTS_PER_CHECK = 400
@@ -72,3 +74,23 @@ class Blend:
         for name, function in self.functions.items():
             arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", function.arrays())
         return arrays | (under("student", self.student.arrays()) if self.student else {})
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, loaders: Mapping[str, Callable[[Arrays], ScoreFunction]]) -> Self:
+        """Raises ValueError unless the arrays are a sound model. `loaders` has one for each member, by name."""
+        try:
+            weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
+            parts = {name: within(f"experts/{name}", arrays) for name in weights}
+            functions = {name: loaders[name](part) for name, part in parts.items() if part}
+            # Format 1 has only the sharpness.
+            further = (float(arrays[name].item()) for name in ("bend", "ceiling") if name in arrays)
+            calibration = Calibration(float(arrays["sharpness"].item()), *further)
+            checked = tuple(index for index in arrays["checked_class"].tolist() if index >= 0)
+            student = Student.from_arrays(part) if (part := within("student", arrays)) else None
+            screens, in_dispute = bool(arrays["screens"].item()), bool(np.any(arrays.get("in_dispute", False)))
+        except KeyError as error:
+            raise ValueError(f"the model or the settings lack {error}") from error
+        numbers = calibration.sharpness, 1 + calibration.bend, calibration.ceiling, *weights.values()
+        if not weights or len(functions) < len(weights) or not all(0 < number < math.inf for number in numbers):
+            raise ValueError("the model lacks a member, or its weights are not positive numbers")
+        return cls(functions, weights, calibration, checked, screens, student, in_dispute)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, under, within
 from labelsieve.learners.kernels.ntk import on_sphere
+from labelsieve.learners.margins import lead_of, top_two_margin
 from labelsieve.learners.members.base import ChainFunction
-from labelsieve.learners.rules.margin_over_width import lead_of, top_two_margin
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, in_blocks, load_chain, run
 
 _SPREAD_LANDMARKS = 160

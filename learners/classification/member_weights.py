@@ -1,15 +1,19 @@
 """Judges the members of a pool by their log loss on each label before they learn it."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Floats
+from labelsieve.learners.calibration import SHARPNESS, log_probabilities
+from labelsieve.learners.interface import FAILURE, Arrays, Floats, Ints
 from labelsieve.logs import Log
 
-TEST, FAILURE = "paired-log-loss", "numerical-failure"
+TEST = "paired-log-loss"
 _LEARNING_RATE = 0.18
 _HALF_LIFE = 200
 """In labels. Members improve at different speeds, so old losses must fade."""
@@ -17,6 +21,12 @@ _LEAST_DEFICIT, _LEAST_Z = 14.0, 2.5
 _RETURN_DEFICIT = 8.0
 _MOST_SHORT_LEAD = (-1.0, 10.0)
 """Where the inputs stand still, and where they move. If only the answers change, it may be the labeller who did."""
+_MOST_LOSS = 6.0
+_MOVEMENT_CREDIT = 0.03
+"""Nats a label. Where the inputs move, their meaning probably does too, and labels alone are slow to show it."""
+_LEAN = 0.5
+"""A member is judged by the blend moved this far towards it. Labels are chosen where the blend is undecided, so on its
+own any member but the leader would look overconfident."""
 
 log = Log(__name__)
 
@@ -45,6 +55,16 @@ class MemberWeights:
         """Infinite while a member is in the running."""
         self._running = np.zeros(count, dtype=np.bool_)
         self._eliminations, self._failures = np.zeros((2, count), dtype=np.int64)
+
+    def losses(
+        self, scores: Mapping[str, Tensor], blended: Tensor, classes: Ints, sharpness: float, movement: float
+    ) -> dict[str, Floats]:
+        """From each member's scores for some labels that it has not learned."""
+        leaning = blended.lerp(torch.stack(list(scores.values())).double(), _LEAN)
+        logs = log_probabilities(leaning.numpy(force=True), math.sqrt(SHARPNESS * sharpness))
+        losses = np.fmin(-logs[:, np.arange(len(classes)), classes], _MOST_LOSS) / _LEAN
+        losses[[self._schedules[name].short_memory for name in scores]] -= _MOVEMENT_CREDIT * movement
+        return dict(zip(scores, losses, strict=True))
 
     def record(self, losses: Mapping[str, Floats], movement: float = 1.0) -> None:
         """Every running member's loss on each of some new labels. `movement`, from 0 to 1, is that of the inputs."""
@@ -104,8 +124,10 @@ class MemberWeights:
         out = ~self._running & (self._eliminations + self._failures > 0)
         return [name for name, is_out in zip(self._names, out, strict=True) if is_out]
 
-    def enter(self, name: str) -> None:
+    def enter(self, name: str, learned: int = 0) -> None:
         """A newcomer to a race in progress starts behind the leader, and has to earn its weight."""
+        if name in self.eliminated():
+            log.info("member returns", member=name, labels=learned)
         row, begun = self._names.index(name), self._losses[self._running].any()
         self._losses[row] = self._losses[self._running].min() + _RETURN_DEFICIT if begun else 0.0
         self._squares[row] = self._squares[:, row] = 0.0

@@ -5,21 +5,24 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from labelsieve.learners.classification.member_weights import Schedule
+from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.ntk import Fading, ReluNtk
-from labelsieve.learners.members.base import Member
+from labelsieve.learners.members.base import ChainFunction, Member, ScoreFunction, TrainingData
 from labelsieve.learners.members.growing import GrowingMember
 from labelsieve.learners.members.kernel import KernelDesign, KernelMember
 from labelsieve.learners.members.network import FrozenMember, TrainedMember
-from labelsieve.learners.members.river import RiverMember, try_out
+from labelsieve.learners.members.river import RiverFunction, RiverMember
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.transforms.views import principal_view, softened_view, standard_view
 
 
 class MemberSpec(NamedTuple):
-    make: Callable[[], Member]
+    make: Callable[[], Member[TrainingData]]
     schedule: Schedule = Schedule()
     learns_scales: bool = False
     gives_widths: bool = True
+    load: Callable[[Arrays], ScoreFunction] = ChainFunction.from_arrays
+    """How scorers get its function back."""
 
 
 def _kernel(design: KernelDesign, **schedule: Any) -> MemberSpec:
@@ -44,18 +47,24 @@ _BUILT_IN: Mapping[str, MemberSpec] = {
     ),
     "trained": MemberSpec(TrainedMember, Schedule(joins_at=300)),
     "frozen-finite": MemberSpec(FrozenMember),
+    "frozen": _kernel(KernelDesign(standard_view, ridge=0.03)),
 }
 
 
-def roster(options: ModelOptions) -> dict[str, MemberSpec]:
-    """Raises ValueError if a river member cannot be made."""
-    if options.strategy == "frozen":
-        return {"frozen": _kernel(KernelDesign(standard_view, ridge=0.03))}
-    built_in = {**_BUILT_IN, "growing": MemberSpec(partial(GrowingMember, options.growth))}
-    entries: dict[str, MemberSpec] = {name: built_in[name] for name in options.members}
-    first = min(entries, key=lambda name: entries[name].schedule.joins_at)
-    entries[first] = entries[first]._replace(schedule=entries[first].schedule._replace(joins_at=0))
+def every_member(options: ModelOptions) -> dict[str, MemberSpec]:
+    specs = {**_BUILT_IN, "growing": MemberSpec(partial(GrowingMember, options.growth))}
     for name, river in options.river.items():
-        try_out(river)
-        entries[f"river-{name}"] = MemberSpec(partial(RiverMember, river), gives_widths=False)
-    return entries
+        load = partial(RiverFunction.from_arrays, river)
+        specs[f"river-{name}"] = MemberSpec(partial(RiverMember, river), gives_widths=False, load=load)
+    return specs
+
+
+def roster(options: ModelOptions) -> dict[str, MemberSpec]:
+    """Those that the options choose. One of them is there from the first label."""
+    known = every_member(options)
+    if options.recipe.model == "one-kernel":
+        return {"frozen": known["frozen"]}
+    specs: dict[str, MemberSpec] = {name: known[name] for name in options.members}
+    first = min(specs, key=lambda name: specs[name].schedule.joins_at)
+    specs[first] = specs[first]._replace(schedule=specs[first].schedule._replace(joins_at=0))
+    return specs | {f"river-{name}": known[f"river-{name}"] for name in options.river}

@@ -4,7 +4,7 @@ import numpy as np
 
 from labelsieve.learners.calibration import log_probabilities
 from labelsieve.learners.interface import Floats
-from labelsieve.learners.rules.galaxy import Numbers, class_margins
+from labelsieve.learners.margins import Numbers, class_margins
 
 _LEAST_SHARPNESS = 5.0
 _UNSEEN_EVENTS = 2

@@ -14,10 +14,10 @@ from labelsieve.learners.directed.isolation import Isolation, sound_array
 from labelsieve.learners.directed.resemblance import Resemblance, Views
 from labelsieve.learners.directed.target_distance import remoteness
 from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores, under, within
-from labelsieve.learners.rules.galaxy import Numbers, class_margins
+from labelsieve.learners.margins import Numbers, class_margins
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain
 
-PREFIX = "directed"
+_PREFIX = "directed"
 _PER_ISOLATED, _PER_BLIND = 4, 12
 """For classes not seen yet, scorers pass on an isolated event, and a random one, for every so many at a boundary."""
 
@@ -66,12 +66,13 @@ class DirectedPredictor:
         arrays: Arrays = {name: array for name, array in own.items() if array is not None}
         for name, part in {"isolation": self.isolation, "resemblance": self.resemblance}.items():
             arrays |= under(name, part.arrays() if part else {})
-        return self.blend.arrays() | under(PREFIX, arrays | under("targets", chain_arrays(self.targets)))
+        return self.blend.arrays() | under(_PREFIX, arrays | under("targets", chain_arrays(self.targets)))
 
     @classmethod
-    def from_arrays(cls, blend: Blend, arrays: Arrays) -> Self:
-        """Raises ValueError unless the arrays are finite and have the right number of axes."""
-        own = within(PREFIX, arrays)
+    def from_arrays(cls, blend: Blend, arrays: Arrays) -> Self | None:
+        """None for a plain blend. Raises ValueError unless the arrays are finite and have the right axes."""
+        if not (own := within(_PREFIX, arrays)):
+            return None
         return cls(
             blend,
             sound_array(own, "offsets", 1) if "offsets" in own else None,

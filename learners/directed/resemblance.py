@@ -83,18 +83,18 @@ class Resemblance(NamedTuple):
         count, references = scores.shape[1], background.isolation.references
         if min(len(scores), len(references)) < _LEAST_SAMPLE or count < 2:
             return None
-        held = labels.classes.bincount(minlength=count)
+        held = labels.y.bincount(minlength=count)
         rarity = (1 - scores.argmax(dim=1).bincount(minlength=count) * count / (_RARE * len(scores))) * (held > 0)
         rare = rarity > 0
         if not rare.any():
             return None
-        of_rare = rare[labels.classes]
+        of_rare = rare[labels.y]
         labels = labels.take(torch.cat([side.nonzero()[-_MOST_LABELS:, 0] for side in (of_rare, ~of_rare)]))
         points, to_references, explained = background.relate(labels)
-        members = torch.eye(count, dtype=torch.float32)[labels.classes] * rare
+        members = torch.eye(count, dtype=torch.float32)[labels.y] * rare
         # The kernel among the labels once the sample has been observed.
         gram = (quick_ntk(chords(points, points)) - explained @ to_references.T).double()
-        ridges = (torch.where(rare[labels.classes], _RARE_RIDGE, ridge).diag() for ridge in _COMMON_RIDGES)
+        ridges = (torch.where(rare[labels.y], _RARE_RIDGE, ridge).diag() for ridge in _COMMON_RIDGES)
         own = 2 * torch.cat([torch.linalg.solve(gram + each, members.double()) for each in ridges], dim=1).float()
         theirs = -explained.T @ own
         sums = background.sample_kernel @ theirs + quick_ntk(chords(background.sample, points)) @ own

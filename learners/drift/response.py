@@ -110,7 +110,7 @@ class DriftResponse:
 
     def _older_counts(self, since: int) -> Ints:
         core = self._store.core
-        return np.bincount(core.classes[core.serials < since].numpy(force=True), minlength=self._store.class_count)
+        return np.bincount(core.y[core.serials < since].numpy(force=True), minlength=self._store.class_count)
 
     def _named(self, classes: tuple[int, ...]) -> list[int]:
         return sorted(classes or range(self._store.class_count))

@@ -37,7 +37,7 @@ class Trial(NamedTuple):
         held = held.take(held.serials.argsort())
         older = int((held.serials < since).sum())
         labels = held.take(slice(max(older - _MOST_OLDER, 0), older + _MOST_NEWER))
-        answers, older = np.searchsorted(classes, labels.classes.numpy(force=True)), min(older, _MOST_OLDER)
+        answers, older = np.searchsorted(classes, labels.y.numpy(force=True)), min(older, _MOST_OLDER)
         points = on_sphere(run(data.view(natural_view), labels.x.double()))
         y, newer = torch.tensor(np.eye(len(classes))[answers]), answers[older:]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from labelsieve.learners.calibration import log_probabilities
 from labelsieve.learners.interface import Arrays, Floats, Ints
-from labelsieve.learners.rules.margin_over_width import SURE_MARGIN, top_two_margin
+from labelsieve.learners.margins import SURE_MARGIN, top_two_margin
 
 LONGEST_SLIP = 32
 """No run of this many answers can make the model forget."""

@@ -15,7 +15,6 @@ from labelsieve.learners.growth.training import TrainingLoss
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import GrowthOptions
-from labelsieve.learners.transforms.steps import ResidualLayers
 
 Insert = Callable[[ResidualNetwork, TrainingLoss], ResidualNetwork | None]
 
@@ -78,10 +77,6 @@ class GrowingNetwork:
         # Training error understates the noise, and validation error counts the network's own faults as noise.
         noise = math.sqrt(training.mean_error(state.network) * validation.mean_error(state.network))
         return replace(state, noise=min(max(noise, _LEAST_NOISE), 1.0))
-
-    def layers(self, output_scale: float = 1.0) -> ResidualLayers:
-        first, *inner, last = self.network.weights
-        return ResidualLayers(first, torch.stack(inner), last * output_scale)
 
     def posterior(self, x: Tensor, y: Tensor) -> tuple[Posterior, Callable[[Tensor], Tensor]]:
         """Over the gradient features of the latest labels, and the map from inputs to those features.

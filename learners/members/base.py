@@ -1,9 +1,11 @@
 """What a pool needs of a member, and what it gives its members to learn from."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,12 +13,11 @@ from torch import Tensor
 from labelsieve.learners.interface import Arrays, Columns
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.label_store import Labels, LabelStore
-from labelsieve.learners.transforms.steps import Chain, chain_arrays, run
+from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain, run
 from labelsieve.learners.transforms.views import reduction, softened_view
 
 BaseView = Callable[[Columns, Tensor], Chain]
-NUMERICAL_FAILURES = (torch.linalg.LinAlgError, ArithmeticError, ValueError)  # type: ignore[attr-defined]
-"""What a member raises when its mathematics breaks down on some input."""
+Data = TypeVar("Data", bound="TrainingData")
 _LEAST_SAMPLE = 50
 _PERIODS = 5
 _STEADY_SHARE = 0.045
@@ -26,12 +27,25 @@ _STEADY_SHARE = 0.045
 class TrainingData:
     """The labels and the unlabelled sample. What members derive from the sample is computed once."""
 
-    def __init__(self, columns: Columns, unlabelled: Tensor, store: LabelStore, seed: int) -> None:
-        self.columns = columns
+    def __init__(self, columns: Columns, capacity: int, seed: int) -> None:
+        self.columns, self.seed = columns, seed % 2**63
+        self.store = LabelStore(columns.narrowed(capacity), len(columns.kind))
+        self.observe(self.store.core.x)
+
+    def observe(self, unlabelled: Tensor) -> None:
         self.unlabelled = unlabelled
-        self.store = store
-        self.seed = seed
         self._views: dict[tuple[BaseView, bool], Chain] = {}
+        vars(self).pop("movement", None)
+
+    @property
+    def y(self) -> Tensor:
+        """What members regress on, for each label of the core."""
+        return self.store.one_hot(self.store.core.y)
+
+    @property
+    def y_scale(self) -> float:
+        """It gives `y` about unit variance."""
+        return math.sqrt(self.store.class_count)
 
     @property
     def sample(self) -> Tensor:
@@ -77,6 +91,10 @@ class ScoreFunction(Protocol):
 class ChainFunction:
     chain: Chain
 
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls(load_chain(arrays))
+
     @property
     def cost(self) -> int:
         # About this many multiplications take as long as one evaluation of the kernel.
@@ -95,23 +113,38 @@ class Uncertainty(NamedTuple):
     embed: Callable[[Tensor], Tensor]
     """From encoded events to points of the posterior."""
 
+    def expecting(self, pending: Tensor) -> "Uncertainty":
+        """With the open requests counted as observed."""
+        return Uncertainty(self.posterior.expecting(self.embed(pending)), self.embed) if len(pending) else self
 
-class Member(Protocol):
+
+class Member(ABC, Generic[Data]):
     """It exists while it is in the running: elimination drops it, and a new one returns."""
 
-    def refit(self, data: TrainingData) -> None:
+    @abstractmethod
+    def refit(self, data: Data) -> None:
         """Learn the view and the labels afresh. It comes first, and after any change but the addition of labels."""
 
-    def extend(self, data: TrainingData, labels: Labels) -> None:
-        """Learn these labels, which have just been added to the label store."""
+    @abstractmethod
+    def extend(self, data: Data, labels: Labels) -> None:
+        """Learn these labels, which have just been added to the store."""
 
+    @abstractmethod
     def function(self) -> ScoreFunction: ...
 
-    def uncertainty(self) -> Uncertainty | None: ...
+    @abstractmethod
+    def arrays(self) -> Arrays: ...
+
+    @abstractmethod
+    def restore(self, arrays: Arrays, data: Data) -> None: ...
+
+    def uncertainty(self) -> Uncertainty | None:
+        return None
 
     def left_out(self, count: int) -> Tensor | None:
         """Scores for the last `count` labels of the core, each as if it had not been learned, if it has them all."""
+        return None
 
-    def arrays(self) -> Arrays: ...
-
-    def restore(self, arrays: Arrays, data: TrainingData) -> None: ...
+    def growth(self) -> tuple[int, int] | None:
+        """Its hidden layers, and how many of them it has added."""
+        return None

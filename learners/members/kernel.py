@@ -16,7 +16,7 @@ from labelsieve.learners.kernels.metric_learning import (
 )
 from labelsieve.learners.kernels.ntk import Fading, Kernel, ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import BaseView, ChainFunction, TrainingData, Uncertainty
+from labelsieve.learners.members.base import BaseView, ChainFunction, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.transforms.steps import Chain, KernelSum, Project, Rescale, chain_arrays, load_chain, run
 from labelsieve.learners.transforms.views import graph_step, natural_view, typical_length
@@ -37,7 +37,7 @@ class KernelDesign:
     fading: Fading | None = None
 
 
-class KernelMember:
+class KernelMember(Member[TrainingData]):
     def __init__(self, design: KernelDesign) -> None:
         self._design = design
         self._since = 0
@@ -57,9 +57,9 @@ class KernelMember:
             self.refit(data)
             return
         if posterior.y.shape[1] != store.class_count:
-            posterior = posterior.with_y(store.one_hot(self._own(store.core).classes[: len(posterior)]))
+            posterior = posterior.with_y(store.one_hot(self._own(store.core).y[: len(posterior)]))
         points = self._embed(labels.x, labels.serials)
-        self._keep(data, posterior.extended(points, store.one_hot(labels.classes)))
+        self._keep(data, posterior.extended(points, store.one_hot(labels.y)))
 
     def function(self) -> ChainFunction:
         return self._function
@@ -86,7 +86,7 @@ class KernelMember:
     def _learn_view(self, data: TrainingData, labels: Labels) -> Chain:
         design, view = self._design, data.view(self._design.base)
         latest = labels.take(slice(-_MOST_FOR_METRIC, None))
-        present, classes = torch.unique(latest.classes, return_inverse=True)
+        present, classes = torch.unique(latest.y, return_inverse=True)
         if latest.size < _LEAST_FOR_METRIC or len(present) < 2:
             return view
         y = torch.nn.functional.one_hot(classes).float() - 1 / len(present)
@@ -105,11 +105,11 @@ class KernelMember:
         if design.geometry == "gradient":
             matrix = gradient_metric(run(view, latest.x), y, design.ridge)
         else:
-            matrix = within_class_metric(run(view, labels.x), labels.classes)
+            matrix = within_class_metric(run(view, labels.x), labels.y)
         return (*view, Project(matrix / typical_length(sample @ matrix)))
 
     def _fit(self, data: TrainingData, labels: Labels) -> None:
-        points, y = self._embed(labels.x, labels.serials), data.store.one_hot(labels.classes)
+        points, y = self._embed(labels.x, labels.serials), data.store.one_hot(labels.y)
         self._keep(data, Posterior.fit(self._kernel(), self._design.ridge, points, y))
 
     def _keep(self, data: TrainingData, posterior: Posterior) -> None:

@@ -16,11 +16,12 @@ _KEPT_SHARE = 0.8
 class Labels(NamedTuple):
     serials: Tensor
     x: Tensor
-    classes: Tensor
+    y: Tensor
+    """As in `Labelled`."""
 
     @classmethod
     def of(cls, labelled: Labelled) -> Self:
-        return cls(*map(torch.tensor, (labelled.serials, labelled.x, labelled.classes)))
+        return cls(*map(torch.tensor, (labelled.serials, labelled.x, labelled.y)))
 
     @property
     def size(self) -> int:
@@ -30,7 +31,7 @@ class Labels(NamedTuple):
         return Labels(*(part[rows] for part in self))
 
     def among(self, classes: Sequence[int]) -> Tensor:
-        return torch.isin(self.classes, torch.tensor(classes, dtype=torch.int64))
+        return torch.isin(self.y, torch.tensor(classes, dtype=torch.int64))
 
     def then(self, later: "Labels") -> "Labels":
         return Labels(*(torch.cat(parts) for parts in zip(self, later, strict=True)))
@@ -43,7 +44,7 @@ class LabelStore:
     """
 
     def __init__(self, capacity: int, columns: int) -> None:
-        self._capacity = capacity
+        self.capacity = capacity
         none = torch.zeros(0, dtype=torch.int64)
         self.core = self.reserve = self.held_back = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
         self.class_count = 0
@@ -54,7 +55,8 @@ class LabelStore:
 
     def add(self, labels: Labels) -> None:
         self.core = self.core.then(labels)
-        self.class_count = max(self.class_count, int(labels.classes.max()) + 1)
+        if not labels.y.is_floating_point():
+            self.class_count = max(self.class_count, int(labels.y.max()) + 1)
         self.learned += labels.size
         self.now = max(self.now, int(labels.serials.max()) + 1)
 
@@ -69,20 +71,23 @@ class LabelStore:
         return first.then(*rest).take(torch.tensor(random.permutation(count))) if rest else first
 
     def has_room(self, count: int) -> bool:
-        return self.core.size + count <= self._capacity
+        return self.core.size + count <= self.capacity
 
     @property
     def room_made(self) -> int:
         """How many labels `make_room` lets in."""
-        return self._capacity - int(_KEPT_SHARE * self._capacity)
+        return self.capacity - int(_KEPT_SHARE * self.capacity)
 
     def make_room(self, worth: Tensor, random: np.random.Generator) -> None:
         """Move labels from the core to the reserve. Each stays with a chance that grows with its `worth`."""
-        leaving = max(self.core.size + self.room_made - self._capacity, 0)
+        leaving = max(self.core.size + self.room_made - self.capacity, 0)
         order = (torch.tensor(random.standard_exponential(self.core.size)) / worth).argsort(descending=True)
         reserve = self.reserve.then(self.core.take(order[:leaving]))
-        self.reserve = reserve.take(slice(-_RESERVE_MULTIPLE * self._capacity, None))
+        self.reserve = reserve.take(slice(-_RESERVE_MULTIPLE * self.capacity, None))
         self.core = self.core.take(order[leaving:].sort().values)
+
+    def keep_newest(self) -> None:
+        self.core = self.core.take(slice(self.room_made - self.capacity, None))
 
     def forget(self, classes: Sequence[int], before: int) -> None:
         self.core, self.reserve = (

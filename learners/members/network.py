@@ -9,7 +9,7 @@ from torch import Tensor
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.ntk import Kernel, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import ChainFunction, TrainingData, Uncertainty
+from labelsieve.learners.members.base import ChainFunction, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.kernel import KernelDesign, KernelMember
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.networks.relu import Network
@@ -30,7 +30,7 @@ _RIDGE = 0.05
 _MOST_FOR_WIDTHS = 600
 
 
-class TrainedMember:
+class TrainedMember(Member[TrainingData]):
     """It predicts with a running average of its weights, and takes widths from its empirical NTK.
 
     That kernel is fixed at the weights of the last refit, since a posterior cannot follow a kernel that moves.
@@ -60,16 +60,13 @@ class TrainedMember:
     def uncertainty(self) -> Uncertainty:
         """Built on demand, because only the leading member is asked for widths."""
         labels = self._store.core.take(slice(self._first_row, None))
-        known, y = len(self._posterior or ()), self._store.one_hot(labels.classes)
+        known, y = len(self._posterior or ()), self._store.one_hot(labels.y)
         if self._posterior is None:
             self._posterior = Posterior.fit(Network(self._anchor).tangent_kernel, _RIDGE, self._embed(labels.x), y)
         elif known < labels.size:
             earlier = self._posterior.with_y(y[:known])
             self._posterior = earlier.extended(self._embed(labels.x[known:]), y[known:])
         return Uncertainty(self._posterior, self._embed)
-
-    def left_out(self, count: int) -> None:
-        return None
 
     def arrays(self) -> Arrays:
         chain = (*self._view, self._weights, self._average, self._anchor)
@@ -97,7 +94,7 @@ class TrainedMember:
             x = run(self._view, batch.x)
             x.add_(normal(generator, *x.shape), alpha=_INPUT_NOISE / math.sqrt(x.shape[1]))
             inputs = network.layer_inputs(on_sphere(x))
-            errors = network.output(inputs).softmax(dim=1) - torch.nn.functional.one_hot(batch.classes, len(weights[2]))
+            errors = network.output(inputs).softmax(dim=1) - torch.nn.functional.one_hot(batch.y, len(weights[2]))
             signals = network.signals(inputs, errors)
             for weight, mean, velocity, signal, given in zip(
                 weights, average, velocities, signals, inputs, strict=True

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from labelsieve.learners.calibration import SHARPNESS
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.members.base import TrainingData
+from labelsieve.learners.members.base import Member, TrainingData
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.options import RiverOptions
 
@@ -69,9 +69,9 @@ class RiverFunction:
         return cls.trained(options, x, classes, arrays["class_count"].item())
 
     def extended(self, labels: Labels, class_count: int) -> "RiverFunction":
-        classifier = _teach(copy.deepcopy(self.classifier), labels.x, labels.classes)
+        classifier = _teach(copy.deepcopy(self.classifier), labels.x, labels.y)
         return RiverFunction(
-            classifier, torch.cat([self.x, labels.x]), torch.cat([self.classes, labels.classes]), class_count
+            classifier, torch.cat([self.x, labels.x]), torch.cat([self.classes, labels.y]), class_count
         )
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -95,25 +95,19 @@ class RiverFunction:
         }
 
 
-class RiverMember:
+class RiverMember(Member[TrainingData]):
     def __init__(self, options: RiverOptions) -> None:
         self._options = options
 
     def refit(self, data: TrainingData) -> None:
         latest = data.store.core.take(slice(-_WINDOW, None))
-        self._function = RiverFunction.trained(self._options, latest.x, latest.classes, data.store.class_count)
+        self._function = RiverFunction.trained(self._options, latest.x, latest.y, data.store.class_count)
 
     def extend(self, data: TrainingData, labels: Labels) -> None:
         self._function = self._function.extended(labels, data.store.class_count)
 
     def function(self) -> RiverFunction:
         return self._function
-
-    def uncertainty(self) -> None:
-        return None
-
-    def left_out(self, count: int) -> None:
-        return None
 
     def arrays(self) -> Arrays:
         return self._function.arrays()

@@ -14,6 +14,7 @@ from labelsieve.learners.paper.elimination import TESTS, EliminationSums, Grid, 
 from labelsieve.learners.paper.model import PaperModel, uniforms
 from labelsieve.learners.paper.network import mirrored_network, train_nn
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, RIDGE, frozen_gamma, threshold, trained_gamma
+from labelsieve.learners.strategies import ModelName
 
 KEPT_WHEN_FULL = 0.75
 """Forgetting needs a refit, so it is done in bulk."""
@@ -28,17 +29,17 @@ class PaperSampler:
     _converted: PaperModel | None
     """The model of a past round, which is served under the online-to-batch conversion."""
 
-    def __init__(self, strategy: str, options: PaperOptions, capacity: int, seed: int) -> None:
+    def __init__(self, model: ModelName, options: PaperOptions, capacity: int, seed: int) -> None:
         self._options = options
         self._capacity = capacity
         self._seed = seed
-        self._trained = strategy == "paper-gd"
-        if strategy == "paper-select":
+        self._trained = model == "paper-gd"
+        if model == "paper-select":
             self._grid = Grid.up_to(options.horizon)
             self._names = [f"S={s:.0f} d={d:.0f}" for s, d in zip(*self._grid, strict=True)]
         else:
             self._grid = Grid(np.array([options.complexity]), np.ones(1))
-            self._names = [strategy]
+            self._names = [model]
         self._eliminations = np.zeros((len(TESTS), len(self._names)), dtype=np.int64)
         self._held: Ints = np.zeros((0, 3), dtype=np.int64)
         self._open = AskedRounds()
@@ -92,12 +93,12 @@ class PaperSampler:
     def learn(self, labelled: Labelled) -> None:
         if not len(labelled.serials):
             return
-        class_count = max(self._model.class_count, int(labelled.classes.max()) + 1)
+        class_count = max(self._model.class_count, int(labelled.y.max()) + 1)
         if class_count > 2:
             raise ValueError("the paper's strategies tell two classes apart, and a third has come")
         self._model = replace(self._model, class_count=class_count)
         new = self._close_requests(labelled)[-self._capacity :]
-        x, classes = labelled.x[-self._capacity :], labelled.classes[-self._capacity :]
+        x, classes = labelled.x[-self._capacity :], labelled.y[-self._capacity :].astype(np.int64)
         if len(self._held) + len(new) > self._capacity:
             surplus = len(self._held) + len(new) - int(KEPT_WHEN_FULL * self._capacity)
             self._forget(np.arange(len(self._held)) < surplus)
@@ -114,10 +115,8 @@ class PaperSampler:
         verdicts = self._model.verdicts(x, self._model.draw(x))
         return np.where(verdicts.asks, verdicts.thresholds.clip(max=1), 0.0)
 
-    def predictor(self) -> PaperModel | None:
+    def predictor(self, distilled: bool = False) -> PaperModel | None:
         return self._converted or (self._model if self._model.class_count else None)
-
-    distilled_predictor = predictor
 
     def held(self) -> Ints:
         return self._held[:, SERIAL].copy()
@@ -205,7 +204,7 @@ class PaperSampler:
             actions[row] = request.action
             if alive[request.learner]:
                 learners[row] = request.learner
-                mistaken = request.action != labelled.classes[row]
+                mistaken = request.action != labelled.y[row]
                 self._sums.note_answer(request.learner, request.rivals, request.threshold, mistaken)
         return np.column_stack([serials, actions, learners])
 

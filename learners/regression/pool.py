@@ -30,6 +30,7 @@ log = Log(__name__)
 
 class RegressionPool(Pool):
     data: RegressionData
+    _errors: Tensor
 
     def __init__(self, options: ModelOptions, seed: int, columns: Columns) -> None:
         super().__init__(RegressionData(columns, options.capacity, seed))

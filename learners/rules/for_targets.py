@@ -40,7 +40,8 @@ class UnsureNearTargets(ForTargets):
     screening = Screening.DOUBT | Screening.TARGETS
 
     def rank(self, pool: DirectedPool, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
-        return (super() if len(pool.targets) else MarginOverWidth()).rank(pool, candidates, pending, limit)
+        rank = super().rank if len(pool.targets) else MarginOverWidth().rank
+        return rank(pool, candidates, pending, limit)
 
     def _worth(self, pool: DirectedPool, x: Tensor) -> Tensor:
         return torch.exp(-top_two_margin(pool.scores(x)) / _UNSURE_MARGIN)

@@ -1,61 +1,48 @@
-"""Query rules: which candidates deserve a label. They have no side effects."""
-
-import hashlib
-from collections.abc import Sequence
-from itertools import zip_longest
+"""The default query rule: ask where the margin is smallest beside the width of the NTK posterior."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.classification.pool import ClassPool
 from labelsieve.learners.interface import Matrix, Ranking
 from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.margins import MOST_INFLUENCE, SURE_MARGIN, spot_checks, top_two_margin, weighed_margin
+from labelsieve.learners.rules.base import Rule
 
-SURE_MARGIN = 0.4
-_MARGIN_FLOOR = 0.03
-"""Added to every margin: among events that are all nearly on the boundary, the widest is the best."""
-_INFLUENCE_POWER, _MOST_INFLUENCE = 0.4, 2.0
-_UNSURE_MARGIN = 0.2
-
-
-def top_two_margin(scores: Tensor) -> Tensor:
-    """(n,) The lead of the best class over the next. It is 1 with fewer than two, so that widths alone decide."""
-    if scores.shape[1] < 2:
-        return scores.new_ones(len(scores))
-    if scores.shape[1] == 2:
-        return (scores[:, 0] - scores[:, 1]).abs_()
-    return lead_of(scores.argmax(dim=1), scores)
+_INFLUENCE_POWER, _UNSURE_MARGIN = 0.4, 0.2
+_INFLUENCE_SAMPLE, _INFLUENCE_UNTIL = 256, 600
+"""Influence is measured on this many unlabelled events, while there are at most so many labels."""
+_REQUESTS_PER_CHECK = 12
 
 
-def lead_of(classes: Tensor, scores: Tensor) -> Tensor:
-    """(n,) Each row's score for its class, less the best of the others."""
-    own = classes[:, None]
-    return scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(dim=1)
+class MarginOverWidth(Rule[ClassPool]):
+    def rank(self, pool: ClassPool, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
+        if not len(novel := pool.novel(candidates, pending)):
+            return Ranking()
+        candidates = candidates[novel]
+        x, waiting = torch.tensor(candidates), torch.tensor(pending)
+        scores, (posterior, embed) = pool.scores(x), pool.uncertainty().expecting(waiting)
+        points, sample, influences = embed(x), pool.data.unlabelled, torch.ones(len(x), dtype=torch.float32)
+        if pool.store.class_count > 1 and len(posterior) <= _INFLUENCE_UNTIL and len(sample):
+            drawn = torch.tensor(pool.random().permutation(len(sample))[:_INFLUENCE_SAMPLE])
+            influences = influence(posterior, points, embed(sample[drawn]))
+        weighed = weighed_margin(top_two_margin(scores), influences)
+        if checks := _checks(pool, scores, waiting, limit):
+            weighed[checks] = 0.0
+        rows, ratios = rank_by_ratio(posterior, points, weighed, limit, pool.copies.between(candidates, candidates))
+        return Ranking(novel[rows], ratios)
 
 
-def spot_checks(scores: Tensor, classes: Sequence[int], count: int, surest: bool) -> list[int]:
-    """Up to `count` rows that the model surely puts in these classes, which take turns.
-
-    Typical ones also teach something. The `surest` are seldom wrong by chance, and so settle a dispute sooner.
-    """
-    if not classes or not len(scores):
+def _checks(pool: ClassPool, scores: Tensor, pending: Tensor, limit: int) -> list[int]:
+    """The candidates to ask about because the model is sure of them, when that sureness needs testing."""
+    if not pool.blend or not (classes := pool.blend.checked_classes):
         return []
-    margins, predicted, by_class = top_two_margin(scores), scores.argmax(dim=1), []
-    keys = -margins if surest else (margins - 1).abs()
-    for checked in classes:
-        rows = ((predicted == checked) & (margins >= SURE_MARGIN)).nonzero()[:, 0]
-        by_class.append(rows[keys[rows].argsort(stable=True)[:count]].tolist())
-    return [row for turn in zip_longest(*by_class) for row in turn if row is not None][:count]
-
-
-def weighed_margin(margins: Tensor, influences: Tensor | float) -> Tensor:
-    return (margins + _MARGIN_FLOOR) / influences
-
-
-def least_ratio(margins: Tensor) -> Tensor:
-    """The ratio at the greatest width and influence."""
-    return weighed_margin(margins, _MOST_INFLUENCE)
+    # Where answers are slow, checks go on at little more than their usual share of the requests.
+    open_checks = int((top_two_margin(pool.scores(pending)) >= SURE_MARGIN).sum()) if len(pending) else 0
+    count = 1 + len(classes) * (len(pending) + limit) // _REQUESTS_PER_CHECK - open_checks
+    return spot_checks(scores, classes, max(count, 0), pool.blend.in_dispute)
 
 
 def influence(posterior: Posterior, points: Tensor, sample: Tensor) -> Tensor:
@@ -69,7 +56,7 @@ def influence(posterior: Posterior, points: Tensor, sample: Tensor) -> Tensor:
     variance = kernel.diagonal(points) - (solved * to_points).sum(dim=0)
     unsure = torch.exp(-top_two_margin(to_sample.T @ posterior.coefficients) / _UNSURE_MARGIN)
     told = covariance.square() @ unsure / (variance + posterior.ridge) + 1e-12
-    return ((told / told.mean()) ** _INFLUENCE_POWER).clamp(1 / _MOST_INFLUENCE, _MOST_INFLUENCE)
+    return ((told / told.mean()) ** _INFLUENCE_POWER).clamp(1 / MOST_INFLUENCE, MOST_INFLUENCE)
 
 
 def rank_by_ratio(
@@ -98,11 +85,3 @@ def rank_by_ratio(
         explained[pick] = remaining / np.sqrt(max(variances[row], 0.0) + posterior.ridge)
         variances -= explained[pick] ** 2
     return Ranking(np.array(rows, dtype=np.int64), np.array(ratios, dtype=np.float64))
-
-
-def rank_at_random(candidates: Matrix, limit: int, seed: Sequence[int]) -> Ranking:
-    """The baseline. Draws depend on the candidates too, so that no state has to advance between calls."""
-    digest = hashlib.blake2b(candidates.tobytes(), digest_size=8).digest()
-    draws = np.random.default_rng([*seed, *digest]).random(len(candidates))
-    rows = draws.argsort()[:limit]
-    return Ranking(rows, draws[rows])

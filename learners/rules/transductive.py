@@ -18,8 +18,8 @@ from torch import Tensor
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.kernels.posterior import Posterior
 
-Rule = Literal["itl", "vtl", "ctl"]
-RULES: tuple[Rule, ...] = get_args(Rule)
+Gain = Literal["itl", "vtl", "ctl"]
+GAINS: tuple[Gain, ...] = get_args(Gain)
 
 _TINY = 1e-12
 
@@ -102,20 +102,20 @@ class _Correlation(_CrossCovariance):
         return self._cross @ inverse_widths[self._targets] * inverse_widths[self._candidates] / self._cross.shape[1]
 
 
-_GAINS: dict[Rule, type[_Information | _VarianceFall | _Correlation]] = {
+_TRACKERS: dict[Gain, type[_Information | _VarianceFall | _Correlation]] = {
     "itl": _Information,
     "vtl": _VarianceFall,
     "ctl": _Correlation,
 }
 
 
-def gains_for_targets(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Rule) -> Tensor:
+def gains_for_targets(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Gain) -> Tensor:
     """(candidates,) Each one's score as the next pick."""
     return _gains(posterior, candidates, targets, rule, limit=0).current()
 
 
 def pick_for_targets(
-    posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Rule, limit: int, worth: Tensor | None = None
+    posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Gain, limit: int, worth: Tensor | None = None
 ) -> Picks:
     """The `limit` best candidates, none twice. `worth`, if given, multiplies each candidate's score.
 
@@ -133,9 +133,9 @@ def pick_for_targets(
     return picks
 
 
-def _gains(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Rule, limit: int) -> _Gains:
-    if rule not in RULES:
-        raise ValueError(f"the rule must be one of {', '.join(RULES)}, not {rule!r}")
+def _gains(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Gain, limit: int) -> _Gains:
+    if rule not in GAINS:
+        raise ValueError(f"the rule must be one of {', '.join(GAINS)}, not {rule!r}")
     if not len(targets):
         raise ValueError("there are no targets")
-    return _GAINS[rule](posterior, candidates, targets, limit)
+    return _TRACKERS[rule](posterior, candidates, targets, limit)

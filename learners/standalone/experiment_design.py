@@ -1,17 +1,19 @@
 """Chooses the next runs of a simulator or an experiment, anywhere inside given bounds, by Cohn's rule."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from scipy.optimize import differential_evolution
 from scipy.stats.qmc import Sobol
 from torch import Tensor
 
-from labelsieve.learners.interface import Columns, Estimates, Floats, Matrix, Measured
+from labelsieve.learners.factory import regression_sampler
+from labelsieve.learners.interface import Columns, Estimates, Floats, Labelled, Matrix
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.regression.sampler import RegressionSampler
 from labelsieve.learners.rules.transductive import gains_for_targets
 
 _REFERENCE_POINTS = 256
@@ -57,20 +59,20 @@ class ExperimentDesigner:
         self._seed, self._observed, width = seed % 2**32, 0, len(pairs)
         self._outputs: int | None = None
         self._reference = Sobol(width, seed=self._seed).random(_REFERENCE_POINTS)
-        self._sampler = RegressionSampler(options or ModelOptions(), seed)
+        self._sampler = regression_sampler(options or ModelOptions(), seed)
         spread = (self._high - self._low) / (2 * _HALF_RANGE)
         columns = Columns(np.full(width, "number"), np.arange(width), pairs.mean(axis=1), spread)
         sample = _encoded(self._reference)
-        self._sampler.restart(columns, sample, Measured(np.zeros(0, np.int64), sample[:0], np.zeros((0, 0))))
+        self._sampler.restart(columns, sample, Labelled(np.zeros(0, np.int64), sample[:0], np.zeros((0, 0))))
 
     def suggest(self, count: int = 1, pending: ArrayLike | None = None) -> Floats:
         """(count, inputs) The best next runs. `pending` holds runs that have started and have no result yet."""
         if count < 1:
             raise ValueError(f"count must be at least 1, not {count}")
-        posterior, to_points = self._sampler.leader()
+        posterior, to_points = self._sampler.pool.uncertainty()
 
         def embed(unit: Floats) -> Tensor:
-            return to_points(_encoded(unit))
+            return to_points(torch.tensor(_encoded(unit)))
 
         if pending is not None and np.size(pending):
             posterior = posterior.expecting(embed(self._in_unit_cube(pending)))
@@ -82,22 +84,22 @@ class ExperimentDesigner:
 
     def observe(self, inputs: ArrayLike, results: ArrayLike) -> None:
         """`inputs` is (n, inputs) or one row, from anywhere. `results` has a number, or a row of them, for each."""
-        x, targets = _encoded(self._in_unit_cube(inputs)), np.atleast_1d(_finite(results, "results"))
-        if not targets.size or targets.ndim > 2 or (len(targets) != len(x) and (len(x), targets.ndim) != (1, 1)):
-            raise ValueError(f"there are {len(x)} rows of inputs, but results has shape {targets.shape}")
-        targets = targets.reshape(len(x), -1)
-        if self._outputs not in (None, targets.shape[1]):
-            raise ValueError(f"earlier results hold {self._outputs} number(s), and these {targets.shape[1]}")
-        self._outputs = targets.shape[1]
+        x, y = _encoded(self._in_unit_cube(inputs)), np.atleast_1d(_finite(results, "results"))
+        if not y.size or y.ndim > 2 or (len(y) != len(x) and (len(x), y.ndim) != (1, 1)):
+            raise ValueError(f"there are {len(x)} rows of inputs, but results has shape {y.shape}")
+        y = y.reshape(len(x), -1)
+        if self._outputs not in (None, y.shape[1]):
+            raise ValueError(f"earlier results hold {self._outputs} number(s), and these {y.shape[1]}")
+        self._outputs = y.shape[1]
         serials = np.arange(self._observed, self._observed + len(x))
         self._observed += len(x)
-        self._sampler.learn(Measured(serials, x, targets))
+        self._sampler.learn(Labelled(serials, x, y))
 
     def predict(self, inputs: ArrayLike) -> Estimates:
         """Means and 90% intervals, each of shape (n, outputs)."""
         if not (estimator := self._sampler.predictor()):
             raise ValueError("nothing can be predicted before the first result is observed")
-        return estimator.score(_encoded(self._in_unit_cube(inputs)))
+        return cast(Estimates, estimator.score(_encoded(self._in_unit_cube(inputs))))
 
     def _in_unit_cube(self, inputs: ArrayLike) -> Floats:
         rows = np.atleast_2d(_finite(inputs, "inputs"))

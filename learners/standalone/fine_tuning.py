@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from labelsieve.learners.interface import Ints
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.rules.transductive import Picks, Rule, pick_for_targets
+from labelsieve.learners.rules.transductive import Gain, Picks, pick_for_targets
 
 Embedding = Callable[[Tensor], Tensor]
 """From a batch of inputs to (batch, d) features, usually the module's last hidden layer."""
@@ -29,7 +29,7 @@ def pick_by_embedding(
     candidates: Tensor,
     targets: Tensor,
     count: int,
-    rule: Rule = "vtl",
+    rule: Gain = "vtl",
     noise: float = 0.1,
     observed: Tensor | None = None,
 ) -> Picks:
@@ -66,7 +66,7 @@ class ActiveFineTuner:
         pool: Tensor,
         targets: Tensor,
         train: Training | None = None,
-        rule: Rule = "vtl",
+        rule: Gain = "vtl",
         noise: float = 0.1,
         most_candidates: int = 10_000,
         batch_size: int = 256,

@@ -165,6 +165,11 @@ class ResidualLayers(NamedTuple):
     inner: Tensor
     last: Tensor
 
+    @classmethod
+    def of(cls, network: ResidualNetwork, output_scale: float = 1.0) -> "ResidualLayers":
+        first, *inner, last = network.weights
+        return cls(first, torch.stack(inner), last * output_scale)
+
     def __call__(self, x: Tensor) -> Tensor:
         return ResidualNetwork((self.first, *self.inner, self.last), connections=())(x)
 

@@ -38,7 +38,7 @@ class ActiveClassifier(ActiveLearningClassifier):
     >>> from river import datasets
     >>> model, labels, right = ActiveClassifier(budget="10%"), 0, 0
     >>> for x, y in datasets.Phishing().take(400):
-    ...     prediction, ask = model.predict_one(x), model.query_one(x)
+    ...     prediction, ask = model.query_one(x)
     ...     right += prediction == y
     ...     if ask:
     ...         model.learn_one(x, y)
@@ -65,7 +65,7 @@ class ActiveClassifier(ActiveLearningClassifier):
 
 
 class _Model(base.Classifier):
-    """Events are numbered, and their count is the clock. Labels wait for the next prediction, to be learned together."""
+    """The count of events is the clock. Labels wait for the next prediction, to be learned together."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._count = settings, 0
@@ -81,7 +81,7 @@ class _Model(base.Classifier):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         expiry = _MOST_OPEN / max(self._settings.rate.per_event, 1e-9)
-        self._loop: Loop = Loop(self._settings, state["_loop"], ImmediateBudget, expire_seconds=expiry)
+        self._loop: Loop = Loop(self._settings, state["_loop"], budget=ImmediateBudget, expire_seconds=expiry)
 
     @property
     def _multiclass(self) -> bool:

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsieve.service.api.shortlist import Shortlist
-from labelsieve.service.bookkeeping.uniform_sample import CAPACITY
 from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.serving.fitted import Fitted, columns_of
+from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
-from labelsieve.service.targets import MOST_TARGETS, matches, read_targets
+from labelsieve.service.target_file import MOST_TARGETS, read_targets
+from labelsieve.service.targets import matches
 from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
@@ -68,7 +69,9 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
         raise UserError(f"the strategy {settings.model.strategy} decides one event at a time, and cannot rank a pool")
     decoder = Decoder(settings.events)
     chunks = (
-        pool if callable(pool) else lambda: (pool[start : start + CAPACITY] for start in range(0, len(pool), CAPACITY))
+        pool
+        if callable(pool)
+        else lambda: (pool[start : start + SAMPLE_SIZE] for start in range(0, len(pool), SAMPLE_SIZE))
     )
     answers = _read_answers(labels, decoder, settings)
     survey = _Survey(_identified(chunks, decoder), answers, settings)
@@ -77,7 +80,7 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     random = np.random.default_rng(settings.seed)
     examples = [survey.examples[index] for index in random.permutation(len(survey.examples))]
     events = [example.event for example in examples]
-    encoding = infer_encoding(survey.sample, events[:CAPACITY], settings.events)
+    encoding = infer_encoding(survey.sample, events[:SAMPLE_SIZE], settings.events)
     fitting, known = Fitting(settings), encoding.encode(events)
     fitting.sampler.aim(encoding.encode(survey.targets))
     labelled = fitting.labelled(np.arange(len(examples)), known, [example.label for example in examples])
@@ -102,7 +105,7 @@ class _Survey:
     """What the first reading of the pool finds."""
 
     def __init__(self, chunks: Iterable[_Chunk], answers: dict[str | int, _Answer], settings: Settings) -> None:
-        sample, on_target = Reservoir[Event](CAPACITY, settings.seed), Reservoir[Event](MOST_TARGETS, settings.seed)
+        sample, on_target = Reservoir[Event](SAMPLE_SIZE, settings.seed), Reservoir[Event](MOST_TARGETS, settings.seed)
         found: dict[str | int, Event] = {}
         self.ids: set[str] = set()
         # An id such as -a comes back from a CSV file with the apostrophe that kept it from being a formula.

@@ -15,6 +15,7 @@ from labelsieve.service.engine.loop import Loop
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.sealed_files import read_sealed, write_sealed
 from labelsieve.service.storage.tables import SavedState
+from labelsieve.service.target_file import read_targets
 from labelsieve.streams.decoding.decoder import Answer, Decoder, Event
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Prediction
@@ -58,7 +59,10 @@ class Sieve:
     def _open(self, settings: Settings, clock: Callable[[], float], saved: _Saved | None) -> None:
         self._settings, self._clock = settings, clock
         self._reader = EventReader(settings.events)
-        self._decoder, self._loop = Decoder(settings.events), Loop(settings, saved and saved.state)
+        self._decoder, self._loop = (
+            Decoder(settings.events),
+            Loop(settings, saved.state if saved else None, read_targets(settings.targets)),
+        )
         self._requests = saved.requests if saved else []
         self._numbered, self._taught = (saved.numbered, saved.taught) if saved else (0, 0)
 

@@ -4,11 +4,11 @@ import msgspec
 import numpy as np
 
 from labelsieve.service.event_names import is_named
+from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.serving.scorer_reports import Scored
 from labelsieve.service.storage.tables import Store, TrackedDict
 from labelsieve.streams.messages import Value
 
-CAPACITY = 2000
 _MOST_BYTES = 32 * 2**20
 _MOST_STRANGERS = 25
 
@@ -38,11 +38,6 @@ class UniformSample:
         # The books may be lost while the rows are not.
         books.arrivals = max([books.arrivals, *(row.arrival for row in self._kept.rows() + self._incoming.rows())])
 
-    @staticmethod
-    def share(events: int, requests_per_event: float) -> float:
-        """The chance that the next event should have. It stops falling, so that old events give way in the end."""
-        return min(max(CAPACITY / max(events, 1), min(requests_per_event, 0.01)), 1.0)
-
     def add(self, scored: Scored, position: int) -> None:
         self._books.arrivals += 1
         self._strangers += scored.prediction is None
@@ -57,7 +52,9 @@ class UniformSample:
     @property
     def refresh_due(self) -> bool:
         """At each doubling at first, later when half can be replaced, and once events show that they have changed."""
-        return len(self._incoming) >= min(max(len(self._kept), 1), CAPACITY // 2) or self._strangers >= _MOST_STRANGERS
+        return (
+            len(self._incoming) >= min(max(len(self._kept), 1), SAMPLE_SIZE // 2) or self._strangers >= _MOST_STRANGERS
+        )
 
     def refresh(self, random: np.random.Generator) -> None:
         old, new, self._strangers = self.rows(), _in_order(self._incoming), 0
@@ -65,9 +62,9 @@ class UniformSample:
             self._kept[str(row.arrival)] = self._incoming.pop(str(row.arrival))
         size = sum(len(row.event) for row in old + new)
         # A backlog can bring more than the whole sample at once; it must not push out every older event.
-        leaving = old if len(new) <= CAPACITY // 2 and size <= _MOST_BYTES else old + new
+        leaving = old if len(new) <= SAMPLE_SIZE // 2 and size <= _MOST_BYTES else old + new
         for index in random.permutation(len(leaving)).tolist():
-            if len(self._kept) <= CAPACITY and size <= _MOST_BYTES:
+            if len(self._kept) <= SAMPLE_SIZE and size <= _MOST_BYTES:
                 break
             size -= len(self._kept.pop(str(leaving[index].arrival)).event)
 

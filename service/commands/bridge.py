@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.setup import configured, stop_on_signals
 from labelsieve.streams.errors import UserError
 
 app = typer.Typer()
@@ -25,20 +26,16 @@ def label_studio(
     config: Config = None,
 ) -> None:
     """Turn requests into tasks, and annotations into labels. The token is read from LABEL_STUDIO_API_KEY."""
-    from labelsieve.service.commands.run import stop_on_signals
 
     stop = stop_on_signals()
 
     import structlog
 
-    from labelsieve.ops.logs import configure_logging
     from labelsieve.service.labelling.label_studio.bridge import open_project, run_bridge, state_topic
     from labelsieve.service.labelling.label_studio.client import LabelStudio
-    from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
 
-    settings = load_settings(config)
-    configure_logging(settings.log.level, settings.log.format)
+    settings = configured(config)
     token = os.environ.get("LABEL_STUDIO_API_KEY", "").strip()
     if not token:
         raise UserError("set LABEL_STUDIO_API_KEY to a personal access token, from Account & Settings in Label Studio")

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from labelsieve.service.commands.setup import opened, stop_on_signals
+
 _SECONDS_FOR_A_PERSON = 30
 
 app = typer.Typer()
@@ -28,21 +30,11 @@ def demo(
 ) -> None:
     """Watch the daemon learn a real data set from a simulated labeller."""
     if feed:
-        return _feed()
+        stop = stop_on_signals()
+        from labelsieve.service.jobs.demo_feed import feed_until_stopped
+
+        with opened(None) as (settings, transport):
+            return feed_until_stopped(settings, transport, stop)
     from labelsieve.service.jobs.demo import run_demo
 
     return run_demo(port, _SECONDS_FOR_A_PERSON * sys.stdout.isatty() if seconds is None else seconds)
-
-
-def _feed() -> None:
-    from labelsieve.service.commands.run import stop_on_signals
-
-    stop = stop_on_signals()
-
-    from labelsieve.service.jobs.demo_feed import feed_until_stopped
-    from labelsieve.service.settings import load_settings
-    from labelsieve.service.topics import open_transport
-
-    settings = load_settings()
-    with open_transport(settings) as transport:
-        feed_until_stopped(settings, transport, stop)

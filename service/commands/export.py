@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
 app = typer.Typer()
@@ -26,14 +27,11 @@ def export(
     if examples and model and examples.resolve() == model.resolve():
         raise UserError("--examples and --model name the same file")
 
-    from labelsieve.ops.logs import configure_logging
     from labelsieve.service.jobs import export
-    from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
     from labelsieve.streams.files.write import JSON_LINES, write_rows
 
-    settings = load_settings(config, device="cpu")
-    configure_logging("warning")
+    settings = configured(config, quiet=True, device="cpu")
     if not settings.kafka.bootstrap_servers and not settings.data_dir.exists():
         raise UserError(f"there is no log in {settings.data_dir}; use the daemon's settings and working directory")
     with open_transport(settings, create_topics=False) as transport:

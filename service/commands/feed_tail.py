@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.setup import configured, opened
 
 app = typer.Typer()
 
@@ -21,12 +22,9 @@ def feed(
 ) -> None:
     """Append a file's records to a topic."""
     from labelsieve.service.jobs.feed import append_batches, read_values
-    from labelsieve.service.settings import load_settings
-    from labelsieve.service.topics import open_transport
 
-    settings = load_settings(config)
     tell = partial(typer.echo, err=True)
-    with open_transport(settings) as transport:
+    with opened(config, quiet=True) as (settings, transport):
         values = read_values(file, warn=tell)
         count = append_batches(transport, settings.topic(topic), values, keyed=topic == "labels")
     tell(f"Appended {count} records to {settings.topic(topic)}.")
@@ -40,10 +38,9 @@ def tail(
 ) -> None:
     """Print a topic's committed messages as JSON Lines, from the oldest on."""
     from labelsieve.service.jobs.tail import json_lines, public_topic
-    from labelsieve.service.settings import load_settings
     from labelsieve.service.topics import open_transport
 
-    settings = load_settings(config)
+    settings = configured(config, quiet=True)
     name = public_topic(settings, topic)
     with open_transport(settings) as transport, closing(json_lines(transport, name, follow)) as batches:
         for lines in batches:

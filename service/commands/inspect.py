@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
@@ -30,12 +31,9 @@ def inspect(
     """Show how the fields of a file or a topic are read, and why."""
     import msgspec
 
-    from labelsieve.ops.logs import configure_logging
     from labelsieve.service.jobs.inspect import file_values, inspect_values, topic_values
-    from labelsieve.service.settings import load_settings
 
-    settings = load_settings(config)
-    configure_logging(settings.log.level, settings.log.format)
+    settings = configured(config)
     if file is not None and topic is not None:
         raise UserError("give a file or --topic, not both")
     if file is None and label is not None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Task
+from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
@@ -54,16 +55,13 @@ def replay(
     config: Config = None,
 ) -> None:
     """Run a labelled file in row order, revealing a label only when it is requested."""
-    from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.settings import load_settings
     from labelsieve.streams.files.write import refuse_to_overwrite
 
     overrides = {"budget": budget, "quiz_share": quiz_share, "seed": seed, "task": task}
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
-    settings = load_settings(config, {"log": {"level": "warning"}}, **overrides, **tables)
+    settings = configured(config, quiet=True, **overrides, **tables)
     if budget is None and settings.rate.per_second:
         settings = settings.model_copy(update={"budget": DEFAULT_BUDGET})
-    configure_logging(settings.log.level, settings.log.format)
     for output in filter(None, (decisions, report)):
         refuse_to_overwrite(output, *filter(None, (file, targets, config)))
     if report:

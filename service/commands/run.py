@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.setup import configured, stop_on_signals
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
@@ -42,11 +43,8 @@ def run(
     import structlog
 
     from labelsieve.ops.http import serve
-    from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.settings import load_settings
 
-    settings = load_settings(config)
-    configure_logging(settings.log.level, settings.log.format)
+    settings = configured(config)
 
     from labelsieve.service.daemon.threads import Daemon
 
@@ -74,31 +72,11 @@ def run(
 def _reload_when_asked(asked: threading.Semaphore, config: Path | None, daemon: "Daemon") -> None:
     import structlog
 
-    from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.settings import load_settings
-
     while asked.acquire():
         try:
-            settings = load_settings(config)
+            daemon.reload(configured(config))
         except UserError as error:
             structlog.get_logger().error("keeping the present settings", cause=str(error))
-        else:
-            configure_logging(settings.log.level, settings.log.format)
-            daemon.reload(settings)
-
-
-def stop_on_signals() -> threading.Event:
-    """The first signal asks for a last commit. A second ends the process at once, which is also safe."""
-    stop = threading.Event()
-
-    def handle(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        # From another thread: the interrupted one may be holding the event's lock.
-        threading.Thread(target=stop.set).start()
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, handle)
-    return stop
 
 
 def _tune_interpreter() -> None:

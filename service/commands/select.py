@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Task
+from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
@@ -38,14 +39,11 @@ def select(
     config: Config = None,
 ) -> None:
     """Write the rows of a file that are most worth labelling next."""
-    from labelsieve.ops.logs import configure_logging
-    from labelsieve.service.settings import load_settings
     from labelsieve.streams.files.read import read_chunks, read_rows
     from labelsieve.streams.files.write import refuse_to_overwrite, write_rows
 
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
-    settings = load_settings(config, {"log": {"level": "warning"}}, seed=seed, task=task, **tables)
-    configure_logging(settings.log.level, settings.log.format)
+    settings = configured(config, quiet=True, seed=seed, task=task, **tables)
     refuse_to_overwrite(output, pool, *labels or [], *filter(None, [settings.targets.file]))
     # Files that cannot be read are refused before torch is loaded.
     answers = [row for path in labels or [] for rows in read_rows(path, label) for row in rows]

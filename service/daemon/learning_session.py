@@ -17,6 +17,7 @@ from labelsieve.service.settings import Settings
 from labelsieve.service.storage.chunked import NewerFormatError, Slots
 from labelsieve.service.storage.snapshot import Snapshot
 from labelsieve.service.storage.tables import FORMAT_VERSION
+from labelsieve.service.target_file import read_targets
 from labelsieve.service.topics import latest_values, learner_group
 from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.errors import UserError
@@ -193,17 +194,20 @@ class LearningSession:
         return {place: at for place, at in head.positions.items() if place[0] not in recreated}
 
     def _restore(self, rebuild: bool, stop: threading.Event) -> None:
-        saved = self._snapshot.take_state()
+        saved, start = (
+            self._snapshot.take_state(),
+            partial(Learner, self._settings, targets=read_targets(self._settings.targets)),
+        )
         if self._snapshot.complete and not rebuild:
-            self._learner = Learner(self._settings, saved)
+            self._learner = start(saved)
             return
         examples = latest_values(self._transport, self._settings.topic("examples"), stop)
         if not (saved.books or saved.entries or examples or self._committed):
-            self._learner = Learner(self._settings)
+            self._learner = start()
             return
         if not self._snapshot.complete:
             log.error("the snapshot is incomplete; taking its labels from the examples topic", examples=len(examples))
-        self._learner = Learner(self._settings, saved._replace(model=None))
+        self._learner = start(saved._replace(model=None))
         self._commit(self._learner.process(examples, self._clock()), everything=True)
 
 

@@ -24,11 +24,11 @@ from labelsieve.service.engine.wire import read_answers, read_report, vet_row
 from labelsieve.service.quizzes.strata import Strata, StrataBooks
 from labelsieve.service.request_life import Outcome
 from labelsieve.service.serving.published import PublishedModel
-from labelsieve.service.serving.quota import ScorerQuota
+from labelsieve.service.serving.quota import ScorerQuota, sample_share
 from labelsieve.service.serving.scorer_reports import Lot, Report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import SavedState, Store
-from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget
+from labelsieve.streams.decoding.decoder import Answer, Decoder, Event, Forget
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Message, Output, Record, Value, as_message
 
@@ -55,8 +55,14 @@ class Books(msgspec.Struct):
 
 
 class Learner:
-    def __init__(self, settings: Settings, saved: SavedState | None = None, budget: type[Budget] = Budget) -> None:
-        """It takes the entries out of `saved`."""
+    def __init__(
+        self,
+        settings: Settings,
+        saved: SavedState | None = None,
+        targets: Sequence[Event] = (),
+        budget: type[Budget] = Budget,
+    ) -> None:
+        """It takes the entries out of `saved`. `targets` are the events of `targets.file`."""
         self._settings = settings
         self._decoder = Decoder(settings.events)
         books = self._books = _opening_books(settings, saved)
@@ -75,7 +81,7 @@ class Learner:
         self._window = CandidateWindow(books.window, store)
         self._sample = UniformSample(books.sample, store)
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
-        self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved.model if saved else None)
+        self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved and saved.model, targets)
         self._monitor = ModelMonitor(books.monitor, store, self._strata, self._ledger, self._sample, self._trainer)
         self._asker = Asker(
             self._budget,
@@ -255,7 +261,7 @@ class Learner:
             for scored in report.candidates:
                 if not self._ledger.find(scored.id, scored.event):
                     self._window.add(scored, position)
-            keep = UniformSample.share(books.events, self._budget.per_event) / report.sample_share
+            keep = sample_share(books.events, self._budget.per_event) / report.sample_share
             for scored in report.sample:
                 if random.random() < keep:
                     self._sample.add(scored, books.events - 1)

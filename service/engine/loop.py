@@ -14,13 +14,18 @@ from labelsieve.streams.messages import Record, Rejected, Request
 
 class Loop:
     def __init__(
-        self, settings: Settings, saved: SavedState | None = None, budget: type[Budget] = Budget, **requests: float
+        self,
+        settings: Settings,
+        saved: SavedState | None = None,
+        targets: Sequence[Event] = (),
+        budget: type[Budget] = Budget,
+        **requests: float,
     ) -> None:
         """`requests` override that table of the settings."""
         # Here no label can overtake its event, so one with an unknown id is refused at once.
         options = settings.requests.model_copy(update={"unmatched_seconds": 0, **requests})
         settings = settings.model_copy(update={"requests": options})
-        self.scorer, self.learner = Scorer(settings), Learner(settings, saved and saved.copy(), budget)
+        self.scorer, self.learner = Scorer(settings), Learner(settings, saved and saved.copy(), targets, budget)
         self._saved = saved or SavedState(b"", None, {})
         self._requests: list[Request] = []
 

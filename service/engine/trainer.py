@@ -10,14 +10,15 @@ from labelsieve.learners.interface import Ints, Labelled, Matrix, SamplerStatus
 from labelsieve.logs import Log
 from labelsieve.service.bookkeeping.imports import ImportBooks, Imports
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger
-from labelsieve.service.bookkeeping.uniform_sample import CAPACITY, UniformSample
+from labelsieve.service.bookkeeping.uniform_sample import UniformSample
 from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.parts import in_parts
 from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.published import pack_arrays, unpack_arrays
+from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
-from labelsieve.service.targets import matches, read_targets
+from labelsieve.service.targets import matches
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
 
@@ -50,7 +51,13 @@ class _SavedModel(msgspec.Struct):
 
 class Trainer:
     def __init__(
-        self, settings: Settings, books: TrainerBooks, ledger: Ledger, sample: UniformSample, saved: bytes | None
+        self,
+        settings: Settings,
+        books: TrainerBooks,
+        ledger: Ledger,
+        sample: UniformSample,
+        saved: bytes | None,
+        targets: Sequence[Event],
     ) -> None:
         self._settings = settings
         self._books = books
@@ -58,7 +65,7 @@ class Trainer:
         self._sample = sample
         self.fitting = Fitting(settings)
         self.sampler = self.fitting.sampler
-        self._file_targets = read_targets(settings.targets)
+        self._file_targets = list(targets)
         self.changes = 0
         """Counts the changes to what `fitted` returns."""
         self.refits = self._revision = 0
@@ -209,7 +216,7 @@ class Trainer:
 
     def _infer_encoding(self) -> Encoding:
         sample = _decoded(row.event for row in self._sample.rows())
-        newest = [entry.event for entry in reversed(self._training_entries()[-CAPACITY:])]
+        newest = [entry.event for entry in reversed(self._training_entries()[-SAMPLE_SIZE:])]
         labelled = _decoded(reversed(next(in_parts(newest, len, 4 * _DECODED_BYTES), [])))
         return infer_encoding(sample, labelled, self._settings.events)
 

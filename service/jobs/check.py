@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from labelsieve.service.daemon.first_start import refuse_namesakes
 from labelsieve.service.settings import TOPICS, Settings
+from labelsieve.service.target_file import read_targets
 from labelsieve.service.topics import election_group, learner_group, open_transport, scorer_group, topic_layout
 from labelsieve.streams.embedded.log import FILE_NAME
 from labelsieve.streams.errors import UserError
@@ -62,7 +63,7 @@ def _learner(settings: Settings) -> Iterator[Finding]:
     """Starting one reads the targets, and loads the text model and the river members."""
     from labelsieve.service.engine.learner import Learner
 
-    Learner(settings)
+    Learner(settings, targets=read_targets(settings.targets))
     yield Finding("ok", f"The strategy {settings.model.strategy} starts.")
     if settings.events.text_model:
         yield Finding("ok", f"The text model {settings.events.text_model} loads.")

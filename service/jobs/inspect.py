@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from labelsieve.service.bookkeeping.uniform_sample import CAPACITY
+from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.decoding.class_labels import ClassNames
@@ -52,7 +52,7 @@ def topic_values(settings: Settings, topic: str) -> Generator[bytes | None]:
 def inspect_values(values: Iterable[bytes | None], settings: Settings, count_classes: bool) -> Inspection:
     """Infers the fields from a uniform sample of the size that the learner keeps."""
     decoder, names = Decoder(settings.events), ClassNames(settings.labels)
-    sample = Reservoir[Event](CAPACITY, settings.seed)
+    sample = Reservoir[Event](SAMPLE_SIZE, settings.seed)
     rejected: Counter[str] = Counter()
     classes: Counter[str] = Counter()
     with_id = 0

@@ -9,6 +9,7 @@ from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.engine.loop import Loop
 from labelsieve.service.replay.true_error import TRUTHS
 from labelsieve.service.settings import Settings
+from labelsieve.service.target_file import read_targets
 from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.decoding.decoder import Answer, Event
 from labelsieve.streams.decoding.event_batch import joined, take_column
@@ -39,7 +40,9 @@ class Replay:
         if settings.rate.per_second:
             raise UserError("a file has no clock, so the budget must be a share of its rows, such as 3%")
         # This labeller never falls behind: what it has not answered on time, it never will.
-        self._loop = Loop(settings, max_open=2**62, expire_seconds=delay + 2 * batch)
+        self._loop = Loop(
+            settings, None, read_targets(settings.targets), max_open=2**62, expire_seconds=delay + 2 * batch
+        )
         self.scorer, self.learner = self._loop.scorer, self._loop.learner
         self._batch, self._delay = batch, delay
         self.requested: dict[int, str] = {}

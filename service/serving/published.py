@@ -10,9 +10,9 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from labelsieve.learners.copies import Copies
 from labelsieve.learners.factory import load_predictor
 from labelsieve.learners.interface import Arrays
-from labelsieve.learners.rules.copies import Copies
 from labelsieve.service.serving.device import on_device
 from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.quota import ScorerQuota

@@ -3,9 +3,10 @@
 import math
 from typing import NamedTuple, Self
 
-from labelsieve.service.bookkeeping.uniform_sample import UniformSample
 from labelsieve.service.settings import Settings
 
+SAMPLE_SIZE = 2000
+"""Of the uniform sample of events that the learner keeps."""
 _EVENTS_THAT_REPAY_DISTILLING = 16_000
 
 
@@ -20,7 +21,7 @@ class ScorerQuota(NamedTuple):
 
     @classmethod
     def wanted(cls, settings: Settings, budget_share: float, events: int, screened: bool) -> Self:
-        sample = _power_of_two(UniformSample.share(events, budget_share))
+        sample = _power_of_two(sample_share(events, budget_share))
         if not settings.rate.per_second:
             return cls(budget_share, budget_share * settings.quiz_share, sample, screened)
         # After a quiet spell a rate is large per event; the caps keep the next burst from flooding the learner.
@@ -40,6 +41,11 @@ class ScorerQuota(NamedTuple):
     def far_from(self, other: "ScorerQuota") -> bool:
         """Whether the difference is worth publishing a model for."""
         return any(a > 2 * b or b > 2 * a for a, b in zip(self, other, strict=True))
+
+
+def sample_share(events: int, requests_per_event: float) -> float:
+    """The next event's chance of being sampled. It stops falling, so that old events give way in the end."""
+    return min(max(SAMPLE_SIZE / max(events, 1), min(requests_per_event, 0.01)), 1.0)
 
 
 def _power_of_two(share: float) -> float:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from labelsieve.learners.copies import Copies
 from labelsieve.learners.interface import Columns
-from labelsieve.learners.rules.copies import Copies
 from tests.learners.classification.helpers import number_columns
 
 

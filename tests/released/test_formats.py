@@ -4,6 +4,7 @@ import json
 import shutil
 import tarfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import msgspec
@@ -45,7 +46,8 @@ class Pinned:
         expected = self.expected[store]
         assert set(expected["open"].values()) == {"learn", "quiz"}
         assert status.open_requests == len(expected["open"])
-        for name in ("events", "requests", "outcomes", "label_counts", "balance"):
+        assert Counter(status.outcomes) == Counter(expected["outcomes"])
+        for name in ("events", "requests", "label_counts", "balance"):
             assert getattr(status, name) == pytest.approx(expected[name])
         _, low, high = expected["served_risk"]
         assert low <= status.figures.served.estimate <= high

@@ -15,7 +15,7 @@ def sampler():
 
 
 def test_it_predicts_and_screens_as_the_blend_does_and_leaves_it_few_events(sampler):
-    blend, quick, passed_on = sampler.predictor(), sampler.distilled_predictor(), []
+    blend, quick, passed_on = sampler.predictor(), sampler.predictor(distilled=True), []
     exact, served = blend.score(UNSEEN), quick.score(UNSEEN)
     assert np.mean(exact.probabilities.argmax(axis=1) != served.probabilities.argmax(axis=1)) < 0.001
     assert np.abs(exact.probabilities - served.probabilities).mean() < 0.01
@@ -30,23 +30,25 @@ def test_a_few_labels_of_a_new_class_are_not_smoothed_away(sampler):
     rare = np.array([[3.5, 0.3, 0, 0]], np.float32)
     teach(sampler, rare.repeat(3, axis=0), [2] * 3, first_serial=600)
     assert sampler.predictor().score(rare).probabilities.argmax() == 2
-    assert sampler.distilled_predictor().score(rare).probabilities.argmax() == 2
+    assert sampler.predictor(distilled=True).score(rare).probabilities.argmax() == 2
 
 
 def test_events_unlike_the_sample_go_to_the_blend(sampler):
     strange = UNSEEN[:100] + np.array([8, 0, 30, -30], np.float32)
-    served, exact = (each.score(strange) for each in (sampler.distilled_predictor(), sampler.predictor()))
+    served, exact = (each.score(strange) for each in (sampler.predictor(distilled=True), sampler.predictor()))
     assert served.probabilities == pytest.approx(exact.probabilities, abs=1e-5)
 
 
 def test_there_is_none_where_it_would_save_nothing_or_the_sample_is_small():
     x, y = blobs(600)
-    assert fitted(x[:50], y[:50], unlabelled=UNSEEN[:1500], members=("plain",)).distilled_predictor().student is None
-    assert fitted(x, y, members=("plain",)).distilled_predictor().student is None
+    assert (
+        fitted(x[:50], y[:50], unlabelled=UNSEEN[:1500], members=("plain",)).predictor(distilled=True).student is None
+    )
+    assert fitted(x, y, members=("plain",)).predictor(distilled=True).student is None
 
 
 def test_it_is_stored_with_the_model_and_checked(sampler):
-    quick = sampler.distilled_predictor()
+    quick = sampler.predictor(distilled=True)
     arrays = quick.arrays()
     loaded = load_predictor(arrays, ModelOptions())
     assert np.array_equal(loaded.score(UNSEEN).probabilities, quick.score(UNSEEN).probabilities)

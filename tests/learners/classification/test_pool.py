@@ -124,7 +124,7 @@ def test_memory_stays_bounded_and_keeps_a_rare_class():
     x[:4], y[:4] = x[:4] / 4 + [0, 6, 0, 0], 2
     sampler = fitted(x, y, unlabelled=x[:200], members=["plain"], capacity=100)
     assert len(sampler.held()) <= 500
-    assert len(sampler.leader()[0]) <= 100
+    assert len(sampler.pool.uncertainty().posterior) <= 100
     assert error(sampler, *blobs(500, seed=1)) < 0.06
     assert error(sampler, x[:4], y[:4]) == 0
 

@@ -5,7 +5,8 @@ import pytest
 
 from labelsieve.service.replay.run import Replay
 from labelsieve.service.settings import load_settings
-from labelsieve.service.targets import MOST_TARGETS, TargetOptions, matches, read_targets
+from labelsieve.service.target_file import MOST_TARGETS, read_targets
+from labelsieve.service.targets import TargetOptions, matches
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.write import write_rows
 

@@ -32,7 +32,7 @@ def with_layer(network, position, weight):
 
 def autograd_loss(network, loss):
     penalty = loss.decay * flattened(network.weights).square().sum()
-    return ((network(loss.x) - loss.targets).square().sum() + penalty) / 2
+    return ((network(loss.x) - loss.y).square().sum() + penalty) / 2
 
 
 def test_the_activation_is_admissible():
@@ -113,7 +113,7 @@ def test_an_accepted_insertion_lowers_training_loss(seed):
 
 def test_nothing_is_inserted_where_nothing_is_left_to_learn():
     network, loss = problem(5)
-    assert insert_by_derivative(network, replace(loss, targets=network(loss.x))) is None
+    assert insert_by_derivative(network, replace(loss, y=network(loss.x))) is None
 
 
 def test_absent_connections_stay_absent():

@@ -44,7 +44,7 @@ def failures_when_first_is_drawn(learners, complexities, events, **options):
         verdicts = Verdicts(*map(np.concatenate, zip(*each, strict=True)))
         rivals = evidence.note_rounds(grid, alive, verdicts, np.zeros(len(batch.x), dtype=np.int64))
         for row in np.flatnonzero(verdicts.asks[0]):
-            mistaken = verdicts.actions[0, row] != batch.classes[row]
+            mistaken = verdicts.actions[0, row] != batch.y[row]
             evidence.note_answer(0, rivals[:, row], verdicts.thresholds[0, row], mistaken)
         teach(learners[0], ask(learners[0], batch))
     return dict(zip(TESTS, evidence.failures(grid, PaperOptions(**options)).tolist(), strict=True)), evidence

@@ -11,7 +11,7 @@ def test_the_synthetic_streams_meet_the_theorems_conditions(exponent):
     stream, h = rates.low_noise_stream(50_000, exponent, seed=0)
     for gap in (0.05, 0.2, 0.45):
         assert (np.abs(h - 0.5) < gap).mean() == pytest.approx(gap**exponent, abs=0.01)
-    assert stream.classes[h > 0.6].mean() == pytest.approx(h[h > 0.6].mean(), abs=0.01)
+    assert stream.y[h > 0.6].mean() == pytest.approx(h[h > 0.6].mean(), abs=0.01)
     x = np.linspace(stream.x.min(), stream.x.max(), 200, dtype=np.float64)
     points, rewards = reference_points(np.tile(x, 2), [0] * 200 + [1] * 200), np.concatenate([1 - x, 1 + x]) / 2
     assert rewards @ np.linalg.solve(reference_kernel(points, points), rewards) < rates.COMPLEXITY**2

@@ -33,7 +33,7 @@ def test_the_frozen_rule_matches_a_round_by_round_calculation_on_explicit_featur
     values, vectors = np.linalg.eigh(reference_kernel(points, points))
     features = (vectors * np.sqrt(values.clip(0))).reshape(150, 2, -1)
     z, b, expected = np.eye(300), np.zeros(300), []
-    for serial, (phi, label) in enumerate(zip(features, events.classes, strict=True)):
+    for serial, (phi, label) in enumerate(zip(features, events.y, strict=True)):
         gamma = noise_scale * np.sqrt(np.linalg.slogdet(z)[1] + 2 * np.log(1 / 0.05)) + complexity
         solved = np.linalg.solve(z, phi.T).T
         widths = np.sqrt((phi * solved).sum(axis=1))

@@ -5,14 +5,14 @@ import torch
 from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal
 
-from labelsieve.learners.interface import Columns, Measured
+from labelsieve.learners.factory import regression_sampler
+from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.regression.blend import BlendedEstimator
 from labelsieve.learners.regression.member_weights import RecentErrors
 from labelsieve.learners.regression.outliers import FURTHEST, tamed
-from labelsieve.learners.regression.sampler import RegressionSampler
 
 X = np.random.default_rng(0).normal(size=(2000, 4)).astype(np.float32)
 NOISE = np.random.default_rng(1).normal(size=(2000, 1))
@@ -23,11 +23,11 @@ TEST = slice(1000, None)
 
 
 def labels(rows, targets=Y, x=X):
-    return Measured(np.arange(len(x))[rows], x[rows], targets[rows])
+    return Labelled(np.arange(len(x))[rows], x[rows], targets[rows])
 
 
 def fitted(count, targets=Y, **options):
-    regressor = RegressionSampler(ModelOptions(**options), 0)
+    regressor = regression_sampler(ModelOptions(**options), 0)
     regressor.restart(COLUMNS, X[:500], labels(slice(count), targets))
     return regressor
 
@@ -81,7 +81,7 @@ def test_taming_equals_a_fit_without_the_wild_label():
     wild = targets.index_fill(0, torch.tensor([0]), 1e100)
     result = tamed(Posterior.fit(Multiquadric(), 0.05, points, wild), wild)
     rest = Posterior.fit(Multiquadric(), 0.05, points[1:], targets[1:] - wild.median())
-    surprises = (rest.targets - rest.left_out(39)) * rest.coefficients
+    surprises = (rest.y - rest.left_out(39)) * rest.coefficients
     deviation = (surprises.mean() * (rest.variance(points[:1]) + 0.05)).sqrt()
     torch.testing.assert_close(result[:1], wild.median() + rest.mean(points[:1]) + FURTHEST * deviation)
     assert torch.equal(result[1:], targets[1:])
@@ -145,7 +145,7 @@ def test_quizzes_outside_their_intervals_count_as_drift():
 
 def test_cohns_rule_beats_random_picks_on_average():
     def final_error(strategy, seed):
-        regressor = RegressionSampler(ModelOptions(strategy=strategy, regressors=()), seed)
+        regressor = regression_sampler(ModelOptions(strategy=strategy, regressors=()), seed)
         regressor.restart(COLUMNS, X[:500], labels(slice(0)))
         for start in range(0, 1000, 50):
             rows = start + regressor.rank(X[start : start + 50], X[:0], 3).rows
@@ -162,12 +162,13 @@ def test_a_pending_request_stands_in_for_its_label_and_targets_draw_the_picks():
     assert regressor.rank(candidates, candidates[best], 1).rows != best
     for side in (-1, 1):
         regressor.aim(X[side * X[:, 0] > 1.5])
+        regressor.observe(X)
         assert (side * candidates[regressor.rank(candidates, X[:0], 3).rows, 0] > 0.5).all()
 
 
 def test_a_restored_regressor_goes_on_like_an_unbroken_one():
     options = {"regressors": ("rotated", "stepped", "growing"), "capacity": 100}
-    unbroken, restored = teach(fitted(110, **options), 110, 135), RegressionSampler(ModelOptions(**options), 0)
+    unbroken, restored = teach(fitted(110, **options), 110, 135), regression_sampler(ModelOptions(**options), 0)
     restored.restore(stored(unbroken.arrays()), COLUMNS, X[:500], labels(unbroken.held()))
     assert restored.status() == unbroken.status()
     assert restored.status().depth >= 2
@@ -192,7 +193,7 @@ def test_a_restart_leaves_no_trace_and_no_global_state_is_touched():
 @pytest.mark.parametrize("width", [1, 140])
 def test_constant_inputs_and_labels_give_finite_predictions_from_the_first_label(kind, width):
     x, targets = np.zeros((9, width), np.float32), np.full((9, 1), 7.0)
-    regressor = RegressionSampler(ModelOptions(regressors=("rotated", "stepped", "growing")), 0)
+    regressor = regression_sampler(ModelOptions(regressors=("rotated", "stepped", "growing")), 0)
     columns = Columns(np.full(width, kind), np.zeros(width, np.int64), np.zeros(width), np.ones(width))
     regressor.restart(columns, x[:0], labels(slice(0), targets, x))
     assert regressor.predictor() is None
@@ -214,5 +215,5 @@ def test_an_unsound_model_is_refused(name):
 
 
 def test_a_strategy_that_needs_classes_is_refused():
-    with pytest.raises(ValueError, match="not margin"):
-        RegressionSampler(ModelOptions(strategy="margin"), 0)
+    with pytest.raises(ValueError, match="margin is for classification"):
+        regression_sampler(ModelOptions(strategy="margin"), 0)

@@ -4,7 +4,8 @@ from collections import deque
 import numpy as np
 import pytest
 
-from labelsieve.learners.rules.galaxy import PENDING, UNLABELLED, Galaxy, class_margins
+from labelsieve.learners.margins import class_margins
+from labelsieve.learners.rules.galaxy import PENDING, UNLABELLED, Galaxy
 
 
 def ranking(size, cut, seed=0):

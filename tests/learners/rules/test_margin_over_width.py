@@ -4,7 +4,8 @@ import torch
 
 from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.rules.margin_over_width import influence, rank_by_ratio, top_two_margin
+from labelsieve.learners.margins import top_two_margin
+from labelsieve.learners.rules.margin_over_width import influence, rank_by_ratio
 from tests.learners.classification.helpers import blobs
 
 

@@ -4,7 +4,7 @@ import torch
 
 from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.rules.transductive import RULES, gains_for_targets, pick_for_targets
+from labelsieve.learners.rules.transductive import GAINS, gains_for_targets, pick_for_targets
 from labelsieve.learners.standalone.fine_tuning import pick_by_embedding
 
 NOISE = 0.05
@@ -40,7 +40,7 @@ def greedy(rule, covariance, observed, candidates, targets, noise, count):
         covariance = conditioned(covariance, [row], noise)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", GAINS)
 def test_a_batch_is_the_greedy_one_by_definition(rule):
     points = on_sphere(normal(0, 40, 3))
     observed, candidates, targets = points.split([8, 26, 6])
@@ -53,7 +53,7 @@ def test_a_batch_is_the_greedy_one_by_definition(rule):
 
 
 @pytest.mark.parametrize("observed", [3, 30])
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", GAINS)
 def test_embeddings_give_the_picks_of_their_dot_product(rule, observed):
     points = normal(2, observed + 25, 6)
     known, candidates, targets = points.split([observed, 20, 5])
@@ -61,7 +61,7 @@ def test_embeddings_give_the_picks_of_their_dot_product(rule, observed):
     assert pick_by_embedding(candidates, targets, 5, rule, noise=0.5, observed=known).rows.tolist() == rows
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", GAINS)
 def test_a_candidate_orthogonal_to_the_targets_gains_nothing(rule):
     picks = pick_by_embedding(torch.tensor([[0.0, 0, 5], [1, 1, 0]]), torch.eye(3)[:2], 9, rule)
     assert picks.rows.tolist() == [1, 0]
@@ -69,7 +69,7 @@ def test_a_candidate_orthogonal_to_the_targets_gains_nothing(rule):
     assert picks.gains[1] == pytest.approx(0, abs=1e-9)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", GAINS)
 def test_the_copy_of_a_pick_loses_to_a_weaker_but_new_candidate(rule):
     candidates = torch.tensor([[1.0, 0, 0], [1, 0, 0], [0, 1, 0.3]])
     assert pick_by_embedding(candidates, torch.tensor([[1.0, 0.7, 0]]), 2, rule).rows.tolist() == [0, 2]

@@ -78,7 +78,7 @@ def test_asking_pauses_while_the_open_requests_are_too_large(monkeypatch):
 def test_a_kernel_holds_fewer_labels_of_very_wide_events():
     x, y = blobs(500, columns=8192, spread=30)
     sampler = fitted(x[:400], y[:400], unlabelled=x[:60], strategy="frozen", capacity=400)
-    assert len(sampler.leader()[0]) <= 100
+    assert len(sampler.pool.uncertainty().posterior) <= 100
     assert error(sampler, x[400:], y[400:]) < 0.05
 
 

@@ -123,7 +123,7 @@ def test_the_scorer_passes_on_a_small_share():
     world = World(budget="0.1%")
     world.run(two_blobs(40_000), batch=2000)
     events = two_blobs(2000, 1, prefix="more")
-    reports = world.scorer.score([each["id"] for each in events], events).reports
+    _, reports = world.scorer.score([each["id"] for each in events], events)
     assert sum(len(report.candidates) for report in reports) <= 30
     assert sum(len(report.sample) for report in reports) <= 500
 

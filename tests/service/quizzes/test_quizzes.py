@@ -17,7 +17,7 @@ def test_each_event_is_drawn_with_its_recorded_probability():
     drawn = np.zeros(30)
     for trial in range(2000):
         strata = Strata(StrataBooks(), Store())
-        for report in world.scorer.score([f"{trial}-{row}" for row in range(30)], events).reports:
+        for report in world.scorer.score([f"{trial}-{row}" for row in range(30)], events)[1]:
             strata.extend(report.lot, report.draw, random)
         row = int(strata.leader.scored.id.split("-")[1])
         drawn[row] += 1

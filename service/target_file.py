@@ -1,0 +1,25 @@
+"""Reads the events of `targets.file`."""
+
+from typing import Any
+
+from labelsieve.service.targets import TargetOptions
+from labelsieve.streams.errors import UserError
+from labelsieve.streams.reservoir import Reservoir
+
+MOST_TARGETS = 2000
+
+
+def read_targets(options: TargetOptions) -> list[dict[str, Any]]:
+    """The file's events without their labels: all of them, or the same uniform sample on every call."""
+    from labelsieve.streams.files.read import read_rows
+
+    if options.file is None:
+        return []
+    kept = Reservoir[dict[str, Any]](MOST_TARGETS, seed=0)
+    for rows in read_rows(options.file):
+        for row in rows:
+            row.pop("label", None)
+        kept.extend(rows)
+    if not kept.seen:
+        raise UserError(f"{options.file} has no rows, so there are no targets")
+    return kept.items()
