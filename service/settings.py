@@ -102,6 +102,12 @@ class LogOptions(Section):
 
 
 class Settings(Section):
+    """The keys of the settings file, with its tables as dicts.
+
+    >>> Settings(budget="3%", model={"goal": "balanced"}).model.goal
+    'balanced'
+    """
+
     name: TopicName = "labelsieve"
     """The prefix of topics and consumer groups."""
     task: Literal["classification", "regression"] = "classification"

@@ -2,7 +2,12 @@
 
 
 class UserError(Exception):
-    """A wrong setting, file or environment. The command line prints the message alone and exits."""
+    """A wrong setting, file or environment. The command line prints the message alone and exits.
+
+    >>> Sieve().learn({"e1": "fraud"})
+    Traceback (most recent call last):
+    labelsieve.streams.errors.UserError: 1 of 1 labels were refused, such as that of 'e1': no request ...
+    """
 
 
 class BadMessageError(Exception):

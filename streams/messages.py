@@ -36,6 +36,12 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
+    """What the model with the version `model` says of one event. It is None before any label.
+
+    >>> Sieve().process([{"id": "e1", "size": 3}])
+    [Prediction(id='e1', prediction=None, confidence=None, model=..., low=None, high=None)]
+    """
+
     id: str
     prediction: Value | None
     confidence: float | None

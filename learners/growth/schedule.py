@@ -32,7 +32,15 @@ _MOST_FOR_WIDTHS = 600
 
 @dataclass(frozen=True, eq=False)
 class GrowingNetwork:
-    """Inputs are rows of length about 1, and outputs have variance about 1. It is immutable."""
+    """Inputs are rows of length about 1, and outputs have variance about 1. It is immutable.
+
+    >>> x = torch.linspace(-1, 1, 100)[:, None]
+    >>> growing = GrowingNetwork.start(inputs=1, options=Settings().model.growth, seed=0)
+    >>> for _ in range(6):
+    ...     growing = growing.after_round(x, torch.sin(3 * x), serials=torch.arange(100), learned=100)
+    >>> (growing.network(x) - torch.sin(3 * x)).square().mean().item() < 0.1
+    True
+    """
 
     options: GrowthOptions
     network: ResidualNetwork

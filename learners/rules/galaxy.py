@@ -25,6 +25,14 @@ class Galaxy:
 
     `scores` is (n, classes), such as probabilities. `labels` holds a class, UNLABELLED or PENDING for each row.
     With an infinite `tolerance` every cut is followed, as in the paper.
+
+    >>> rare = np.linspace(0, 1, 101)
+    >>> galaxy = Galaxy(np.column_stack([1 - rare, rare]), np.array([0, *[-1] * 99, 1]))
+    >>> galaxy.ask(1).tolist()
+    [50]
+    >>> galaxy.tell(np.array([50]), np.array([0]))
+    >>> galaxy.ask(1).tolist()
+    [75]
     """
 
     def __init__(self, scores: Numbers, labels: Ints, tolerance: float = TOLERANCE) -> None:

@@ -49,6 +49,13 @@ class ExperimentDesigner:
     """Learns a function of numbers from as few runs as it can. `bounds` has a (low, high) pair for each input.
 
     It aims at small errors everywhere inside the bounds, and not at the function's optimum.
+
+    >>> designer = ExperimentDesigner(bounds=[(-2, 2), (100, 300)])
+    >>> for _ in range(5):
+    ...     runs = designer.suggest(4)
+    ...     designer.observe(runs, np.sin(runs[:, 0]) * runs[:, 1])
+    >>> 150 < designer.predict([[1.0, 200.0]]).mean.item() < 190
+    True
     """
 
     def __init__(self, bounds: ArrayLike, options: ModelOptions | None = None, seed: int = 0) -> None:

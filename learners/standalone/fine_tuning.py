@@ -36,6 +36,9 @@ def pick_by_embedding(
     """The candidates that teach a linear model on these (n, d) embeddings most about the targets.
 
     `observed` holds the embeddings of earlier labels, and `noise` is a label's standard deviation.
+
+    >>> pick_by_embedding(torch.eye(3), targets=torch.tensor([[0.0, 0.1, 1.0]]), count=2).rows.tolist()
+    [2, 1]
     """
     observed = candidates[:0] if observed is None else observed
     for name, rows in (("candidates", candidates), ("targets", targets), ("observed", observed)):
@@ -57,6 +60,12 @@ class ActiveFineTuner:
     """Chooses rows of `pool` to label so that `module` becomes good on `targets`, which need no labels.
 
     Embeddings are scaled to unit length. A round looks at `most_candidates` rows of the pool, drawn afresh.
+
+    >>> module, pool = nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 2)), torch.randn(200, 2)
+    >>> tuner = ActiveFineTuner(module, embed=module[:2], pool=pool, targets=torch.randn(20, 2) + 1)
+    >>> tuner.run(label=lambda rows: (pool[rows].sum(dim=1) > 2).long(), rounds=3, count=5)
+    >>> len(tuner.labels)
+    15
     """
 
     def __init__(

@@ -24,7 +24,11 @@ _JITTER = 1e-6
 
 @dataclass(frozen=True)
 class GaussianProcess:
-    """What is believed about one unknown function before any measurement. Safety rests on these being cautious."""
+    """What is believed about one unknown function before any measurement. Safety rests on these being cautious.
+
+    >>> GaussianProcess(length=[3, 0.5], noise=0.1)
+    GaussianProcess(length=[3, 0.5], noise=0.1, scale=1.0, mean=0.0)
+    """
 
     length: float | Sequence[float]
     """The distance over which the function changes: one number, or one for each coordinate."""
@@ -60,6 +64,16 @@ class SafeOptimiser:
 
     `points` is (n, d), or (n,) in one dimension. `safe` holds points known to be safe; they join `points`.
     A function is taken to lie within `beta` standard deviations of its posterior mean.
+
+    A pump is to run as fast as it can, while it stays under 70 degrees:
+
+    >>> output, cooling = GaussianProcess(3, noise=0.1, scale=10), GaussianProcess(3, noise=0.3, scale=30)
+    >>> optimiser = SafeOptimiser(np.linspace(0, 10, 201), safe=2.0, objective=output, constraints=[cooling])
+    >>> for _ in range(15):
+    ...     (speed,) = optimiser.ask()
+    ...     optimiser.tell(speed, 10 * np.sin(speed / 4), 70 - (40 + 1.2 * speed**2))
+    >>> 4.8 < optimiser.best().item() <= 5
+    True
     """
 
     def __init__(

@@ -32,7 +32,14 @@ class _Saved(msgspec.Struct):
 
 
 class Model:
-    """Immutable, and safe to share between threads."""
+    """Immutable, and safe to share between threads.
+
+    >>> sieve = Sieve()
+    >>> sieve.teach([{"size": size} for size in (1, 9, 2, 8)], ["small", "large", "small", "large"])
+    >>> sieve.model().save("sizes.model")
+    >>> Model.load("sizes.model").predict([{"size": 8.5}])[0].prediction
+    'large'
+    """
 
     def __init__(self, served: PublishedModel, settings: Settings) -> None:
         if served.fitted is None:

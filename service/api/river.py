@@ -11,7 +11,9 @@ from river.base.typing import ClfTarget
 from labelsieve.service.api.events import to_json
 from labelsieve.service.bookkeeping.budget import ImmediateBudget
 from labelsieve.service.engine.loop import Loop
+from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.settings import Settings
+from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.decoding.decoder import Answer
 from labelsieve.streams.errors import BadMessageError
 
@@ -60,8 +62,11 @@ class ActiveClassifier(ActiveLearningClassifier):
     def __str__(self) -> str:
         return type(self).__name__
 
+    def query_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> tuple[dict[ClfTarget, float], bool]:
+        return self._model.query(_as_json(x))
+
     def _ask_for_label(self, x: dict[Any, Any], y_pred: dict[ClfTarget, float]) -> bool:
-        return self._model.ask(_as_json(x))
+        return self.query_proba_one(x)[1]
 
 
 class _Model(base.Classifier):
@@ -87,12 +92,12 @@ class _Model(base.Classifier):
     def _multiclass(self) -> bool:
         return True
 
-    def ask(self, event: bytes) -> bool:
+    def query(self, event: bytes) -> tuple[dict[ClfTarget, float], bool]:
         self._count += 1
-        self._caught_up().process([f"{self._count}"], [msgspec.json.decode(event)], self._count, lambda _: event)
+        served = self._caught_up().process([f"{self._count}"], [msgspec.json.decode(event)], self._count)
         requests = self._loop.take_requests()
         self._awaited += [(event, request.id) for request in requests]
-        return bool(requests)
+        return self._by_class(self._loop.scorer.model.fitted, served), bool(requests)
 
     def learn_one(self, x: dict[Any, Any], y: ClfTarget) -> None:
         event = _as_json(x)
@@ -108,10 +113,12 @@ class _Model(base.Classifier):
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[ClfTarget, float]:
         event, fitted = msgspec.json.decode(_as_json(x)), self._caught_up().learner.published_model().fitted
-        if fitted is None:
+        return self._by_class(fitted, fitted.predict([event])) if fitted else {}
+
+    def _by_class(self, fitted: Fitted | None, served: Predictions) -> dict[ClfTarget, float]:
+        if fitted is None or served.values[0] is None:
             return {}
-        (row,) = fitted.predict_encoded(fitted.encoding.encode([event])).outputs
-        pairs = zip(fitted.classes, (row / row.sum()).tolist(), strict=True)
+        pairs = zip(fitted.classes, (served.outputs[0] / served.outputs.sum()).tolist(), strict=True)
         return {self._classes[int(name)]: probability for name, probability in pairs}
 
     def _caught_up(self) -> Loop:

@@ -62,6 +62,11 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
 
     Each of `labels` has a "label", and either the id of a row of the pool or that event's own fields.
     Raises UserError for a label or a row that cannot be used.
+
+    >>> pool = [{"id": f"r{row}", "size": row * 37 % 100} for row in range(100)]
+    >>> labels = [row | {"label": row["size"] >= 50} for row in pool[:10]]
+    >>> 40 < select_rows(pool, labels, 1, Settings()).rows[0]["size"] < 60
+    True
     """
     if not 1 <= count <= MOST_PICKS:
         raise UserError(f"choose from 1 to {MOST_PICKS:,} rows at a time, not {count:,}")

@@ -24,6 +24,14 @@ _NOT_SAVED = {"kafka", "http", "log", "data_dir", "device"}
 
 
 class LabelRequest(NamedTuple):
+    """An event whose label is wanted. Answer it by its `id`.
+
+    >>> sieve = Sieve()
+    >>> _ = sieve.process([{"id": "e1", "size": 3}])
+    >>> sieve.take_requests()
+    [LabelRequest(id='e1', kind='learn', event={'id': 'e1', 'size': 3}, probability=None)]
+    """
+
     id: str
     kind: str
     """`learn` or `quiz`."""
@@ -43,6 +51,12 @@ class Sieve:
     """Takes the daemon's settings as keywords, such as `budget="3%"`, and reads none from the environment.
 
     It is for one thread at a time. `clock` gives the seconds by which a rate such as `1000/day` earns.
+
+    >>> sieve = Sieve(budget="10%")
+    >>> predictions = sieve.process({"size": row * 37 % 100} for row in range(100))
+    >>> sieve.learn({each.id: "large" if each.event["size"] > 50 else "small" for each in sieve.take_requests()})
+    >>> sieve.process([{"size": 80}])[0].prediction
+    'large'
     """
 
     def __init__(self, *, clock: Callable[[], float] = time.time, **settings: Any) -> None:

@@ -138,7 +138,7 @@ def test_the_manual_has_every_metric_and_alert_and_the_queries_use_no_other():
     world.run(two_blobs(100))
     status = Status(True, True, world.scorer.status(), replace(world.learner.status(), depth=1))
     names = {each.name + "_total" * (each.type == "counter") for each in metric_families(status)}
-    manual = (DEPLOY.parent.parent / "docs/metrics.md").read_text()
+    manual = (DEPLOY.parent.parent / "docs/reference/metrics.md").read_text()
     assert {f"labelsieve_{name}" for name in re.findall(r"^\| `([a-z_]+)`", manual, re.MULTILINE)} == names
     assert re.findall(r"^\| `(Labelsieve\w+)`", manual, re.MULTILINE) == [rule["alert"] for rule in ALERTS]
     assert set(re.findall(r"labelsieve_\w+", json.dumps([ALERTS, PANELS]).replace("_bucket", ""))) <= names

@@ -73,7 +73,7 @@ def keys_of(table, prefix=""):
 
 def test_the_manual_names_every_setting_and_no_other():
     documented = set()
-    for line in (Path(__file__).parents[2] / "docs/settings.md").read_text().splitlines():
+    for line in (Path(__file__).parents[2] / "docs/reference/settings.md").read_text().splitlines():
         if line.startswith("| `"):
             # `http.host`, `.port` names two keys of one table.
             first, *others = re.findall(r"`(.+?)`", line.split("|")[1])

@@ -31,7 +31,7 @@ USERS = ("daemon", "bridge")
 
 
 def documented_acls(name):
-    page = (Path(__file__).parents[3] / "docs/deploying.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/how-to/deploy.md").read_text(encoding="utf-8")
     for kind, resources, *cells in re.findall(rf"^\| ({'|'.join(KINDS)}) \|(.*)\|(.*)\|(.*)\|$", page, re.MULTILINE):
         for resource in re.findall("`(.*?)`", resources):
             how = ACLResourcePatternType["PREFIXED" if resource.endswith("*") else "LITERAL"]
