@@ -18,21 +18,15 @@ class Confidence:
     def __init__(self) -> None:
         self.sharpness, self._bend = SHARPNESS, 0.0
 
-    def refit(
-        self, store: LabelStore, drift: DriftResponse, left_out: Callable[[int], Tensor | None], haste: float
-    ) -> None:
-        """Labels were near the boundary when they were chosen. Left out now, they cover a wider range of scores.
-
-        `haste` is high where the stream changes and a short memory leads. There the past says little about sureness.
-        """
+    def refit(self, store: LabelStore, drift: DriftResponse, left_out: Callable[[int], Tensor | None]) -> None:
+        """Labels were near the boundary when they were chosen. Left out now, they cover a wider range of scores."""
         judged, count = [], min(store.core.size, _MOST_LEFT_OUT)
         if drift.watch.scores.shape[1] == store.class_count and drift.disputed is None:
             judged.append((drift.watch.scores, drift.watch.classes))
-        if haste < 0.5 and (scores := left_out(count)) is not None:
+        if (scores := left_out(count)) is not None:
             judged.append((scores.double().numpy(force=True), store.core.y[-count:].numpy(force=True)))
         if judged:
-            all_scores, classes = map(np.concatenate, zip(*judged, strict=True))
-            self.sharpness, self._bend, _ = Calibration.fit(all_scores, classes, doubt=1 + haste)
+            self.sharpness, self._bend, _ = Calibration.fit(*map(np.concatenate, zip(*judged, strict=True)))
 
     def served(self, learned: int, in_dispute: bool) -> Calibration:
         sharpness = self.sharpness / (_DOUBT_IN_DISPUTE if in_dispute else 1)

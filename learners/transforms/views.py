@@ -14,7 +14,6 @@ _MOST_DIMENSIONS = 128
 """Full matrices and graphs are learned in at most this many principal components."""
 _STRETCHED_DIRECTIONS = 32
 _LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 4.0, 12.0
-_LEAST_ALIKE_COLUMNS = 8
 _MOST_ANCHORS = 1000
 _GRAPH_COORDINATES = 40
 _DIFFUSION_STEPS = 20
@@ -33,19 +32,14 @@ def softened_view(columns: Columns, sample: Tensor) -> Chain:
 
 
 def natural_view(columns: Columns, sample: Tensor) -> Chain:
-    """Numbers that share a unit, such as pixels, keep their relative sizes. Others are squashed if heavy-tailed."""
+    """Numbers are squashed as far as their tails are heavy."""
     weights, number = _block_weights(columns), torch.tensor(columns.kind == "number")
     if len(sample) < 2 or not number.any():
         return _normalised((), weights, sample)
-    scales = torch.tensor(columns.scale)
-    alike = _sharing_a_unit(number, scales * (sample.amax(dim=0) - sample.amin(dim=0)))
-    if alike.any():
-        relative = scales[alike] / scales[alike].max()
-        weights[alike] = (relative / relative.square().mean().sqrt()).float()
     centred = sample - sample.mean(dim=0)
     kurtosis = centred.pow(4).mean(dim=0) / centred.square().mean(dim=0).square().clamp(min=1e-12)
     heaviness = ((kurtosis / _LIGHT_KURTOSIS).log() / math.log(_HEAVY_KURTOSIS / _LIGHT_KURTOSIS)).clamp(0, 1)
-    heaviness *= number & ~alike
+    heaviness *= number
     return _normalised((_squash(sample, heaviness),) if heaviness.any() else (), weights, sample)
 
 
@@ -103,16 +97,6 @@ def _block_weights(columns: Columns) -> Tensor:
     block = np.isin(columns.kind, ("text", "vector"))
     plain_fields = max(len(np.unique(columns.field[~block])), 1)
     return torch.tensor(np.where(block, math.sqrt(plain_fields), 1.0), dtype=torch.float32)
-
-
-def _sharing_a_unit(number: Tensor, ranges: Tensor) -> Tensor:
-    """Where most numbers span about the same range: those, and the numbers that span less."""
-    spans = ranges[number & (ranges > 0)]
-    if len(spans) < _LEAST_ALIKE_COLUMNS:
-        return torch.zeros_like(number)
-    usual = spans.median()
-    about_usual = int(((spans > 0.65 * usual) & (spans < 1.5 * usual)).sum())
-    return number & (ranges < 2 * usual) & (about_usual >= max(0.6 * len(spans), _LEAST_ALIKE_COLUMNS))
 
 
 def _squash(sample: Tensor, heaviness: Tensor) -> Squash:

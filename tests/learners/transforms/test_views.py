@@ -61,14 +61,6 @@ def test_natural_view_tames_heavy_tails_only():
     assert rows[:, 1].max() < 3 * rows[:, 1].std()
 
 
-def test_natural_view_does_not_inflate_a_pixel_that_is_seldom_lit():
-    raw = np.random.default_rng(0).uniform(0, 255, size=(1000, 12))
-    raw[5:, 0] = 0
-    columns, sample = standardised(raw)
-    spreads = run(natural_view(columns, sample), sample).std(dim=0)
-    assert spreads[0] / spreads[1] == pytest.approx(raw[:, 0].std() / raw[:, 1].std(), rel=1e-3)
-
-
 def test_reduction_keeps_distances_in_data_of_low_rank():
     random = np.random.default_rng(0)
     sample = torch.tensor(random.normal(size=(200, 20)) @ random.normal(size=(20, 300)), dtype=torch.float32)
