@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from labelsieve.learners.classification.blend import Blend
 from labelsieve.learners.classification.pool import ClassPool
 from labelsieve.learners.classification.roster import every_member
@@ -61,9 +63,16 @@ def regression_sampler(options: ModelOptions, seed: int) -> PoolSampler:
 
 def load_predictor(arrays: Arrays, options: ModelOptions, classes: bool = True) -> Predictor:
     """Raises ValueError unless the arrays are a sound model."""
-    if not classes:
-        return BlendedEstimator.from_arrays(arrays)
-    if "paper" in arrays:
-        return PaperModel.from_arrays(arrays)
-    blend = Blend.from_arrays(arrays, {name: spec.load for name, spec in every_member(options).items()})
-    return DirectedPredictor.from_arrays(blend, arrays) or blend
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("a value is not finite")
+    try:
+        if not classes:
+            return BlendedEstimator.from_arrays(arrays)
+        if "paper" in arrays:
+            return PaperModel.from_arrays(arrays)
+        blend = Blend.from_arrays(arrays, {name: spec.load for name, spec in every_member(options).items()})
+        return DirectedPredictor.from_arrays(blend, arrays) or blend
+    except KeyError as error:
+        raise ValueError(f"the model or the settings lack {error}") from error
+    except (IndexError, TypeError, RuntimeError) as error:
+        raise ValueError(f"its parts do not fit together: {error}") from error

@@ -2,14 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from labelsieve.learners.strategies import STRATEGIES, Strategy
+from labelsieve.section import Section
 
 
-class GrowthOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class GrowthOptions(Section):
     width: int = Field(default=20, ge=4, le=128)
     """Neurons in each hidden layer."""
 
@@ -23,9 +22,7 @@ class GrowthOptions(BaseModel):
     """A layer is tried when this many new labels, or a tenth of all if more, have not lowered validation loss."""
 
 
-class PaperOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class PaperOptions(Section):
     complexity: float = Field(default=1.0, ge=0, le=1e9)
     """S, the assumed bound on the size of P(y | x) under the kernel. `paper-select` searches for it instead."""
 
@@ -60,9 +57,7 @@ MemberName = Literal[
 RegressorName = Literal["rotated", "stepped", "growing"]
 
 
-class RiverOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class RiverOptions(Section):
     classifier: str = Field(pattern=r"^\w+(\.\w+)+$")
     """The class's name within river, such as `forest.AMFClassifier`."""
 
@@ -70,9 +65,7 @@ class RiverOptions(BaseModel):
     """For its constructor."""
 
 
-class ModelOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class ModelOptions(Section):
     strategy: str = "ntk"
     """One of `STRATEGIES`."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple
 
 
 class Stage(Enum):
@@ -47,11 +46,6 @@ class Outcome(StrEnum):
     FORGOTTEN = "forgotten"
 
 
-class Transition(NamedTuple):
-    stage: Stage
-    outcome: Outcome
-
-
 _TABLE: Mapping[tuple[Stage, Move], tuple[Stage, Outcome]] = {
     (Stage.OPEN, Move.LABEL): (Stage.LABELLED, Outcome.LEARNED),
     (Stage.OPEN, Move.NULL): (Stage.SKIPPED, Outcome.SKIPPED),
@@ -68,6 +62,6 @@ _TABLE: Mapping[tuple[Stage, Move], tuple[Stage, Outcome]] = {
 }
 
 
-def after(stage: Stage, move: Move) -> Transition:
+def after(stage: Stage, move: Move) -> tuple[Stage, Outcome]:
     """A move that is not in the table changes nothing."""
-    return Transition(*_TABLE.get((stage, move), (stage, Outcome.DUPLICATE)))
+    return _TABLE.get((stage, move), (stage, Outcome.DUPLICATE))

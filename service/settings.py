@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.strategies import STRATEGIES
+from labelsieve.section import Section
 from labelsieve.service.targets import TargetOptions
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.options import KafkaOptions
@@ -46,10 +47,6 @@ class Rate:
 ENV_PREFIX = "LABELSIEVE_"
 _SERVICE_LINK = re.compile(r"(^|_)(service_host|service_port(_.+)?|port(_\d+_.+)?)$")
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]*$", max_length=200)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
 class TopicNames(Section):

@@ -4,7 +4,7 @@ from typing import Any
 
 from labelsieve.service.targets import TargetOptions
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.reservoir import Reservoir
+from labelsieve.streams.sequences import Reservoir
 
 MOST_TARGETS = 2000
 

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from labelsieve.section import Section
 
 Value = str | bool | int | float
 
 
-class TargetOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class TargetOptions(Section):
     file: Path | None = None
     """Examples of the events that matter. They need no labels, and need not occur in the stream."""
     where: dict[str, Value | Annotated[tuple[Value, ...], Field(min_length=1)]] = {}

@@ -2,15 +2,15 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
+
+from labelsieve.section import Section
 
 Kind = Literal["number", "category", "tags", "timestamp", "text", "vector"]
 
 
-class EventOptions(BaseModel):
+class EventOptions(Section):
     """The [events] table."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     id_field: str = Field("id", min_length=1)
     """The field that identifies an event. A dot leads into a nested object: `meta.uuid`."""
@@ -38,10 +38,8 @@ class EventOptions(BaseModel):
     """The longest array."""
 
 
-class LabelOptions(BaseModel):
+class LabelOptions(Section):
     """The [labels] table."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     classes: tuple[str | bool | int, ...] = ()
     """The only classes to accept. Without them, classes are discovered as labels come."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from labelsieve.logs import Log
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message, Record
 
@@ -30,6 +31,19 @@ class LostPositionError(UserError):
             f"{cause}. To accept that and go on from the oldest record, "
             "run once with LABELSIEVE_KAFKA__RESET_LOST_POSITIONS=true."
         )
+
+
+def lose_position(cause: str, accepted: bool) -> None:
+    if not accepted:
+        raise LostPositionError(cause)
+    Log(__name__).error("going on from the oldest record", cause=cause)
+
+
+def any_recreated(before: Mapping[str, str], now: Mapping[str, str], accepted: bool) -> list[str]:
+    """From two readings of `Transport.topic_ids`."""
+    if recreated := [topic for topic, old in before.items() if now.get(topic, old) != old]:
+        lose_position(f"{recreated[0]} was deleted and created again, and whatever it held unread is lost", accepted)
+    return recreated
 
 
 class Topic(NamedTuple):

@@ -24,4 +24,7 @@ def test_the_command_line_starts_without_the_heavy_libraries():
 def test_the_image_is_built_from_every_source_file():
     allowed = [line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")]
     sent = {path for pattern in allowed for path in ROOT.glob(pattern)}
-    assert sent >= {*ROOT.glob("labelsieve/*.py"), *(ROOT / name for name in ("learners", "ops", "service", "streams"))}
+    assert sent >= {
+        *ROOT.glob("labelsieve/*.py*"),
+        *(ROOT / name for name in ("learners", "ops", "service", "streams")),
+    }

@@ -19,9 +19,8 @@ from torch import Tensor
 from benchmarks.harness.datasets import load_stream, prepared_features
 from benchmarks.harness.tables import markdown
 from labelsieve.learners.growth.layer_insertion import Insertion, best_insertion, insert_by_derivative, line_search
-from labelsieve.learners.growth.network import ResidualNetwork
+from labelsieve.learners.growth.network import ResidualNetwork, TrainingLoss
 from labelsieve.learners.growth.schedule import GrowingNetwork, Insert
-from labelsieve.learners.growth.training import TrainingLoss
 from labelsieve.learners.interface import Floats
 from labelsieve.learners.options import GrowthOptions
 from labelsieve.learners.rules.transductive import pick_for_targets

@@ -1,6 +1,5 @@
 """The blend of a pool's members that scorers run."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -77,20 +76,17 @@ class Blend:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, loaders: Mapping[str, Callable[[Arrays], ScoreFunction]]) -> Self:
-        """Raises ValueError unless the arrays are a sound model. `loaders` has one for each member, by name."""
-        try:
-            weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
-            parts = {name: within(f"experts/{name}", arrays) for name in weights}
-            functions = {name: loaders[name](part) for name, part in parts.items() if part}
-            # Format 1 has only the sharpness.
-            further = (float(arrays[name].item()) for name in ("bend", "ceiling") if name in arrays)
-            calibration = Calibration(float(arrays["sharpness"].item()), *further)
-            checked = tuple(index for index in arrays["checked_class"].tolist() if index >= 0)
-            student = Student.from_arrays(part) if (part := within("student", arrays)) else None
-            screens, in_dispute = bool(arrays["screens"].item()), bool(np.any(arrays.get("in_dispute", False)))
-        except KeyError as error:
-            raise ValueError(f"the model or the settings lack {error}") from error
+        """`loaders` has one for each member, by name."""
+        weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
+        parts = {name: within(f"experts/{name}", arrays) for name in weights}
+        functions = {name: loaders[name](part) for name, part in parts.items() if part}
+        # Format 1 has only the sharpness.
+        further = (float(arrays[name].item()) for name in ("bend", "ceiling") if name in arrays)
+        calibration = Calibration(float(arrays["sharpness"].item()), *further)
+        checked = tuple(index for index in arrays["checked_class"].tolist() if index >= 0)
+        student = Student.from_arrays(part) if (part := within("student", arrays)) else None
+        screens, in_dispute = bool(arrays["screens"].item()), bool(np.any(arrays.get("in_dispute", False)))
         numbers = calibration.sharpness, 1 + calibration.bend, calibration.ceiling, *weights.values()
-        if not weights or len(functions) < len(weights) or not all(0 < number < math.inf for number in numbers):
+        if not weights or len(functions) < len(weights) or min(numbers) <= 0:
             raise ValueError("the model lacks a member, or its weights are not positive numbers")
         return cls(functions, weights, calibration, checked, screens, student, in_dispute)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from labelsieve.learners.calibration import SHARPNESS, Calibration
 from labelsieve.learners.drift.response import DriftResponse
-from labelsieve.learners.interface import Arrays
 from labelsieve.learners.members.label_store import LabelStore
 
 _MOST_LEFT_OUT, _MOST_TRUSTED = 600, 5000
@@ -16,7 +15,7 @@ _DOUBT_IN_DISPUTE = 1.5
 
 class Confidence:
     def __init__(self) -> None:
-        self.sharpness, self._bend = SHARPNESS, 0.0
+        self.sharpness, self.bend = SHARPNESS, 0.0
 
     def refit(self, store: LabelStore, drift: DriftResponse, left_out: Callable[[int], Tensor | None]) -> None:
         """Labels were near the boundary when they were chosen. Left out now, they cover a wider range of scores."""
@@ -26,14 +25,8 @@ class Confidence:
         if (scores := left_out(count)) is not None:
             judged.append((scores.double().numpy(force=True), store.core.y[-count:].numpy(force=True)))
         if judged:
-            self.sharpness, self._bend, _ = Calibration.fit(*map(np.concatenate, zip(*judged, strict=True)))
+            self.sharpness, self.bend, _ = Calibration.fit(*map(np.concatenate, zip(*judged, strict=True)))
 
     def served(self, learned: int, in_dispute: bool) -> Calibration:
         sharpness = self.sharpness / (_DOUBT_IN_DISPUTE if in_dispute else 1)
-        return Calibration(sharpness, self._bend, 1 - 1 / (min(learned, _MOST_TRUSTED) + 2))
-
-    def arrays(self) -> Arrays:
-        return {"confidence": np.array([self.sharpness, self._bend])}
-
-    def restore(self, arrays: Arrays) -> None:
-        self.sharpness, self._bend = arrays["confidence"].tolist()
+        return Calibration(sharpness, self.bend, 1 - 1 / (min(learned, _MOST_TRUSTED) + 2))

@@ -102,13 +102,8 @@ class Student:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        """Raises ValueError or KeyError unless the arrays are sound."""
-        landmarks, coefficients, limits = (arrays[name] for name in ("landmarks", "coefficients", "limits"))
-        if not all(np.isfinite(array).all() for array in (landmarks, coefficients, limits)):
-            raise ValueError("the distilled model is not finite")
-        sure_margin, reach = limits.tolist()
-        view = load_chain(within("view", arrays))
-        return cls(view, torch.tensor(landmarks), torch.tensor(coefficients), sure_margin, reach)
+        landmarks, coefficients = torch.tensor(arrays["landmarks"]), torch.tensor(arrays["coefficients"])
+        return cls(load_chain(within("view", arrays)), landmarks, coefficients, *arrays["limits"].tolist())
 
 
 def _distances(points: Tensor, landmarks: Tensor) -> Tensor:

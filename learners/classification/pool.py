@@ -166,12 +166,11 @@ class ClassPool(Pool):
         return SamplerStatus(weights, self._weights.eliminations(), drift.drifts, drift.disputes, unused)
 
     def _arrays(self) -> Arrays:
-        return (
-            self._confidence.arrays() | under("weights", self._weights.arrays()) | under("drift", self._drift.arrays())
-        )
+        arrays: Arrays = {"confidence": np.array([self._confidence.sharpness, self._confidence.bend])}
+        return arrays | under("weights", self._weights.arrays()) | under("drift", self._drift.arrays())
 
     def _restore(self, arrays: Arrays) -> None:
-        self._confidence.restore(arrays)
+        self._confidence.sharpness, self._confidence.bend = arrays["confidence"].tolist()
         self._weights.restore(within("weights", arrays))
         self._drift.restore(within("drift", arrays))
         self._members = {name: self._specs[name].make() for name in self._weights.weights()}

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Floats, Ints, under, within
+from labelsieve.learners.interface import Arrays, Ints, under, within
 from labelsieve.learners.kernels.ntk import chords, on_sphere
 from labelsieve.learners.transforms.steps import Chain, Project, chain_arrays, in_blocks, load_chain, run
 from labelsieve.learners.transforms.views import reduction, typical_length
@@ -75,8 +75,7 @@ class Isolation(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        """Raises ValueError unless the arrays are whole and finite."""
-        return cls(load_chain(within("view", arrays)), torch.tensor(sound_array(arrays, "references", 2)).float())
+        return cls(load_chain(within("view", arrays)), torch.tensor(arrays["references"]).float())
 
 
 def isolation_of(to_references: Tensor) -> Tensor:
@@ -87,9 +86,3 @@ def isolation_of(to_references: Tensor) -> Tensor:
     nearest = to_references.view(count, _GROUPS, references // _GROUPS).amin(dim=2)
     # The event may be a reference itself.
     return nearest.sum(dim=1) / (nearest > _SAME).sum(dim=1).clamp(min=1)
-
-
-def sound_array(arrays: Arrays, name: str, axes: int) -> Floats:
-    if name not in arrays or arrays[name].ndim != axes or not np.isfinite(arrays[name]).all():
-        raise ValueError(f"the model's {name} are not sound")
-    return arrays[name].astype(np.float64)

@@ -2,15 +2,16 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from labelsieve.learners.classification.blend import Blend
 from labelsieve.learners.directed.balanced_thresholds import distances_from
-from labelsieve.learners.directed.isolation import Isolation, sound_array
+from labelsieve.learners.directed.isolation import Isolation
 from labelsieve.learners.directed.resemblance import Resemblance, Views
 from labelsieve.learners.directed.target_distance import remoteness
 from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores, under, within
@@ -25,9 +26,9 @@ _PER_ISOLATED, _PER_BLIND = 4, 12
 @dataclass(frozen=True, eq=False)
 class DirectedPredictor:
     blend: Blend
-    offsets: Floats | None = None
+    offsets: NDArray[Any] | None = None
     """(classes,) Added to the scores before the largest is predicted."""
-    bands: Floats | None = None
+    bands: NDArray[Any] | None = None
     """(classes, 2) Each class wants candidates whose margin is between these two, or near."""
     targets: Chain = ()
     """Gives each event's remoteness from the targets."""
@@ -57,9 +58,8 @@ class DirectedPredictor:
         """The blend's scores with what is known of rare classes, and each event's isolation."""
         if self.isolation and self.resemblance:
             return self.resemblance(self.isolation, x, scores)
-        return Views(scores, scores), self.isolation(self.isolation.embed(x)) if self.isolation else torch.zeros(
-            len(x), dtype=torch.float32
-        )
+        isolation = self.isolation(self.isolation.embed(x)) if self.isolation else x.new_zeros(len(x))
+        return Views(scores, scores), isolation
 
     def arrays(self) -> Arrays:
         own = {"offsets": self.offsets, "bands": self.bands, "blend_asks": np.array([self.blend_asks])}
@@ -70,13 +70,13 @@ class DirectedPredictor:
 
     @classmethod
     def from_arrays(cls, blend: Blend, arrays: Arrays) -> Self | None:
-        """None for a plain blend. Raises ValueError unless the arrays are finite and have the right axes."""
+        """None for a plain blend."""
         if not (own := within(_PREFIX, arrays)):
             return None
         return cls(
             blend,
-            sound_array(own, "offsets", 1) if "offsets" in own else None,
-            sound_array(own, "bands", 2) if "bands" in own else None,
+            own.get("offsets"),
+            own.get("bands"),
             load_chain(within("targets", own)),
             Isolation.from_arrays(part) if (part := within("isolation", own)) else None,
             Resemblance.from_arrays(part) if (part := within("resemblance", own)) else None,

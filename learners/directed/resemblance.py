@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from labelsieve.learners.directed.isolation import Isolation, isolation_of, sound_array
+from labelsieve.learners.directed.isolation import Isolation, isolation_of
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.ntk import chords, quick_ntk
 from labelsieve.learners.members.label_store import Labels
@@ -125,6 +125,4 @@ class Resemblance(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        """Raises ValueError unless the arrays are whole and finite."""
-        parts = (sound_array(arrays, name, axes) for name, axes in zip(cls._fields, (2, 2, 1), strict=True))
-        return cls(*(torch.tensor(part).float() for part in parts))
+        return cls(*(torch.tensor(arrays[name]).float() for name in cls._fields))

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from labelsieve.learners.growth.network import ResidualNetwork
-from labelsieve.learners.growth.training import TrainingLoss
+from labelsieve.learners.growth.network import ResidualNetwork, TrainingLoss
 
 _SIZES = [0.01 * 1.5**step for step in range(14)]
 

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from labelsieve.learners.growth.layer_insertion import insert_by_derivative
-from labelsieve.learners.growth.network import ResidualNetwork
-from labelsieve.learners.growth.training import TrainingLoss
+from labelsieve.learners.growth.network import ResidualNetwork, TrainingLoss
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import GrowthOptions

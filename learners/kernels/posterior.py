@@ -47,12 +47,7 @@ class Posterior:
         factor[:known, :known] = self.factor
         factor[known:, :known] = projected.T
         factor[known:, known:] = _cholesky(self.kernel(points, points) - projected.T @ projected, self.ridge)
-        return replace(
-            self,
-            points=torch.cat([self.points, points]),
-            y=torch.cat([self.y, y.double()]),
-            factor=factor,
-        )
+        return replace(self, points=torch.cat([self.points, points]), y=torch.cat([self.y, y.double()]), factor=factor)
 
     def expecting(self, pending: Tensor) -> Self:
         """Count points whose outputs are still to come as observed: variances fall and the mean stays."""

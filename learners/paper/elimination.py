@@ -4,12 +4,13 @@ A learner is well specified if S bounds the complexity of P(y | x) and d bounds 
 """
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Floats, Ints
+from labelsieve.learners.interface import Arrays, Floats, Ints
 from labelsieve.learners.options import PaperOptions
 from labelsieve.learners.paper.rule import Verdicts
 
@@ -114,3 +115,31 @@ class EliminationSums:
         delta_share = options.delta / (len(self.rounds) * np.log2(12 * max(1, self.rounds.sum())))
         explained: Floats = by_gap.min(axis=0) + 2 * iterated_log(self.rounds, delta_share)
         return explained
+
+
+class AskedRound(NamedTuple):
+    action: int
+    learner: int
+    threshold: float
+    rivals: Mask
+    """(learners,) Those that were sure of the other class."""
+
+
+class AskedRounds(dict[int, AskedRound]):
+    """By serial, oldest first."""
+
+    def keep_newest(self, count: int) -> None:
+        for serial in list(islice(self, max(0, len(self) - count))):
+            del self[serial]
+
+    def arrays(self) -> Arrays:
+        columns = {name: np.array([getattr(request, name) for request in self.values()]) for name in AskedRound._fields}
+        return {"serial": np.array(list(self), dtype=np.int64), **columns}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "AskedRounds":
+        columns = (arrays[name].tolist() for name in ("serial", *AskedRound._fields))
+        return cls(
+            (serial, AskedRound(action, learner, threshold, np.array(rivals)))
+            for serial, action, learner, threshold, rivals in zip(*columns, strict=True)
+        )

@@ -106,18 +106,6 @@ class PaperModel:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        """Raises ValueError unless the arrays are a sound model."""
-        try:
-            if not all(np.isfinite(array).all() for array in arrays.values()):
-                raise ValueError("a value is not finite")
-            model = cls._assemble(arrays)
-            model._check()
-        except (KeyError, IndexError, TypeError, RuntimeError, ValueError) as error:
-            raise ValueError(f"not a model of the paper's strategies: {error!r}") from error
-        return model
-
-    @classmethod
-    def _assemble(cls, arrays: Arrays) -> Self:
         network = None
         if "hidden" in arrays:
             hidden, output = (torch.tensor(arrays[name], dtype=torch.float32) for name in ("hidden", "output"))
@@ -133,12 +121,8 @@ class PaperModel:
         class_count, seed = arrays["paper"].astype(np.int64).tolist()
         scale, slack = arrays["constants"].tolist()
         gammas, chances = (arrays[name].astype(np.float64) for name in ("gammas", "chances"))
-        return cls(scale, posteriors, gammas, chances, network, slack, class_count, seed)
-
-    def _check(self) -> None:
-        if not self.gammas.shape == self.chances.shape == (len(self.posteriors),):
+        if not gammas.shape == chances.shape == (len(posteriors),):
             raise ValueError("the learners do not line up")
-        if self.chances.min() < 0 or not np.isclose(self.chances.sum(), 1) or not 0 <= self.class_count <= 2:
+        if chances.min() < 0 or not np.isclose(chances.sum(), 1) or not 0 <= class_count <= 2:
             raise ValueError("the chances or the number of classes are out of range")
-        columns = self.posteriors[0].points.shape[1] if self.network is None else self.network.weights[0].shape[1] // 2
-        self.score(np.zeros((1, columns // 2 - 1), dtype=np.float32))
+        return cls(scale, posteriors, gammas, chances, network, slack, class_count, seed)

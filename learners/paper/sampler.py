@@ -1,16 +1,27 @@
 """`paper-frozen`, `paper-gd` and `paper-select`. The first two are a pool of one base learner."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Arrays, Columns, Floats, Ints, Labelled, Matrix, Ranking, SamplerStatus
+from labelsieve.learners.interface import (
+    Arrays,
+    Columns,
+    Floats,
+    Ints,
+    Labelled,
+    Matrix,
+    Ranking,
+    SamplerStatus,
+    under,
+    within,
+)
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import PaperOptions
-from labelsieve.learners.paper.asked_rounds import AskedRound, AskedRounds
-from labelsieve.learners.paper.elimination import TESTS, EliminationSums, Grid, Mask
+from labelsieve.learners.paper.elimination import TESTS, AskedRound, AskedRounds, EliminationSums, Grid, Mask
 from labelsieve.learners.paper.model import PaperModel, uniforms
 from labelsieve.learners.paper.network import mirrored_network, train_nn
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, RIDGE, frozen_gamma, threshold, trained_gamma
@@ -132,30 +143,22 @@ class PaperSampler:
         model = self._model.arrays()
         model["features"] = model["features"][:, self._point_size :]
         counters = np.array([self._rounds, self._rounds_with_model])
-        parts: dict[str, Arrays] = {
-            "books": {"held": self._held, "eliminations": self._eliminations, "counters": counters},
-            "model": model,
-            "evidence": vars(self._sums),
-            "open": self._open.arrays(),
-            # Its labels may since have been forgotten, so it is kept whole.
-            "converted": self._converted.arrays() if self._converted else {},
-        }
-        return {f"{part}.{name}": array.copy() for part, arrays in parts.items() for name, array in arrays.items()}
+        books: Arrays = {"held": self._held, "eliminations": self._eliminations, "counters": counters}
+        # The converted model's labels may since have been forgotten, so it is kept whole.
+        arrays = books | under("converted", self._converted.arrays() if self._converted else {}) | under("model", model)
+        return deepcopy(arrays | under("sums", vars(self._sums)) | under("open", self._open.arrays()))
 
     def restore(self, arrays: Arrays, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        def part(prefix: str) -> Arrays:
-            return {name.removeprefix(prefix): a.copy() for name, a in arrays.items() if name.startswith(prefix)}
-
         self._reset(columns)
-        books, model = part("books."), part("model.")
-        self._held, self._eliminations = books["held"].astype(np.int64), books["eliminations"].astype(np.int64)
-        self._rounds, self._rounds_with_model = books["counters"].tolist()
+        model = within("model", arrays)
+        self._held, self._eliminations = arrays["held"].astype(np.int64), arrays["eliminations"].astype(np.int64)
+        self._rounds, self._rounds_with_model = arrays["counters"].tolist()
         by_learner = self._held[:, LEARNER].argsort(kind="stable")
         points = self._model.points(labelled.x, self._held[:, ACTION]).numpy(force=True)[by_learner]
         self._model = PaperModel.from_arrays(model | {"features": np.hstack([points, model["features"]])})
-        self._sums = EliminationSums(**{name: sums.astype(np.float64) for name, sums in part("evidence.").items()})
-        self._open = AskedRounds.from_arrays(part("open."))
-        if self._options.serve == "random-round" and (converted := part("converted.")):
+        self._sums = EliminationSums(**{name: sums.astype(np.float64) for name, sums in within("sums", arrays).items()})
+        self._open = AskedRounds.from_arrays(within("open", arrays))
+        if self._options.serve == "random-round" and (converted := within("converted", arrays)):
             self._converted = PaperModel.from_arrays(converted)
 
     def _reset(self, columns: Columns) -> None:

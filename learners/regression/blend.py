@@ -77,25 +77,18 @@ class BlendedEstimator:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        """Raises ValueError unless the arrays are a sound model."""
         members = within("members", arrays)
         names = sorted({key.split("/")[0] for key in members})
         chains = {name.partition(".")[2]: load_chain(within(name, members)) for name in names}
-        try:
-            weights, errors, calibration = (arrays[name] for name in ("weights", "squared_errors", "calibration"))
-            screens, base = bool(arrays["screens"].item()), chains[BASE][-1]
-        except KeyError as error:
-            raise ValueError(f"the regression model lacks {error}") from error
+        weights, errors, calibration = (arrays[name] for name in ("weights", "squared_errors", "calibration"))
+        screens, base = bool(arrays["screens"].item()), chains[BASE][-1]
         if not (
             isinstance(base, MetricSum)
             and (weights.shape, errors.shape) == ((len(chains),), base.coefficients.shape)
             and calibration.shape == (len(IntervalScale._fields), errors.shape[1])
-            and np.isfinite(calibration).all()
-            and all(
-                np.isfinite(part).all() and not np.signbit(part).any() for part in (weights, errors, calibration[1:])
-            )
+            and not any(np.signbit(part).any() for part in (weights, errors, calibration[1:]))
         ):
-            raise ValueError("the regression model's parts do not fit together, or are not finite")
+            raise ValueError("the regression model's parts do not fit together")
         parts = IntervalScale(*calibration.astype(np.float64))
         return cls(chains, weights.astype(np.float64), torch.tensor(errors).float(), parts, screens)
 

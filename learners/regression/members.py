@@ -26,17 +26,10 @@ _MOST_RAMPED = 64
 
 
 class RegressionData(TrainingData):
-    standardised: Tensor
+    y, y_scale = torch.zeros(0), 1.0
+    """The pool sets `y` to the labels of the core, standardised."""
     times: Tensor
     """(n, 2) As `Metric.time_scales` describes them."""
-
-    @property
-    def y(self) -> Tensor:
-        return self.standardised
-
-    @property
-    def y_scale(self) -> float:
-        return 1.0
 
 
 class MetricMember(Member[RegressionData]):

@@ -99,17 +99,17 @@ class RegressionPool(Pool):
             self.note_quizzes(misses, labels.serials.numpy(force=True))
         reach = FURTHEST * rough * torch.tensor(blend.calibration.spread)
         errors = (y - mean).clamp(-reach, reach)
-        data.standardised, self._errors = torch.cat([data.y, mean + errors]), torch.cat([self._errors, errors])
+        data.y, self._errors = torch.cat([data.y, mean + errors]), torch.cat([self._errors, errors])
         data.times = torch.cat([data.times, self._times_of(labels.serials.numpy(force=True))])
 
     def _refit(self) -> float:
         data, serials = self.data, self.store.core.serials.numpy(force=True)
         self._clock = np.array([serials.max(), np.ptp(serials) + 1], dtype=np.float64)
-        data.times, data.standardised = self._times_of(serials), self.store.core.y
+        data.times, data.y = self._times_of(serials), self.store.core.y
         self._each(lambda *_: self._base.prepare(data), [BASE])
         y = tamed(self._base.posterior, data.y).numpy(force=True)
         self._centre, self._unit = _centre_and_unit(y)
-        data.standardised = torch.tensor((y - self._centre) / self._unit)
+        data.y = torch.tensor((y - self._centre) / self._unit)
         self._each(lambda _, member: member.refit(data))
         weights = self._recent_errors.weights()
         self._errors, self._leader = self._left_out_errors(weights), int(weights.argmax())
@@ -165,9 +165,7 @@ class RegressionPool(Pool):
         self._drifts, self._drift_learned, self._leader = arrays["counts"].tolist()
         self._misses, self._drift_serials = arrays["misses"].astype(np.bool_), arrays["drift_serials"].astype(np.int64)
         self._clock, (self._centre, self._unit) = (arrays[name].astype(np.float64) for name in ("clock", "units"))
-        self.data.standardised, self.data.times, self._errors = (
-            torch.tensor(arrays[n]) for n in ("y", "times", "errors")
-        )
+        self.data.y, self.data.times, self._errors = (torch.tensor(arrays[n]) for n in ("y", "times", "errors"))
         self._recent_errors = RecentErrors(
             *(arrays[f"recent/{name}"].astype(np.float64) for name in RecentErrors._fields)
         )

@@ -9,7 +9,7 @@ With k the posterior covariance after all earlier picks, A the targets and s^2 t
 No rule reads a label, so a whole batch is chosen before any answer.
 """
 
-from typing import Literal, NamedTuple, Protocol, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -57,13 +57,6 @@ class Lookahead:
         return fall
 
 
-class _Gains(Protocol):
-    def current(self) -> Tensor:
-        """(candidates,)"""
-
-    def observe(self, row: int) -> None: ...
-
-
 class _Information:
     def __init__(self, posterior: Posterior, candidates: Tensor, targets: Tensor, limit: int) -> None:
         self._noise = posterior.ridge
@@ -102,11 +95,8 @@ class _Correlation(_CrossCovariance):
         return self._cross @ inverse_widths[self._targets] * inverse_widths[self._candidates] / self._cross.shape[1]
 
 
-_TRACKERS: dict[Gain, type[_Information | _VarianceFall | _Correlation]] = {
-    "itl": _Information,
-    "vtl": _VarianceFall,
-    "ctl": _Correlation,
-}
+_Gains = _Information | _VarianceFall | _Correlation
+_TRACKERS: dict[Gain, type[_Gains]] = {"itl": _Information, "vtl": _VarianceFall, "ctl": _Correlation}
 
 
 def gains_for_targets(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Gain) -> Tensor:

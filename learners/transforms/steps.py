@@ -229,17 +229,13 @@ def chain_arrays(chain: Chain) -> Arrays:
 
 
 def load_chain(arrays: Arrays) -> Chain:
-    """Raises ValueError unless the arrays name whole steps and are finite."""
     steps: dict[tuple[int, str], dict[str, Tensor]] = {}
     for key, array in arrays.items():
         position, kind, name = key.split("/")
-        if array.dtype != np.float32 or not np.isfinite(array).all():
-            raise ValueError(f"{key} does not hold finite float32 values")
+        if array.dtype != np.float32:
+            raise ValueError(f"{key} does not hold float32 values")
         steps.setdefault((int(position), kind), {})[name] = torch.tensor(array)
-    try:
-        return tuple(_STEPS[kind](**steps[position, kind]) for position, kind in sorted(steps))
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"unknown or incomplete step: {error}") from error
+    return tuple(_STEPS[kind](**steps[position, kind]) for position, kind in sorted(steps))
 
 
 def in_blocks(x: Tensor, stored: int) -> tuple[Tensor, ...]:

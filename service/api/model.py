@@ -46,6 +46,11 @@ class Model:
             raise UserError("there is no model yet, as no label has been learned")
         self._served, self._fitted, self._settings = served, served.fitted, settings
         self._reader = EventReader(settings.events)
+        self.version, self.id_field = served.version, settings.events.id_field
+        self.classes = list(served.fitted.classes)
+        """Empty in regression."""
+        self.fields = list(dict.fromkeys(field.path[0] for field in served.fitted.encoding.fields if field.width))
+        """The top-level keys that it reads in an event."""
         self._field_set = frozenset(self.fields)
 
     @classmethod
@@ -62,24 +67,6 @@ class Model:
     def save(self, path: str | PathLike[str]) -> None:
         settings = portable_settings(self._settings, "task", "model", "events")
         write_sealed(Path(path), "model", _Saved(settings, self._served.to_bytes()))
-
-    @property
-    def version(self) -> int:
-        return self._served.version
-
-    @property
-    def classes(self) -> list[str]:
-        """Empty in regression."""
-        return list(self._fitted.classes)
-
-    @property
-    def id_field(self) -> str:
-        return self._settings.events.id_field
-
-    @property
-    def fields(self) -> list[str]:
-        """The top-level keys that it reads in an event."""
-        return list(dict.fromkeys(field.path[0] for field in self._fitted.encoding.fields if field.width))
 
     def predict(self, events: Given, first_number: int = 0) -> list[Prediction]:
         """An event without an id gets its number, counted from `first_number`.
@@ -123,11 +110,9 @@ def _in_slices(events: Given) -> Iterator[Given]:
 
 def published_model(settings: Settings, transport: Transport) -> Model:
     """The newest sound one, which is what a scorer would load."""
-    slots = Slots(settings.topic("model"), "model")
-    problem = "there is no model yet, as no learner has run"
+    topic, problem = settings.topic("model"), "there is no model yet, as no learner has run"
     try:
-        for record in latest_values(transport, settings.topic("model"), threading.Event()):
-            slots.absorb(record)
+        slots = Slots(topic, "model", latest_values(transport, topic, threading.Event()))
     except ValueError as error:
         raise UserError(f"cannot read the model: {error}") from None
     for _, blob in slots.versions():

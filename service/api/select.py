@@ -24,7 +24,7 @@ from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.columns import LABEL
 from labelsieve.streams.files.write import csv_cell
 from labelsieve.streams.messages import Value
-from labelsieve.streams.reservoir import Reservoir
+from labelsieve.streams.sequences import Reservoir
 
 MOST_PICKS = 2000
 _LEAST_SHORTLIST = 1000

@@ -53,20 +53,17 @@ def _print_table(found: "Inspection") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from labelsieve.service.labelling.display import printable
+
     table = Table(Column("Field", overflow="fold"), "Read as", Column("Columns", justify="right"), "Why", box=None)
     for field in found.fields:
-        table.add_row(_printable(field.field), field.kind, str(field.columns), field.why)
+        table.add_row(printable(field.field), field.kind, str(field.columns), field.why)
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(table)
     columns = sum(field.columns for field in found.fields)
     console.print(f"\n{found.events:,} events, {found.with_id:,} with an id, as {columns:,} columns.")
     for title, counts in (("Classes", found.classes), ("Rejected", found.rejected)):
         if counts:
-            console.print(f"{title}: " + ", ".join(f"{_printable(name)} ({count:,})" for name, count in counts.items()))
+            console.print(f"{title}: " + ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.items()))
     if not columns:
         console.print("No field is a feature, so nothing can be learned. events.kinds overrides an inferred kind.")
-
-
-def _printable(name: str) -> str:
-    """Control characters in a name must not reach the terminal."""
-    return name if name.isprintable() else ascii(name)

@@ -22,7 +22,7 @@ from labelsieve.service.topics import latest_values, learner_group
 from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message, Record
-from labelsieve.streams.transport import LostPositionError, Positions, Transport
+from labelsieve.streams.transport import LostPositionError, Positions, Transport, any_recreated
 
 log = Log(__name__)
 
@@ -172,10 +172,8 @@ class LearningSession:
 
     def _read_published(self, stop: threading.Event) -> Slots:
         topic = self._settings.topic("model")
-        published = Slots(topic, "model")
         try:
-            for record in latest_values(self._transport, topic, stop):
-                published.absorb(record)
+            published = Slots(topic, "model", latest_values(self._transport, topic, stop))
         except NewerFormatError as error:
             raise UserError(f"Cannot replace the model in {topic}: {error}. Upgrade labelsieve.") from None
         published.release()
@@ -185,12 +183,7 @@ class LearningSession:
         head = self._snapshot.head
         if head is None:  # The group's offsets were committed with it.
             return self._transport.committed(learner_group(self._settings))
-        recreated = [topic for topic, old in head.topic_ids.items() if self._topic_ids.get(topic, old) != old]
-        if recreated:
-            cause = f"{recreated[0]} was deleted and created again, and whatever it held unread is lost"
-            if not self._settings.kafka.reset_lost_positions:
-                raise LostPositionError(cause)
-            log.error("going on from the oldest record", cause=cause)
+        recreated = any_recreated(head.topic_ids, self._topic_ids, self._settings.kafka.reset_lost_positions)
         return {place: at for place, at in head.positions.items() if place[0] not in recreated}
 
     def _restore(self, rebuild: bool, stop: threading.Event) -> None:

@@ -11,7 +11,7 @@ from labelsieve.service.settings import Settings
 from labelsieve.service.storage.chunked import NewerFormatError, Slots
 from labelsieve.service.topics import catch_up, scorer_group
 from labelsieve.streams.messages import Record
-from labelsieve.streams.transport import LostPositionError, Transport, TransportError
+from labelsieve.streams.transport import LostPositionError, Transport, TransportError, lose_position
 
 log = Log(__name__)
 
@@ -105,6 +105,4 @@ def _check_positions(settings: Settings, transport: Transport) -> None:
             f"Events have been scored before, but the group {scorer_group(settings)} has no offsets: they expired, "
             f"or {settings.topic('events')} was recreated. Any events that it still holds would be scored again"
         )
-        if not settings.kafka.reset_lost_positions:
-            raise LostPositionError(cause)
-        log.error("going on from the oldest record", cause=cause)
+        lose_position(cause, settings.kafka.reset_lost_positions)

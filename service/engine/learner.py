@@ -83,15 +83,8 @@ class Learner:
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
         self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved and saved.model, targets)
         self._monitor = ModelMonitor(books.monitor, store, self._strata, self._ledger, self._sample, self._trainer)
-        self._asker = Asker(
-            self._budget,
-            self._ledger,
-            self._window,
-            self._strata,
-            self._trainer,
-            counts,
-            settings.requests.stop_when_sure,
-        )
+        parts = self._budget, self._ledger, self._window, self._strata, self._trainer
+        self._asker = Asker(*parts, counts, settings.requests.stop_when_sure)
         books.events = max(books.events, self._strata.open.start)
         self._published_changes = self._trainer.changes
         self._served: PublishedModel | None = None
@@ -164,14 +157,8 @@ class Learner:
         """It changes whenever the model does by more than a few labels in a hundred."""
         books, trainer = self._books, self._trainer
         labels = int(math.log1p(books.ledger.revision) / _STAGE_GROWTH)
-        return (
-            labels,
-            trainer.refits,
-            len(trainer.fitting.classes),
-            books.trainer.drifts,
-            books.trainer.disputes,
-            books.quota,
-        )
+        changes = trainer.refits, len(trainer.fitting.classes), books.trainer.drifts, books.trainer.disputes
+        return labels, changes, books.quota
 
     def changes(self, with_model: bool = True) -> SavedState:
         """What has changed since the last call. A model that is left out stays marked as changed."""

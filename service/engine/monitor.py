@@ -51,11 +51,7 @@ class ModelMonitor:
     def __init__(
         self, books: MonitorBooks, store: Store, strata: Strata, ledger: Ledger, sample: UniformSample, trainer: Trainer
     ) -> None:
-        self._books = books
-        self._strata = strata
-        self._ledger = ledger
-        self._sample = sample
-        self._trainer = trainer
+        self._books, self._strata, self._ledger, self._sample, self._trainer = books, strata, ledger, sample, trainer
         self._guesses = store.table("guesses", dict[int, float])
 
     @property

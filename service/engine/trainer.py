@@ -12,7 +12,6 @@ from labelsieve.service.bookkeeping.imports import ImportBooks, Imports
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger
 from labelsieve.service.bookkeeping.uniform_sample import UniformSample
 from labelsieve.service.engine.fitting import Fitting
-from labelsieve.service.parts import in_parts
 from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.published import pack_arrays, unpack_arrays
 from labelsieve.service.serving.quota import SAMPLE_SIZE
@@ -21,6 +20,7 @@ from labelsieve.service.storage.tables import FORMAT_VERSION
 from labelsieve.service.targets import matches
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
+from labelsieve.streams.sequences import in_parts
 
 _MOST_REFITTED = 20_000
 """A fit from scratch takes the labels that the model held, and this many of the newest."""
@@ -59,10 +59,7 @@ class Trainer:
         saved: bytes | None,
         targets: Sequence[Event],
     ) -> None:
-        self._settings = settings
-        self._books = books
-        self._ledger = ledger
-        self._sample = sample
+        self._settings, self._books, self._ledger, self._sample = settings, books, ledger, sample
         self.fitting = Fitting(settings)
         self.sampler = self.fitting.sampler
         self._file_targets = list(targets)
@@ -175,7 +172,7 @@ class Trainer:
             self.fitting.classes = saved.classes
             examples = self._labelled([entries[serial] for serial in saved.held])
             self.sampler.restore(unpack_arrays(saved.arrays), columns_of(self._encoding), self.unlabelled, examples)
-        except (msgspec.DecodeError, SafetensorError, ValueError, LookupError) as error:
+        except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, TypeError) as error:
             log.warning("fitting the model again from the stored labels", cause=str(error))
             return False
         self._revision = saved.revision

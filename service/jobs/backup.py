@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 
 from labelsieve.service.bookkeeping.ledger import entry_tables
-from labelsieve.service.parts import in_parts
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.sealed_files import read_sealed, write_sealed
 from labelsieve.service.storage.snapshot import Snapshot
@@ -15,6 +14,7 @@ from labelsieve.service.storage.tables import SavedState, Store
 from labelsieve.service.topics import catch_up, latest_values, learner_group
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message, as_message
+from labelsieve.streams.sequences import in_parts
 from labelsieve.streams.transport import Transport
 
 _COMMIT_BYTES = 8 * 2**20

@@ -15,18 +15,8 @@ from labelsieve.streams.embedded.log import FILE_NAME
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.permissions import Permissions
 
-_NEEDED = {
-    "events": {"READ"},
-    "labels": {"READ"},
-    "requests": {"WRITE"},
-    "predictions": {"WRITE"},
-    "rejected": {"WRITE"},
-    "examples": {"READ", "WRITE"},
-    "candidates": {"READ", "WRITE"},
-    "model": {"READ", "WRITE"},
-    "state": {"READ", "WRITE"},
-}
-"""What the daemon does with each topic."""
+_NEEDED = {"READ": set(TOPICS) - {"requests", "predictions", "rejected"}, "WRITE": set(TOPICS) - {"events", "labels"}}
+"""The topics on which the daemon needs each permission."""
 
 
 class Finding(NamedTuple):
@@ -110,7 +100,7 @@ def _topics(settings: Settings, permissions: Permissions) -> Iterator[Finding]:
             yield Finding("FIX", f"Create the {kind} {name}. Kafka refuses to: {refusal}")
         elif operations is None:
             absent.append(name)
-        elif lacking := sorted(_NEEDED[short] - operations):
+        elif lacking := [each for each, topics in _NEEDED.items() if short in topics and each not in operations]:
             yield Finding("FIX", f"Allow {' and '.join(lacking)} on the topic {name}.")
         else:
             usable.append(layout[name])

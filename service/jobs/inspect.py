@@ -17,7 +17,7 @@ from labelsieve.streams.encoding.fields import AnyField, Number
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.files.columns import LABEL
 from labelsieve.streams.files.read import read_rows
-from labelsieve.streams.reservoir import Reservoir
+from labelsieve.streams.sequences import Reservoir
 from labelsieve.streams.transport import read_until
 
 
@@ -59,7 +59,7 @@ def inspect_values(values: Iterable[bytes | None], settings: Settings, count_cla
     for value in values:
         try:
             identifier, event, _ = decoder.event(value)
-            sample.add(event)
+            sample.extend([event])
             with_id += identifier is not None
             if count_classes and event[LABEL] is not None:
                 classes[names.resolve(event[LABEL])] += 1

@@ -107,5 +107,5 @@ class OpenRequests:
             with suppress(BadMessageError):
                 if label is not None:
                     self._task.label_reader(self._settings, list(self._accepted.values()))(label)
-                stage = after(stage, move).stage
+                stage, _ = after(stage, move)
         return stage

@@ -1,7 +1,7 @@
 """The file of `replay --decisions`: a line per row, in order."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -38,17 +38,11 @@ class DecisionLog:
         decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs)
         self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
 
-    def _ids(self, rows: Sequence[Event]) -> Iterable[str | None]:
+    def _ids(self, rows: Sequence[Event]) -> Sequence[str | None]:
         try:
             return self._decoder.identifiers(rows)
         except BadMessageError:
-            return map(self._id, rows)
-
-    def _id(self, row: Event) -> str | None:
-        try:
-            return self._decoder.identifier(row)
-        except BadMessageError:
-            return None
+            return [self._ids([row])[0] for row in rows] if len(rows) > 1 else [None]
 
 
 @contextmanager

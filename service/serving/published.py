@@ -65,7 +65,7 @@ class PublishedModel:
             if published.format > FORMAT_VERSION:
                 raise ValueError(f"it has format {published.format}, and this release reads {FORMAT_VERSION}")
             fitted = _checked(published.parts, settings) if published.parts else None
-        except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError) as error:
+        except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError, TypeError) as error:
             raise ValueError(f"the model is not sound: {error}") from error
         return cls(published.version, published.quota, fitted, published.screen)
 

@@ -1,9 +1,11 @@
 """What scorers tell the learner, on the candidates topic."""
 
 from collections.abc import Callable, Iterator
+from operator import add
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import astuple
 
 from labelsieve.streams.messages import Value
 
@@ -39,13 +41,7 @@ class Lot(msgspec.Struct, array_like=True, gc=False):
     """The sum of the expected losses' square roots, for the absolute error in regression."""
 
     def __add__(self, other: "Lot") -> "Lot":
-        return Lot(
-            self.events + other.events,
-            self.unpredicted + other.unpredicted,
-            self.expected_loss + other.expected_loss,
-            self.mass + other.mass,
-            self.deviation + other.deviation,
-        )
+        return Lot(*map(add, astuple(self), astuple(other)))
 
 
 class Draw(msgspec.Struct, array_like=True):

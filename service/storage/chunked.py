@@ -3,7 +3,7 @@
 import hashlib
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from labelsieve.service.storage.tables import FORMAT_VERSION
@@ -50,10 +50,12 @@ def _digest(key: bytes, body: bytes) -> bytes:
 class Slots:
     """The last two versions of one value. Keys are reused, so compaction keeps the topic small."""
 
-    def __init__(self, topic: str, name: str) -> None:
+    def __init__(self, topic: str, name: str, records: Iterable[Record] = ()) -> None:
         self._topic = topic
         self._prefixes = [f"{name}/{slot}/".encode() for slot in (0, 1)]
         self._chunks: dict[bytes, Sealed | None] = {}
+        for record in records:
+            self.absorb(record)
 
     def absorb(self, record: Record) -> None:
         """Take in a record of the topic. Those of other values are passed over."""

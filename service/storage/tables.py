@@ -1,7 +1,8 @@
 """The learner's state as it is stored, and the tables that remember which of their rows have changed."""
 
-from collections.abc import Callable, Iterator, MutableMapping
-from typing import Generic, NamedTuple, TypeVar
+from collections import UserDict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -32,7 +33,7 @@ class SavedState(NamedTuple):
         return SavedState(changes.books, changes.model or self.model, kept)
 
 
-class TrackedDict(MutableMapping[str, Row], Generic[Row]):
+class TrackedDict(UserDict[str, Row]):
     """A dict whose changes can be collected. After changing a row in place, `touch` it."""
 
     def __init__(
@@ -41,7 +42,7 @@ class TrackedDict(MutableMapping[str, Row], Generic[Row]):
         """It takes its rows out of `saved`, so that they are not in memory twice. `vet` may raise BadMessageError."""
         self._prefix = f"{name}/"
         decode = msgspec.msgpack.Decoder(row_type).decode
-        self._rows: dict[str, Row] = {}
+        super().__init__()
         self._changed: set[str] = set()
         self.unreadable: list[tuple[str, bytes, str]] = []
         """The key, the value and the fault of each stored row that was left out. The next changes delete them."""
@@ -52,50 +53,38 @@ class TrackedDict(MutableMapping[str, Row], Generic[Row]):
                 row = decode(value)
                 if vet:
                     vet(row)
-                self._rows[key.removeprefix(self._prefix)] = row
+                self.data[key.removeprefix(self._prefix)] = row
             except (ValueError, BadMessageError) as error:
                 self.unreadable.append((key, value, str(error)))
                 self._changed.add(key.removeprefix(self._prefix))
-        self._stored = set(self._rows) | self._changed
+        self._stored = set(self.data) | self._changed
         self.stored_form: Callable[[Row], Row] = lambda row: row
 
-    def __getitem__(self, key: str) -> Row:
-        return self._rows[key]
-
     def __setitem__(self, key: str, row: Row) -> None:
-        self._rows[key] = row
+        self.data[key] = row
         self._changed.add(key)
 
     def __delitem__(self, key: str) -> None:
-        del self._rows[key]
+        del self.data[key]
         if key in self._stored:
             self._changed.add(key)
         else:
             self._changed.discard(key)
 
-    def __contains__(self, key: object) -> bool:
-        return key in self._rows
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
     def rows(self) -> list[Row]:
         """In no order that survives a restart."""
-        return list(self._rows.values())
+        return list(self.data.values())
 
     def touch(self, key: str) -> None:
         self._changed.add(key)
 
     def changes(self) -> dict[str, bytes | None]:
         changed, self._changed = self._changed, set()
-        deleted = changed - self._rows.keys()
+        deleted = changed - self.data.keys()
         self._stored |= changed
         self._stored -= deleted
         return {
-            self._prefix + key: None if key in deleted else msgspec.msgpack.encode(self.stored_form(self._rows[key]))
+            self._prefix + key: None if key in deleted else msgspec.msgpack.encode(self.stored_form(self.data[key]))
             for key in sorted(changed)
         }
 

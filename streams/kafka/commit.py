@@ -1,6 +1,7 @@
 """Commits on Kafka: outputs and input positions in one transaction, for a scorer and for the learner."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from labelsieve.logs import Log
 from labelsieve.streams.kafka.clients import Consumer, Membership, Producer
@@ -60,13 +61,12 @@ class KafkaGroupMember:
         self._consumer.close()
 
 
-class KafkaWriter:
-    def __init__(self, producer: Producer, group: str) -> None:
-        self._producer = producer
-        self._group = group
+class KafkaWriter(NamedTuple):
+    producer: Producer
+    group: str
 
     def commit(self, messages: Sequence[Message], positions: Positions) -> None:
-        self._producer.transact(messages, positions, self._group)
+        self.producer.transact(messages, positions, self.group)
 
     def close(self) -> None:
-        self._producer.close()
+        self.producer.close()

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
+
+from labelsieve.section import Section
 
 
-class KafkaOptions(BaseModel):
+class KafkaOptions(Section):
     """How to reach the brokers, and what to create there."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     bootstrap_servers: str | None = None
     """Comma-separated host:port pairs. Unset: the embedded log in the data directory."""

@@ -3,13 +3,10 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from labelsieve.logs import Log
 from labelsieve.streams.kafka.admin import TopicFacts, partitions_of
 from labelsieve.streams.kafka.clients import Consumer, OutOfRangeError, Partition
 from labelsieve.streams.messages import Record
-from labelsieve.streams.transport import LostPositionError, Positions, TransportError
-
-log = Log(__name__)
+from labelsieve.streams.transport import Positions, TransportError, any_recreated, lose_position
 
 JOIN_POLL_SECONDS = 2.0
 """kafka-python discards a join that ends between two polls, so a joining member polls for long."""
@@ -48,11 +45,9 @@ class Cursor:
     def _check_topics(self) -> None:
         """A client reads on in a topic that was created again, from the offset that it had in the old one."""
         before, self.topics, self._checked_at = self.topics, self._describe(), time.monotonic()
-        if recreated := [name for name, facts in self.topics.items() if facts.id != before[name].id]:
-            cause = f"{recreated[0]} was deleted and created again, and whatever it held unread is lost"
-            if not self._reset_lost:
-                raise LostPositionError(cause)
-            raise TransportError(cause)
+        old, new = ({name: facts.id for name, facts in each.items()} for each in (before, self.topics))
+        if recreated := any_recreated(old, new, self._reset_lost):
+            raise TransportError(f"{recreated[0]} has to be read again")
 
     def advance(self, records: Sequence[Record]) -> None:
         """Move past these records, and past any markers and aborted records that the client has skipped."""
@@ -73,9 +68,7 @@ class Cursor:
                 cause = f"Offsets {stopped} to {oldest - 1} of {place} were deleted before they were read"
             else:
                 cause = f"{place} ends before offset {stopped}, where reading stopped: it was recreated or cut"
-            if not self._reset_lost:
-                raise LostPositionError(cause)
-            log.error("going on from the oldest record", cause=cause)
+            lose_position(cause, self._reset_lost)
             self.positions[partition] = oldest
         self._consumer.seek(self.positions)
 

@@ -97,7 +97,7 @@ def test_a_label_that_nobody_requested_is_retracted_and_opens_no_request():
 
 
 def test_nothing_brings_back_what_is_forgotten_and_any_other_request_takes_a_label():
-    assert {after(Stage.FORGOTTEN, move).stage for move in Move} == {Stage.FORGOTTEN}
+    assert {after(Stage.FORGOTTEN, move)[0] for move in Move} == {Stage.FORGOTTEN}
     for stage in set(Stage) - {Stage.FORGOTTEN}:
-        assert after(stage, Move.LABEL).stage is Stage.LABELLED
-        assert after(stage, Move.LABEL).outcome is not Outcome.DUPLICATE
+        reached, outcome = after(stage, Move.LABEL)
+        assert (reached, outcome is Outcome.DUPLICATE) == (Stage.LABELLED, False)

@@ -9,12 +9,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka.failures import (
-    ACCESS_DENIED,
-    REQUEST_SECONDS,
-    TOO_LARGE,
-    UNWORKABLE,
-)
+from labelsieve.streams.kafka.failures import ACCESS_DENIED, REQUEST_SECONDS, TOO_LARGE, UNWORKABLE
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.kafka.tokens import tokens_for
 from labelsieve.streams.transport import TransportError

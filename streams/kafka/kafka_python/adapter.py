@@ -13,9 +13,8 @@ from kafka.partitioner import StickyPartitioner
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.clients import Membership, OutOfRangeError, Partition, Reading, with_schema_id
 from labelsieve.streams.kafka.failures import REQUEST_SECONDS
-from labelsieve.streams.kafka.kafka_python.batching import queue_in_transaction
 from labelsieve.streams.kafka.kafka_python.connection import bounded, connect, translated_errors
-from labelsieve.streams.kafka.kafka_python.garbage import collect_when_due
+from labelsieve.streams.kafka.kafka_python.workarounds import collect_when_due, queue_in_transaction
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.messages import Message, Record
 from labelsieve.streams.transport import Positions, TransportError

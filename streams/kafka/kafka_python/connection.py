@@ -16,14 +16,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka.failures import (
-    ACCESS_DENIED,
-    REQUEST_SECONDS,
-    TOO_LARGE,
-    UNWORKABLE,
-    Result,
-    within,
-)
+from labelsieve.streams.kafka.failures import ACCESS_DENIED, REQUEST_SECONDS, TOO_LARGE, UNWORKABLE, Result, within
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.kafka.tokens import tokens_for
 from labelsieve.streams.transport import TransportError

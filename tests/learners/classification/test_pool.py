@@ -172,7 +172,7 @@ def test_a_damaged_predictor_is_refused(trained):
     name = next(name for name in arrays if name.endswith("coefficients"))
     without = {key: value for key, value in arrays.items() if key != name}
     for damaged in (arrays | {name: arrays[name] * np.nan}, without, arrays | {"sharpness": np.array([-1.0])}, {}):
-        with pytest.raises(ValueError, match=r"finite|incomplete|positive|lack"):
+        with pytest.raises(ValueError, match=r"finite|fit together|positive|lack"):
             load_predictor(damaged, ModelOptions())
 
 

@@ -169,5 +169,5 @@ def test_balanced_thresholds_change_predictions_and_not_probabilities():
 def test_a_model_that_is_not_finite_is_refused(name):
     sampler, options, _ = started({"goal": "balanced"}, False)
     arrays = sampler.predictor().arrays()
-    with pytest.raises(ValueError, match="not sound"):
+    with pytest.raises(ValueError, match="not finite"):
         load_predictor(arrays | {f"directed/{name}": arrays[f"directed/{name}"] * np.nan}, options)

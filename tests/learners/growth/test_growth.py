@@ -7,9 +7,8 @@ import torch
 
 from labelsieve.learners.factory import load_predictor, make_sampler
 from labelsieve.learners.growth.layer_insertion import best_insertion, derivative_blocks, insert_by_derivative
-from labelsieve.learners.growth.network import ResidualNetwork, activation, flattened
+from labelsieve.learners.growth.network import ResidualNetwork, TrainingLoss, activation, flattened
 from labelsieve.learners.growth.schedule import GrowingNetwork
-from labelsieve.learners.growth.training import TrainingLoss
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.options import GrowthOptions, ModelOptions
 

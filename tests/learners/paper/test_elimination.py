@@ -99,7 +99,7 @@ def test_dimension_drops_a_small_d_and_spares_one_that_bounds_gamma_squared_log_
     learner, events = started("paper-frozen", complexity=1.5), ramp(600)
     drive(learner, events, batch=200)
     model, evidence = learner.predictor(), EliminationSums.none(2)
-    evidence.learned_squares[:] = learner.arrays()["evidence.learned_squares"]
+    evidence.learned_squares[:] = learner.arrays()["sums/learned_squares"]
     grid = Grid(np.full(2, 1.5), np.array([16, model.gammas[0] ** 2 * model.posteriors[0].log_det()]))
     assert evidence.failures(grid, PaperOptions())[TESTS.index("dimension")].tolist() == [True, False]
 

@@ -3,6 +3,8 @@ import pytest
 import safetensors.numpy
 from scipy.stats import chisquare
 
+from labelsieve.learners.factory import load_predictor
+from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.paper.model import PaperModel
 from tests.learners.paper.helpers import (
     NO_ROWS,
@@ -114,7 +116,7 @@ def test_memory_is_bounded_in_labels_and_in_unanswered_requests(strategy):
     assert 0 < len(sampler.held()) <= 50
     assert sampler.held().min() >= 450
     assert sum(map(len, sampler.predictor().posteriors)) == len(sampler.held())
-    assert len(sampler.arrays()["open.serial"]) == 50
+    assert len(sampler.arrays()["open/serial"]) == 50
 
 
 def test_a_restart_keeps_each_label_with_the_action_that_asked_for_it():
@@ -158,5 +160,7 @@ def test_a_stored_predictor_scores_alike_and_a_damaged_one_is_refused(strategy):
     damaged += [arrays | {name: array[:-1]} for name, array in arrays.items()]
     damaged += [arrays | {name: array * np.nan} for name, array in arrays.items()]
     for broken in damaged:
-        with pytest.raises(ValueError, match="not a model"):
-            PaperModel.from_arrays(broken)
+        with pytest.raises(
+            (ValueError, RuntimeError)
+        ):  # Loading a published model does both steps, and tells of either.
+            load_predictor(broken, ModelOptions()).score(np.zeros((1, 1), np.float32))

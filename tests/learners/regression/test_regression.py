@@ -5,7 +5,7 @@ import torch
 from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal
 
-from labelsieve.learners.factory import regression_sampler
+from labelsieve.learners.factory import load_predictor, regression_sampler
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
 from labelsieve.learners.kernels.posterior import Posterior
@@ -209,9 +209,9 @@ def test_constant_inputs_and_labels_give_finite_predictions_from_the_first_label
 def test_an_unsound_model_is_refused(name):
     arrays = fitted(10, strategy="frozen").predictor().arrays()
     with pytest.raises(ValueError, match="finite"):
-        BlendedEstimator.from_arrays(arrays | {name: arrays[name] * np.nan})
-    with pytest.raises(ValueError, match=r"lacks|incomplete"):
-        BlendedEstimator.from_arrays({key: array for key, array in arrays.items() if key != name})
+        load_predictor(arrays | {name: arrays[name] * np.nan}, ModelOptions(), classes=False)
+    with pytest.raises(ValueError, match=r"lack|fit together"):
+        load_predictor({key: array for key, array in arrays.items() if key != name}, ModelOptions(), classes=False)
 
 
 def test_a_strategy_that_needs_classes_is_refused():

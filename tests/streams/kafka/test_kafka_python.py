@@ -9,7 +9,7 @@ import weakref
 import kafka
 import pytest
 
-from labelsieve.streams.kafka.kafka_python import garbage
+from labelsieve.streams.kafka.kafka_python import workarounds
 from labelsieve.streams.kafka.kafka_python.adapter import Producer
 from labelsieve.streams.kafka.log import KafkaLog
 from labelsieve.streams.kafka.options import KafkaOptions
@@ -58,7 +58,7 @@ def test_a_producer_with_undelivered_messages_closes_and_leaves_no_thread(local_
 
 
 def test_an_idle_read_does_not_keep_its_callers_batch_alive(log, name, opened, monkeypatch, request):
-    monkeypatch.setattr(garbage.collect_when_due, "_due", math.inf)
+    monkeypatch.setattr(workarounds.collect_when_due, "_due", math.inf)
     request.addfinalizer(gc.enable)
     gc.disable()
     reader = opened(log.reader([name]))
@@ -69,6 +69,6 @@ def test_an_idle_read_does_not_keep_its_callers_batch_alive(log, name, opened, m
         return weakref.ref(batch)
 
     batches = [step() for _ in range(20)]
-    garbage.collect_when_due._due = 0
+    workarounds.collect_when_due._due = 0
     reader.read(10, timeout=0)
     assert not any(batch() for batch in batches[:10])

@@ -1,5 +1,6 @@
-"""Queueing many small messages in a kafka-python producer, at a third of the cost of `send` for each."""
+"""Works around kafka-python's cost for each message, and its reference cycles."""
 
+import gc
 import random
 import time
 from collections import defaultdict
@@ -17,7 +18,7 @@ _SMALL_BYTES = 1024
 def queue_in_transaction(producer: Any, messages: Sequence[Message]) -> list[Any]:
     """Returns receipts for some of the messages. A failure of any other fails the transaction.
 
-    `send` opens a batch, and the messages that follow are put straight into it, without a future each. That reaches
+    `send` opens a batch, and the messages that follow are put straight into it, at a third of the cost. That reaches
     into the client, which is why pyproject.toml pins its minor release.
     """
     receipts, now_ms = [], int(1000 * time.time())
@@ -64,3 +65,27 @@ def _fill_batch(producer: Any, place: kafka.TopicPartition, queue: list[Message]
             if value is None or len(value) > _SMALL_BYTES or append(now_ms, key, value) is None:
                 return index
     return len(queue)
+
+
+_LEAST_PAUSE_SECONDS = 1.0
+_MOST_TIME_SHARE = 0.02
+
+
+class _Collector:
+    """Each fetch, and each poll that times out, leaves cycles that hold whole responses and their callers' batches.
+
+    Python's collector counts objects and not bytes, so left to itself it would let them grow to gigabytes.
+    """
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    def __call__(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due, started = time.monotonic() + _LEAST_PAUSE_SECONDS, time.thread_time()
+        gc.collect()
+        self._due = max(self._due, time.monotonic() + (time.thread_time() - started) / _MOST_TIME_SHARE)
+
+
+collect_when_due = _Collector()

@@ -1,21 +1,20 @@
-"""A uniform sample of a sequence of unknown length."""
+"""Samples and parts of sequences that are too long to take whole."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
 
 class Reservoir(Generic[Item]):
+    """A uniform sample."""
+
     def __init__(self, size: int, seed: int) -> None:
         self._size = size
         self._random = random.Random(seed)
         self._kept: list[tuple[int, Item]] = []
         self.seen = 0
-
-    def add(self, item: Item) -> None:
-        self.extend([item])
 
     def extend(self, items: Sequence[Item]) -> None:
         """It takes out of the sequence only those that it keeps."""
@@ -29,3 +28,13 @@ class Reservoir(Generic[Item]):
     def items(self) -> list[Item]:
         """In the order in which they came."""
         return [item for _, item in sorted(self._kept, key=lambda pair: pair[0])]
+
+
+def in_parts(items: Sequence[Item], size_of: Callable[[Item], int], size: int) -> Iterator[Sequence[Item]]:
+    """Each part ends with the item that makes it `size` or larger."""
+    start = total = 0
+    for stop, item in enumerate(items, 1):
+        total += size_of(item)
+        if total >= size or stop == len(items):
+            yield items[start:stop]
+            start, total = stop, 0

@@ -1,0 +1,15 @@
+from .learners.growth.schedule import GrowingNetwork as GrowingNetwork
+from .learners.rules.galaxy import Galaxy as Galaxy
+from .learners.standalone.experiment_design import ExperimentDesigner as ExperimentDesigner
+from .learners.standalone.fine_tuning import ActiveFineTuner as ActiveFineTuner
+from .learners.standalone.fine_tuning import pick_by_embedding as pick_by_embedding
+from .learners.standalone.safe_optimisation import GaussianProcess as GaussianProcess
+from .learners.standalone.safe_optimisation import SafeOptimiser as SafeOptimiser
+from .service.api.model import Model as Model
+from .service.api.river import ActiveClassifier as ActiveClassifier
+from .service.api.select import select_rows as select_rows
+from .service.api.sieve import LabelRequest as LabelRequest
+from .service.api.sieve import Sieve as Sieve
+from .service.settings import Settings as Settings
+from .streams.errors import UserError as UserError
+from .streams.messages import Prediction as Prediction
