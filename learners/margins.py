@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-Numbers = NDArray[np.floating]
+AnyFloats = NDArray[np.floating]
 
 SURE_MARGIN = 0.4
 _MARGIN_FLOOR = 0.03
@@ -55,7 +55,7 @@ def least_ratio(margins: Tensor) -> Tensor:
     return weighed_margin(margins, MOST_INFLUENCE)
 
 
-def class_margins(scores: Numbers) -> Numbers:
+def class_margins(scores: AnyFloats) -> AnyFloats:
     """(n, classes) Each class's lead over the best other one. It is 0 with one class."""
     if scores.shape[1] < 2:
         return np.zeros_like(scores)

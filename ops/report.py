@@ -14,7 +14,7 @@ from labelsieve.ops.rendering import number, render
 from labelsieve.ops.status import LearnerStatus, Measure
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """A run of consecutive rows. Counts and the moment are as of its end."""
 
     moment: Moment
@@ -35,7 +35,7 @@ class ClassCounts(NamedTuple):
 class Run:
     labels: int
     error: float
-    stretches: Sequence[Stretch]
+    stretches: Sequence[Segment]
     classes: Mapping[str, ClassCounts]
     learner: LearnerStatus
     class_changes: int = 0
@@ -67,7 +67,7 @@ class Side(NamedTuple):
         return round(fmean(run.labels for run in self.runs))
 
 
-class Trial(NamedTuple):
+class BudgetRuns(NamedTuple):
     budget: str
     selected: Side
     random: Side
@@ -86,7 +86,7 @@ class Saving(NamedTuple):
     at_least: bool
 
 
-def verdict(trial: Trial, percent: bool) -> Verdict:
+def verdict(trial: BudgetRuns, percent: bool) -> Verdict:
     judged = _compare(trial, percent)
     if not trial.selected.runs[0].sorted_by_class:
         return judged
@@ -94,7 +94,7 @@ def verdict(trial: Trial, percent: bool) -> Verdict:
     return judged._replace(detail=f"{judged.detail} {warning}")
 
 
-def _compare(trial: Trial, percent: bool) -> Verdict:
+def _compare(trial: BudgetRuns, percent: bool) -> Verdict:
     """With three seeds a side, chance alone puts all runs of one side ahead one time in 20."""
     ours, theirs = trial.selected, trial.random
     figures = f"{number(ours.error, percent)} against {number(theirs.error, percent)} at a budget of {trial.budget}"
@@ -109,7 +109,7 @@ def _compare(trial: Trial, percent: bool) -> Verdict:
     )
 
 
-def saving(chosen: Trial, trials: Sequence[Trial]) -> Saving | None:
+def saving(chosen: BudgetRuns, trials: Sequence[BudgetRuns]) -> Saving | None:
     """Interpolates in the logarithm of the labels, and never past the largest budget that was run."""
     goal = chosen.selected.error
     curve = sorted(
@@ -123,7 +123,7 @@ def saving(chosen: Trial, trials: Sequence[Trial]) -> Saving | None:
     return Saving(curve[-1][0], True)
 
 
-def report_page(title: str, conditions: str, chosen: Trial, trials: Sequence[Trial]) -> str:
+def report_page(title: str, conditions: str, chosen: BudgetRuns, trials: Sequence[BudgetRuns]) -> str:
     """`trials` has all budgets in rising order, `chosen` among them."""
     run = chosen.selected.runs[0]
     measure = run.learner.measure
@@ -145,7 +145,7 @@ def report_page(title: str, conditions: str, chosen: Trial, trials: Sequence[Tri
     )
 
 
-def _learning_chart(trial: Trial, measure: Measure) -> Chart:
+def _learning_chart(trial: BudgetRuns, measure: Measure) -> Chart:
     def curve(side: Side) -> list[tuple[float, float]]:
         points = []
         for stretches in zip(*(run.stretches for run in side.runs), strict=True):
@@ -158,7 +158,7 @@ def _learning_chart(trial: Trial, measure: Measure) -> Chart:
     return chart(f"{measure.error} against labels", note, "Labels so far", lines, measure.percent)
 
 
-def _budget_chart(trials: Sequence[Trial], measure: Measure) -> Chart:
+def _budget_chart(trials: Sequence[BudgetRuns], measure: Measure) -> Chart:
     lines = [
         Line("Selection", [(each.selected.labels, each.selected.error) for each in trials], dots=True),
         Line("Random", [(each.random.labels, each.random.error) for each in trials], "second", dots=True),

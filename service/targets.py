@@ -7,13 +7,13 @@ from pydantic import Field
 
 from labelsieve.section import Section
 
-Value = str | bool | int | float
+FilterValue = str | bool | int | float
 
 
 class TargetOptions(Section):
     file: Path | None = None
     """Examples of the events that matter. They need no labels, and need not occur in the stream."""
-    where: dict[str, Value | Annotated[tuple[Value, ...], Field(min_length=1)]] = {}
+    where: dict[str, FilterValue | Annotated[tuple[FilterValue, ...], Field(min_length=1)]] = {}
     """The slice that matters, as a value or a list of values for each field: `{"user.country" = ["DE", "AT"]}`."""
 
     @property
@@ -39,10 +39,10 @@ def _lookup(holder: object, name: str) -> object:
 def _texts(value: object) -> set[str]:
     """1, 1.0 and "1" read alike, as do true and "true", because files and the environment lose types."""
     values = value if isinstance(value, list | tuple) else [value]
-    return {_text(each) for each in values if isinstance(each, Value)}
+    return {_text(each) for each in values if isinstance(each, FilterValue)}
 
 
-def _text(value: Value) -> str:
+def _text(value: FilterValue) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

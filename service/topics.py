@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from labelsieve.logs import Log
 from labelsieve.service.settings import Settings
 from labelsieve.streams.embedded.log import EmbeddedLog
-from labelsieve.streams.kafka.clients import CLIENT_ID, Reading
+from labelsieve.streams.kafka.clients import CLIENT_ID, ReadOptions
 from labelsieve.streams.messages import Record
 from labelsieve.streams.transport import Reader, Topic, Transport, TransportError, reached, read_until
 
@@ -52,7 +52,7 @@ def open_transport(settings: Settings, create_topics: bool = True, group: str | 
     if settings.kafka.bootstrap_servers:
         from labelsieve.streams.kafka.log import KafkaLog  # The client takes a while to import.
 
-        reading = Reading(
+        reading = ReadOptions(
             group or learner_group(settings),
             client_id=f"{CLIENT_ID}-{settings.deployment}",
             schema_headers=bool(settings.events.schema_registry_url),

@@ -4,7 +4,7 @@ import numpy as np
 
 from labelsieve.learners.calibration import log_probabilities
 from labelsieve.learners.interface import Floats
-from labelsieve.learners.margins import Numbers, class_margins
+from labelsieve.learners.margins import AnyFloats, class_margins
 
 _LEAST_SHARPNESS = 5.0
 _UNSEEN_EVENTS = 2
@@ -12,13 +12,13 @@ _UNSEEN_EVENTS = 2
 _MOST_MOVED = 0.1
 
 
-def distances_from(margins: Numbers, low: Floats | float = 0.0, high: Floats | float = 0.0) -> Numbers:
+def distances_from(margins: AnyFloats, low: Floats | float = 0.0, high: Floats | float = 0.0) -> AnyFloats:
     """How far margins lie outside a band."""
-    distances: Numbers = np.maximum(low - margins, margins - high).clip(min=0)
+    distances: AnyFloats = np.maximum(low - margins, margins - high).clip(min=0)
     return distances
 
 
-def balancing_offsets(sample_scores: Numbers, sharpness: float, shares: Floats) -> Floats:
+def balancing_offsets(sample_scores: AnyFloats, sharpness: float, shares: Floats) -> Floats:
     """(classes,) To add to scores, so that the largest sum is the class with the largest P(class | x) / P(class).
 
     P(class) is the mean probability over an unlabelled sample. Labels lie near the boundary, so small probabilities
@@ -37,7 +37,7 @@ def balancing_offsets(sample_scores: Numbers, sharpness: float, shares: Floats) 
     return offsets
 
 
-def boundary_ranks(scores: Numbers, sample_scores: Numbers, label_counts: Floats) -> Floats:
+def boundary_ranks(scores: AnyFloats, sample_scores: AnyFloats, label_counts: Floats) -> Floats:
     """(n,) The share of the sample that is closer to some class's boundary, for the class where that is least.
 
     Shares put all classes on one scale, however far from its boundary a rare class's best candidates are. A class

@@ -11,7 +11,7 @@ from labelsieve.learners.classification.pool import ClassPool
 from labelsieve.learners.directed.balanced_thresholds import balancing_offsets
 from labelsieve.learners.directed.isolation import Isolation
 from labelsieve.learners.directed.predictor import DirectedPredictor
-from labelsieve.learners.directed.resemblance import Background, Resemblance, Views
+from labelsieve.learners.directed.resemblance import Background, MixedScores, Resemblance
 from labelsieve.learners.directed.target_distance import fit_remoteness, remoteness
 from labelsieve.learners.interface import Columns, Floats, Matrix
 from labelsieve.learners.members.pool import Screening
@@ -26,7 +26,7 @@ _REMOTE_PENALTY = 4.0
 
 class Balance(NamedTuple):
     resemblance: Resemblance | None
-    sample_scores: Views
+    sample_scores: MixedScores
     shares: Floats
     """Of the sample, as the pool predicts them."""
 
@@ -64,7 +64,7 @@ class DirectedPool(ClassPool):
             counts = scores.argmax(dim=1).bincount(minlength=scores.shape[1]).numpy(force=True)
             scaled = sum(weight for name, weight in self.status().weights.items() if self._specs[name].learns_scales)
             fitted = Resemblance.fit(self.geometry.background, scores, self.store.core, scaled)
-            resemblance, views = fitted or (None, Views(scores, scores))
+            resemblance, views = fitted or (None, MixedScores(scores, scores))
             self._balance = key, Balance(resemblance, views, counts / max(len(scores), 1))
         return self._balance[1]
 

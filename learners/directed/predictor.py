@@ -12,10 +12,10 @@ from torch import Tensor
 from labelsieve.learners.classification.blend import Blend
 from labelsieve.learners.directed.balanced_thresholds import distances_from
 from labelsieve.learners.directed.isolation import Isolation
-from labelsieve.learners.directed.resemblance import Resemblance, Views
+from labelsieve.learners.directed.resemblance import MixedScores, Resemblance
 from labelsieve.learners.directed.target_distance import remoteness
 from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores, under, within
-from labelsieve.learners.margins import Numbers, class_margins
+from labelsieve.learners.margins import AnyFloats, class_margins
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain
 
 _PREFIX = "directed"
@@ -54,12 +54,12 @@ class DirectedPredictor:
             bound = bound + remoteness(self.targets, rows).numpy(force=True)
         return Scores(probabilities, bound, predictions)
 
-    def _views(self, x: Tensor, scores: Tensor) -> tuple[Views, Tensor]:
+    def _views(self, x: Tensor, scores: Tensor) -> tuple[MixedScores, Tensor]:
         """The blend's scores with what is known of rare classes, and each event's isolation."""
         if self.isolation and self.resemblance:
             return self.resemblance(self.isolation, x, scores)
         isolation = self.isolation(self.isolation.embed(x)) if self.isolation else x.new_zeros(len(x))
-        return Views(scores, scores), isolation
+        return MixedScores(scores, scores), isolation
 
     def arrays(self) -> Arrays:
         own = {"offsets": self.offsets, "bands": self.bands, "blend_asks": np.array([self.blend_asks])}
@@ -84,7 +84,7 @@ class DirectedPredictor:
         )
 
 
-def _turns(scores: Numbers, bands: Floats, isolation: Numbers, random: np.random.Generator) -> Matrix:
+def _turns(scores: AnyFloats, bands: Floats, isolation: AnyFloats, random: np.random.Generator) -> Matrix:
     """(n,) When each event comes up, from 0 to 1, as the classes take turns to name the one nearest their band."""
     shuffled = random.permutation(len(scores))
     turns = np.minimum(_PER_ISOLATED * _places(-isolation[shuffled]) + 1, _PER_BLIND * np.arange(len(scores)) + 2)
@@ -94,6 +94,6 @@ def _turns(scores: Numbers, bands: Floats, isolation: Numbers, random: np.random
     return np.asarray(_places(turns)[shuffled.argsort()] / max(len(scores), 1), dtype=np.float32)
 
 
-def _places(values: Numbers | Ints) -> Ints:
+def _places(values: AnyFloats | Ints) -> Ints:
     """Each row's rank in its column."""
     return values.argsort(axis=0, kind="stable").argsort(axis=0)

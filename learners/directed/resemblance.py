@@ -30,7 +30,7 @@ _SAY, _FADING, _SCALED_FADING = 0.9, 0.0025, 0.1
 """The pool gains say with each label, and quickly if it has found that only some columns matter."""
 
 
-class Views(NamedTuple):
+class MixedScores(NamedTuple):
     """The scores by which to predict, and by which to ask. Each is (n, classes)."""
 
     to_predict: Tensor
@@ -70,12 +70,14 @@ class Resemblance(NamedTuple):
     labelled: Tensor
     """As points."""
     weights: Tensor
-    """(references + labelled + 2, 2 classes) On the kernel's values, the isolation and 1; for both of `Views`."""
+    """(references + labelled + 2, 2 classes) On the kernel's values, the isolation and 1; for both of `MixedScores`."""
     say: Tensor
     """(classes,) Its share of the mix, which is 0 for a common class."""
 
     @classmethod
-    def fit(cls, background: Background, scores: Tensor, labels: Labels, scaled: float) -> tuple[Self, Views] | None:
+    def fit(
+        cls, background: Background, scores: Tensor, labels: Labels, scaled: float
+    ) -> tuple[Self, MixedScores] | None:
         """With its scores for the background's sample, for which `scores` are the pool's. None if no class is rare.
 
         `scaled` is the weight in the pool of members that learn a scale for each column.
@@ -106,7 +108,7 @@ class Resemblance(NamedTuple):
         fitted = cls(points.contiguous(), weights, say)
         return fitted, fitted._mixed(sums, isolation, scores)
 
-    def __call__(self, isolation: Isolation, x: Tensor, scores: Tensor) -> tuple[Views, Tensor]:
+    def __call__(self, isolation: Isolation, x: Tensor, scores: Tensor) -> tuple[MixedScores, Tensor]:
         """From the pool's scores for these events. With their isolation, which comes at no further cost."""
         stored, sums, isolations = torch.cat([isolation.references, self.labelled]), [], []
         for block in in_blocks(isolation.embed(x), len(stored)):
@@ -115,10 +117,10 @@ class Resemblance(NamedTuple):
             isolations.append(isolation_of(to_stored[:, : len(isolation.references)]))
         return self._mixed(torch.cat(sums), torch.cat(isolations), scores), torch.cat(isolations)
 
-    def _mixed(self, sums: Tensor, isolation: Tensor, scores: Tensor) -> Views:
+    def _mixed(self, sums: Tensor, isolation: Tensor, scores: Tensor) -> MixedScores:
         leads = sums + isolation[:, None] * self.weights[-2] + self.weights[-1]
         common = scores.masked_fill(self.say > 0, -torch.inf).amax(dim=1, keepdim=True)
-        return Views(*(scores.lerp(common + each, self.say) for each in leads.chunk(2, dim=1)))
+        return MixedScores(*(scores.lerp(common + each, self.say) for each in leads.chunk(2, dim=1)))
 
     def arrays(self) -> Arrays:
         return {name: tensor.numpy(force=True) for name, tensor in self._asdict().items()}

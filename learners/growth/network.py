@@ -27,7 +27,7 @@ def _slope(z: Tensor) -> Tensor:
     return 2 * gate * (1 + z * (1 - gate)) + z.tanh().square() - 1
 
 
-class Trace(NamedTuple):
+class ForwardPass(NamedTuple):
     """A forward pass, with an entry for each layer from the input layer to the output layer."""
 
     inputs: list[Tensor]
@@ -76,10 +76,10 @@ class ResidualNetwork:
     def __call__(self, x: Tensor) -> Tensor:
         return self.trace(x).sums[-1]
 
-    def trace(self, x: Tensor) -> Trace:
+    def trace(self, x: Tensor) -> ForwardPass:
         state = _INPUT_GAIN * x.to(self.weights[0].dtype)
         ones = state.new_ones(len(x), 1)
-        trace = Trace([], [])
+        trace = ForwardPass([], [])
         for layer, weight in enumerate(self.weights):
             trace.inputs.append(torch.cat([state, ones], dim=1))
             trace.sums.append(sums := trace.inputs[-1] @ weight.T)
@@ -87,7 +87,7 @@ class ResidualNetwork:
                 state = state + activation(sums) if layer else sums.tanh()
         return trace
 
-    def signals(self, trace: Trace, output_signal: Tensor) -> Signals:
+    def signals(self, trace: ForwardPass, output_signal: Tensor) -> Signals:
         sums, states = [output_signal], [output_signal @ self.weights[-1][:, :-1]]
         for layer in range(self.depth - 1, 0, -1):
             sums.append(states[-1] * _slope(trace.sums[layer]))

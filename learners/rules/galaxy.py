@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from labelsieve.learners.interface import Ints
-from labelsieve.learners.margins import Numbers, class_margins
+from labelsieve.learners.margins import AnyFloats, class_margins
 
 UNLABELLED = -1
 PENDING = -2
@@ -35,7 +35,7 @@ class Galaxy:
     [75]
     """
 
-    def __init__(self, scores: Numbers, labels: Ints, tolerance: float = TOLERANCE) -> None:
+    def __init__(self, scores: AnyFloats, labels: Ints, tolerance: float = TOLERANCE) -> None:
         if scores.ndim != 2 or labels.shape != scores.shape[:1]:
             raise ValueError(f"need a label for each row of scores: got the shapes {scores.shape} and {labels.shape}")
         if not np.isfinite(scores).all():

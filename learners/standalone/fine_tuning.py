@@ -11,7 +11,7 @@ from labelsieve.learners.interface import Ints
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.rules.transductive import Gain, Picks, pick_for_targets
 
-Embedding = Callable[[Tensor], Tensor]
+Embedder = Callable[[Tensor], Tensor]
 """From a batch of inputs to (batch, d) features, usually the module's last hidden layer."""
 Training = Callable[[Tensor, Tensor], object]
 """Trains the module on all inputs labelled so far and their labels."""
@@ -71,7 +71,7 @@ class ActiveFineTuner:
     def __init__(
         self,
         module: nn.Module,
-        embed: Embedding,
+        embed: Embedder,
         pool: Tensor,
         targets: Tensor,
         train: Training | None = None,

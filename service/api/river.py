@@ -18,7 +18,7 @@ from labelsieve.streams.decoding.decoder import Answer
 from labelsieve.streams.errors import BadMessageError
 
 _MOST_OPEN, _MOST_AWAITED = 200, 10_000
-_MOST_UNLEARNED = 64
+_MOST_UNLEARNED, _ANY = 64, 2**62
 
 
 class ActiveClassifier(ActiveLearningClassifier):
@@ -50,8 +50,9 @@ class ActiveClassifier(ActiveLearningClassifier):
     """
 
     def __init__(self, budget: str = "3%", advance: int = 20, strategy: str = "ntk", seed: int = 0) -> None:
+        tables = {"model": {"strategy": strategy}, "labels": {"max_classes": _ANY}, "requests": {"max_open": _ANY}}
         settings = Settings.model_validate(
-            {"budget": budget, "advance": advance, "seed": seed, "quiz_share": 0, "model": {"strategy": strategy}}
+            tables | {"budget": budget, "advance": advance, "seed": seed, "quiz_share": 0}
         )
         if settings.rate.per_second or settings.model.recipe.rule != "usual":
             raise ValueError('the budget must be a share such as "3%", and the strategy "ntk" or "frozen"')

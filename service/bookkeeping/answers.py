@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labelsieve.ops.status import Histogram
 from labelsieve.service.bookkeeping.candidates import CandidateWindow
-from labelsieve.service.bookkeeping.ledger import Entry, Kind, Ledger
+from labelsieve.service.bookkeeping.ledger import Entry, Ledger, RequestKind
 from labelsieve.service.request_life import Outcome, Stage
 from labelsieve.service.serving.scorer_reports import Scored
 from labelsieve.service.settings import Settings
@@ -18,7 +18,7 @@ from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import MAX_PAYLOAD_BYTES, Erased, Output, Record, Value, rejection
 
 _MOST_WAITING = 100_000
-_KINDS: dict[str | None, Kind] = {"learn": "learn", "quiz": "quiz"}
+_KINDS: dict[str | None, RequestKind] = {"learn": "learn", "quiz": "quiz"}
 
 
 class Waiting(msgspec.Struct, array_like=True):

@@ -18,7 +18,7 @@ from labelsieve.service.storage.tables import Store, TrackedDict
 from labelsieve.service.tasks.known import CLASSIFICATION, REGRESSION
 from labelsieve.streams.messages import Example, Request, Value
 
-Kind = Literal["learn", "quiz", "unrequested"]
+RequestKind = Literal["learn", "quiz", "unrequested"]
 
 _MOST_BYTES = 192 * 2**20
 """Closed entries are dropped sooner than `requests.remember` says once all events together are this large."""
@@ -36,7 +36,7 @@ log = Log(__name__)
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     id: str
     serial: int
-    kind: Kind
+    kind: RequestKind
     event: bytes
     state: Literal["open", "expired", "closed"]
     opened_at: float = 0.0
@@ -161,14 +161,16 @@ class Ledger:
             return 0
         return max(self._options.max_open - len(self.open), 0)
 
-    def request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
+    def request(self, scored: Scored, kind: RequestKind, now: float, position: int | None = None) -> Entry:
         entry = self._add(self.name_for(scored.id, scored.event), kind, scored.event)
         self.update(entry, state="open", opened_at=now, position=position)
         entry.prediction, entry.expected_loss = scored.prediction, scored.expected_loss
         self.open[entry.id] = entry
         return entry
 
-    def adopt(self, identifier: str, event: bytes, label: Value, kind: Kind = "unrequested", now: float = 0.0) -> Entry:
+    def adopt(
+        self, identifier: str, event: bytes, label: Value, kind: RequestKind = "unrequested", now: float = 0.0
+    ) -> Entry:
         """Enter a label that no known request asked for."""
         entry = self._add(identifier, kind, event)
         self.update(entry, label=label, opened_at=now, surplus=kind == "unrequested")
@@ -270,7 +272,7 @@ class Ledger:
                 self.books.unlearn_revision = self.books.revision = self.books.revision + 1
         log.warning("the events are so large that the model does without its oldest labels", kept=len(self._entries))
 
-    def _add(self, identifier: str, kind: Kind, event: bytes) -> Entry:
+    def _add(self, identifier: str, kind: RequestKind, event: bytes) -> Entry:
         entry = self._entries[identifier] = Entry(identifier, self.books.next_serial, kind, event, "closed")
         self.books.next_serial += 1
         self._bytes += len(event)

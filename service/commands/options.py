@@ -13,7 +13,7 @@ Goal = Annotated[
     typer.Option(help="balanced seeks rare classes and weighs all classes alike.", show_default="accuracy"),
 ]
 Targets = Annotated[Path | None, typer.Option(metavar="FILE", help="Unlabelled events like those that matter most.")]
-Task = Annotated[
+TaskName = Annotated[
     Literal["classification", "regression"] | None,
     typer.Option(help="Whether labels are classes or numbers.", show_default="classification"),
 ]

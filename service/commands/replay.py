@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Task
+from labelsieve.service.commands.options import Config, Goal, Seed, Targets, TaskName
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
@@ -41,7 +41,7 @@ def replay(
     ] = None,
     goal: Goal = None,
     targets: Targets = None,
-    task: Task = None,
+    task: TaskName = None,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a report that compares budgets and random selection.")
     ] = None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelsieve.service.commands.options import Config, Goal, Seed, Targets, Task
+from labelsieve.service.commands.options import Config, Goal, Seed, Targets, TaskName
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
@@ -34,7 +34,7 @@ def select(
     ] = None,
     goal: Goal = None,
     targets: Targets = None,
-    task: Task = None,
+    task: TaskName = None,
     seed: Seed = None,
     config: Config = None,
 ) -> None:

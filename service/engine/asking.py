@@ -8,7 +8,7 @@ import numpy as np
 
 from labelsieve.service.bookkeeping.budget import Budget
 from labelsieve.service.bookkeeping.candidates import CandidateWindow
-from labelsieve.service.bookkeeping.ledger import Entry, Kind, Ledger
+from labelsieve.service.bookkeeping.ledger import Entry, Ledger, RequestKind
 from labelsieve.service.engine.trainer import Trainer
 from labelsieve.service.quizzes.strata import Strata
 from labelsieve.service.serving.scorer_reports import Draw, Report, Scored
@@ -107,7 +107,7 @@ class Asker:
         if entry and entry.reserved != reserved and not (reserved and entry.label is not None):
             self.ledger.update(entry, reserved=reserved)
 
-    def _request(self, scored: Scored, kind: Kind, now: float, position: int | None = None) -> Entry:
+    def _request(self, scored: Scored, kind: RequestKind, now: float, position: int | None = None) -> Entry:
         self.window.discard(scored.id, scored.event)
         self.counts[kind] += 1
         return self.ledger.request(scored, kind, now, position)

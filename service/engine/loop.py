@@ -48,7 +48,8 @@ class Loop:
         placed = [answer._replace(source=Record("", 0, row, None, None)) for row, answer in enumerate(answers)]
         outputs = self.learner.step([], placed, now)
         self._requests += [each for each in outputs if isinstance(each, Request)]
-        return [(answers[each.source.offset].id, each.detail) for each in outputs if isinstance(each, Rejected)]
+        refused = (each for each in outputs if isinstance(each, Rejected) and not each.source.topic)
+        return [(answers[each.source.offset].id, each.detail) for each in refused]
 
     def take_requests(self) -> list[Request]:
         requests, self._requests = self._requests, []

@@ -86,7 +86,8 @@ class OpenRequests:
             self._confirmed[record.key.decode(errors="replace")] = Stage.FORGOTTEN
         with suppress(BadMessageError):
             identifier, label, *_ = self._decoder.example(record.value)
-            self._confirmed[identifier] = Stage.SKIPPED if label is None else Stage.LABELLED
+            # A retraction does not say whether its request was opened again. The answer does.
+            self._confirmed[identifier] = Stage.OPEN if label is None else Stage.LABELLED
             if isinstance(label, str | float | list):
                 self._accepted[label if isinstance(label, str) else None] = label
 

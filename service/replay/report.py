@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from labelsieve.ops.headlines import Moment
-from labelsieve.ops.report import ClassCounts, Run, Side, Stretch, Trial, report_page, verdict
+from labelsieve.ops.report import BudgetRuns, ClassCounts, Run, Segment, Side, report_page, verdict
 from labelsieve.service.replay.run import Replay
 from labelsieve.service.replay.true_error import ClassTruth
 from labelsieve.service.settings import Rate, Settings
@@ -50,7 +50,9 @@ def write_report(
                 progress.advance(task)
             return Side(runs)
 
-        trials = {budget: Trial(budget, side(settings, budget), side(_random(settings), budget)) for budget in seeds}
+        trials = {
+            budget: BudgetRuns(budget, side(settings, budget), side(_random(settings), budget)) for budget in seeds
+        }
         conditions = (
             f"Label column {label}, strategy {settings.model.strategy}, budget {settings.budget}, "
             f"quiz share {settings.quiz_share:g}, batch {batch:,}, delay {delay:,}"
@@ -86,7 +88,7 @@ class _Recorder:
     def __init__(self, replay: Replay, rows: int) -> None:
         self._replay = replay
         self._rows = rows
-        self._stretches: list[Stretch] = []
+        self._stretches: list[Segment] = []
         self._losses: list[tuple[float, int]] = []
         self._names: dict[str, str] = {}
         self._last_class: str | None = None
@@ -124,7 +126,7 @@ class _Recorder:
         while len(self._stretches) < replay.events * _STRETCHES // self._rows:
             error = fmean(*zip(*self._losses, strict=True)) if self._losses else None
             self._stretches.append(
-                Stretch(Moment.of(replay.learner.status()), replay.labels, replay.truth.error, error)
+                Segment(Moment.of(replay.learner.status()), replay.labels, replay.truth.error, error)
             )
             self._losses = []
 

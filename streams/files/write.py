@@ -18,14 +18,14 @@ import msgspec
 from labelsieve.streams.errors import UserError
 
 Row = Mapping[str, Any]
-Given = Iterable[Row] | Iterable[msgspec.Struct]
+Rows = Iterable[Row] | Iterable[msgspec.Struct]
 
 _ROWS_PER_WRITE = 500
 JSON_LINES = (".jsonl", ".ndjson")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
-def write_rows(path: Path | None, rows: Given) -> int:
+def write_rows(path: Path | None, rows: Rows) -> int:
     """Write in the format of the path's suffix, and return the count. None is JSON Lines on standard output."""
     if path is None:
         return _write_json_lines(sys.stdout.buffer, rows)
@@ -85,7 +85,7 @@ def _write_json_lines(output: IO[bytes], rows: Iterable[object]) -> int:
     return count
 
 
-def _noting_columns(rows: Given, columns: dict[str, set[str]]) -> Iterator[Row]:
+def _noting_columns(rows: Rows, columns: dict[str, set[str]]) -> Iterator[Row]:
     for given in rows:
         row = msgspec.to_builtins(given) if isinstance(given, msgspec.Struct) else given
         for name, value in row.items():

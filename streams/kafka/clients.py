@@ -18,7 +18,7 @@ CLIENT_ID = "labelsieve"
 _SCHEMA_HEADER = "__value_schema_id"
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """Who reads, and how."""
 
     group: str = CLIENT_ID
@@ -89,7 +89,7 @@ class Client(Protocol):
     """An adapter's module."""
 
     @property
-    def Consumer(self) -> Callable[[KafkaOptions, Reading], Consumer]: ...
+    def Consumer(self) -> Callable[[KafkaOptions, ReadOptions], Consumer]: ...
 
     @property
     def Producer(self) -> Callable[[KafkaOptions, str | None, float], Producer]:

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.admin import Admin, TopicFacts, partitions_of
-from labelsieve.streams.kafka.clients import CLIENT_ID, Client, Producer, Reading
+from labelsieve.streams.kafka.clients import CLIENT_ID, Client, Producer, ReadOptions
 from labelsieve.streams.kafka.commit import KafkaGroupMember, KafkaWriter
 from labelsieve.streams.kafka.election import KafkaElection
 from labelsieve.streams.kafka.kafka_python import adapter as kafka_python
@@ -19,7 +19,7 @@ from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Positions, Topic, TransportError
 
 _APPEND_SECONDS = 60
-_ANYBODY = Reading()
+_ANYBODY = ReadOptions()
 
 
 def load_client(options: KafkaOptions) -> Client:
@@ -33,7 +33,7 @@ def load_client(options: KafkaOptions) -> Client:
 
 
 class KafkaLog:
-    def __init__(self, options: KafkaOptions, reading: Reading = _ANYBODY) -> None:
+    def __init__(self, options: KafkaOptions, reading: ReadOptions = _ANYBODY) -> None:
         """`reading` is how its readers read. Its members of groups differ in the group alone."""
         self._options, self._reading = options, reading
         self._client = load_client(options)

@@ -10,7 +10,7 @@ from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.charts import HEIGHT, WIDTH, Line, chart
 from labelsieve.ops.http import serve
 from labelsieve.ops.page import History
-from labelsieve.ops.report import Run, Side, Trial, saving, verdict
+from labelsieve.ops.report import BudgetRuns, Run, Side, saving, verdict
 from labelsieve.ops.status import Status
 from labelsieve.service.replay.report import write_report
 from labelsieve.service.replay.run import Replay
@@ -134,7 +134,9 @@ def test_a_report_refuses_to_overwrite_its_input_or_to_use_a_rate(tmp_path):
 
 
 def trial(labels, selected, random):
-    return Trial("3%", *(Side([Run(labels, error, [], {}, None) for error in each]) for each in (selected, random)))
+    return BudgetRuns(
+        "3%", *(Side([Run(labels, error, [], {}, None) for error in each]) for each in (selected, random))
+    )
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,19 @@ def test_an_undone_answer_is_open_again_across_a_restart_and_its_next_answer_is_
     assert world.outcomes == {"reopened": 1} | ({"learned": 2} if first == "up" else {"skipped": 1, "learned": 1})
 
 
+def test_an_undone_request_is_shown_when_its_answers_are_gone_as_after_a_restore(office):
+    with view(office) as before:
+        before.refresh()
+        undone = next(iter(before.open))
+    office.answer(undone, "up")
+    office.answer(undone, "undo")
+    office.publish()
+    office.log.trim(office.log.ends([office.world.settings.topic("labels")]))
+    with view(office) as later:
+        later.refresh()
+        assert undone in later.open
+
+
 def test_a_label_that_nobody_requested_is_retracted_and_opens_no_request():
     world = World()
     world.send_labels({"id": "old", "label": "up", "event": {"a": 1}}, {"id": "old"} | ANSWERS["undo"])

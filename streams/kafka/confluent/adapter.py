@@ -9,7 +9,7 @@ from typing import Any
 import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from labelsieve.streams.kafka.clients import Membership, OutOfRangeError, Partition, Reading, with_schema_id
+from labelsieve.streams.kafka.clients import Membership, OutOfRangeError, Partition, ReadOptions, with_schema_id
 from labelsieve.streams.kafka.confluent.connection import shared_config, translated, translated_errors
 from labelsieve.streams.kafka.failures import REQUEST_SECONDS, within
 from labelsieve.streams.kafka.options import KafkaOptions
@@ -25,7 +25,7 @@ _RECORD_FIELDS = [getattr(confluent.Message, name) for name in Record.__struct_f
 
 
 class Consumer:
-    def __init__(self, options: KafkaOptions, reading: Reading) -> None:
+    def __init__(self, options: KafkaOptions, reading: ReadOptions) -> None:
         self._reading, self._sticky = reading, reading.sticky
         self._assignment: set[Partition] = set()
         self._membership: Membership | None = None

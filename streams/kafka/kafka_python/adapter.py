@@ -11,7 +11,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.partitioner import StickyPartitioner
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka.clients import Membership, OutOfRangeError, Partition, Reading, with_schema_id
+from labelsieve.streams.kafka.clients import Membership, OutOfRangeError, Partition, ReadOptions, with_schema_id
 from labelsieve.streams.kafka.failures import REQUEST_SECONDS
 from labelsieve.streams.kafka.kafka_python.connection import bounded, connect, translated_errors
 from labelsieve.streams.kafka.kafka_python.workarounds import collect_when_due, queue_in_transaction
@@ -23,7 +23,7 @@ _REQUEST_MS = 1000 * REQUEST_SECONDS
 
 
 class Consumer:
-    def __init__(self, options: KafkaOptions, reading: Reading) -> None:
+    def __init__(self, options: KafkaOptions, reading: ReadOptions) -> None:
         self._schema_headers = reading.schema_headers
         assignment = {"partition_assignment_strategy": [CooperativeStickyAssignor]} if reading.sticky else {}
         self._client = connect(

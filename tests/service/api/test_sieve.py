@@ -94,6 +94,19 @@ def test_rivers_evaluation_gives_only_the_labels_that_were_asked_for():
     assert copy.deepcopy(model).predict_proba_one(x) == pytest.approx(model.predict_proba_one(x), abs=1e-4)
 
 
+def test_the_active_classifier_keeps_its_ceiling_and_its_open_requests_through_a_copy():
+    model, asked = ActiveClassifier(budget="5%", advance=3, strategy="frozen"), []
+    for seen, (x, y) in enumerate(datasets.Phishing().take(300), 1):
+        if model.query_one(x)[1]:
+            asked.append((x, y))
+        assert len(asked) <= 3 + 0.05 * seen
+    model = copy.deepcopy(model)
+    for x, y in asked:
+        model.learn_one(x, y)
+    assert model.predict_proba_one(x).keys() == {True, False}
+    assert model._model._loop.learner.status().outcomes["learned"] == len(asked) > 12
+
+
 @pytest.mark.parametrize("strategy", ["frozen", pytest.param("ntk", marks=pytest.mark.long)])
 def test_rivers_own_checks_pass_with_none_skipped(strategy):
     model = ActiveClassifier(strategy=strategy)

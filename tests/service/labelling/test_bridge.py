@@ -15,6 +15,7 @@ import pytest
 from labelsieve.service.labelling.label_studio import bridge
 from labelsieve.service.labelling.label_studio import client as label_studio
 from labelsieve.service.labelling.label_studio.client import LabelStudio, UnavailableError
+from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.errors import UserError
@@ -148,6 +149,20 @@ def test_answers_edits_deletions_and_skips_each_give_one_label(site):
         assert news() == [("d", None)]
     site.run_once()
     assert (site.labels(), site.task_ids()) == (seen, ["a", "c"])
+
+
+def test_a_task_that_is_back_in_the_queue_is_an_open_request_again(site):
+    site.request("a")
+    site.run_once()
+    annotation = site.choose("a", "ham")
+    with closing(OpenRequests(site.settings, site.log)) as requests:
+        site.run_once()
+        requests.refresh()
+        assert not requests.open
+        site.studio.call("DELETE", f"/api/annotations/{annotation['id']}/")
+        site.run_once()
+        requests.refresh()
+        assert (list(requests.open), site.task_ids()) == (["a"], ["a"])
 
 
 @pytest.mark.parametrize("applied", [False, True])
