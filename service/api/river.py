@@ -1,6 +1,7 @@
 """labelsieve's learner as one of river's active classifiers."""
 
 from collections import deque
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -87,7 +88,8 @@ class _Model(base.Classifier):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         expiry = _MOST_OPEN / max(self._settings.rate.per_event, 1e-9)
-        self._loop: Loop = Loop(self._settings, state["_loop"], budget=ImmediateBudget, expire_seconds=expiry)
+        budget = partial(ImmediateBudget, lambda: len(self._classes) > 1)
+        self._loop: Loop = Loop(self._settings, state["_loop"], budget=budget, expire_seconds=expiry)
 
     @property
     def _multiclass(self) -> bool:

@@ -1,6 +1,7 @@
 """The budget: a hard ceiling on requests, spent on the best candidates of each interval."""
 
 import math
+from collections.abc import Callable
 
 import msgspec
 
@@ -203,6 +204,11 @@ class Budget:
 class ImmediateBudget(Budget):
     """For a caller that needs a yes or a no for each event as it comes, so that no interval can be waited for."""
 
+    def __init__(self, knows_classes: Callable[[], bool], settings: Settings, books: BudgetBooks) -> None:
+        """Until two classes are known there is no margin to wait for, and it pays whenever it can."""
+        super().__init__(settings, books)
+        self._knows_classes = knows_classes
+
     @property
     def wants_leftovers(self) -> bool:
         return False
@@ -213,10 +219,13 @@ class ImmediateBudget(Budget):
     def admit(self, ratios: list[float], steered: bool) -> int:
         """Pay if the event's margin / width is among the smallest of recent events'. More in hand admits more."""
         books, ratio = self._books, min(ratios, default=math.inf)
-        books.history = [*books.history[-_RECENT_EVENTS:], (0.0, [ratio])]
+        books.history = [*books.history[-_RECENT_EVENTS:], (0.0, [ratio])] if self._knows_classes() else []
         share = self._rate.per_event * (1 + books.learning / _STEADY_BALANCE) / 2
         wanted = sum(seen < ratio for _, (seen,) in books.history) <= share * len(books.history)
         return super().admit(ratios[: wanted and _whole(books.learning)], steered=False)
+
+
+MakeBudget = Callable[[Settings, BudgetBooks], Budget]
 
 
 def _whole(amount: float) -> int:

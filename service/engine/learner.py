@@ -11,7 +11,7 @@ from msgspec import field
 
 from labelsieve.ops.status import Figures, LearnerStatus
 from labelsieve.service.bookkeeping.answers import AnswerBooks, Answers
-from labelsieve.service.bookkeeping.budget import Budget, BudgetBooks
+from labelsieve.service.bookkeeping.budget import Budget, BudgetBooks, MakeBudget
 from labelsieve.service.bookkeeping.candidates import CandidateWindow, WindowBooks
 from labelsieve.service.bookkeeping.clock import ClockBooks
 from labelsieve.service.bookkeeping.forgotten import Forgotten
@@ -60,7 +60,7 @@ class Learner:
         settings: Settings,
         saved: SavedState | None = None,
         targets: Sequence[Event] = (),
-        budget: type[Budget] = Budget,
+        budget: MakeBudget = Budget,
     ) -> None:
         """It takes the entries out of `saved`. `targets` are the events of `targets.file`."""
         self._settings = settings

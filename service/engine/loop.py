@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from labelsieve.service.bookkeeping.budget import Budget
+from labelsieve.service.bookkeeping.budget import Budget, MakeBudget
 from labelsieve.service.engine.learner import Learner
 from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
@@ -18,7 +18,7 @@ class Loop:
         settings: Settings,
         saved: SavedState | None = None,
         targets: Sequence[Event] = (),
-        budget: type[Budget] = Budget,
+        budget: MakeBudget = Budget,
         **requests: float,
     ) -> None:
         """`requests` override that table of the settings."""
