@@ -27,11 +27,11 @@ class Calibration(NamedTuple):
     """No number of labels proves that the model is never wrong, or that it has met every class."""
 
     @classmethod
-    def fit(cls, scores: Floats, classes: Ints) -> Self:
-        """Posterior means. No score may have seen its own label."""
+    def fit(cls, scores: Floats, classes: Ints, doubt: float = 1.0) -> Self:
+        """Posterior means. No score may have seen its own label. `doubt` divides the sharpness that is expected."""
         rows, count = np.arange(len(classes)), scores.shape[1]
         # With more classes, the best one has to outweigh more rivals.
-        tried = (2.0 + 2.6 * np.log(count)) * np.exp(_GRID)
+        tried = (2.0 + 2.6 * np.log(count)) / doubt * np.exp(_GRID)
         likelihood = log_probabilities(scores, tried[:, None, None])[:, rows, classes].sum(axis=1)
         sharpness = float(scipy.special.softmax(likelihood - 0.5 * (_GRID / _PRIOR_SPREAD) ** 2) @ tried)
         odds = scipy.special.logit(np.exp(log_probabilities(scores, sharpness).max(axis=1)).clip(max=_SUREST))

@@ -124,7 +124,8 @@ class ClassPool(Pool):
     def _refit(self) -> float:
         self._admit(self._weights.due(self.store.learned))
         self._each(self._fit_afresh)
-        self._confidence.refit(self.store, self._drift, self._left_out)
+        short_memory = sum(share for name, share in self._served().items() if self._specs[name].schedule.short_memory)
+        self._confidence.refit(self.store, self._drift, self._left_out, haste=self.data.movement * short_memory)
         return (_YOUNG_REFIT_GROWTH if self.store.core.size < _YOUNG_UNTIL else _REFIT_GROWTH) * self.store.core.size
 
     def _admit(self, names: list[str]) -> list[str]:
