@@ -10,11 +10,12 @@ _LEAST_SHARPNESS = 5.0
 _UNSEEN_EVENTS = 2
 """Added to each class's count, since a small sample may hold none of a rare class."""
 _MOST_MOVED = 0.1
+_OWN_SIDE = 0.3
 
 
 def distances_from(margins: AnyFloats, low: Floats | float = 0.0, high: Floats | float = 0.0) -> AnyFloats:
-    """How far margins lie outside a band."""
-    distances: AnyFloats = np.maximum(low - margins, margins - high).clip(min=0)
+    """How far margins lie outside a band. A class's own side counts less, since its labels may be scarce."""
+    distances: AnyFloats = np.maximum(low - margins, _OWN_SIDE * (margins - high)).clip(min=0)
     return distances
 
 

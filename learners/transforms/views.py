@@ -36,8 +36,9 @@ def natural_view(columns: Columns, sample: Tensor) -> Chain:
     weights, number = _block_weights(columns), torch.tensor(columns.kind == "number")
     if len(sample) < 2 or not number.any():
         return _normalised((), weights, sample)
-    centred = sample - sample.mean(dim=0)
-    kurtosis = centred.pow(4).mean(dim=0) / centred.square().mean(dim=0).square().clamp(min=1e-12)
+    # A missing number is encoded as 0. Counted in, a field that is new or often absent would look heavy-tailed.
+    squares = (sample - sample.mean(dim=0)).square() * (present := sample != 0)
+    kurtosis = present.sum(dim=0) * squares.square().sum(dim=0) / squares.sum(dim=0).square().clamp(min=1e-12)
     heaviness = ((kurtosis / _LIGHT_KURTOSIS).log() / math.log(_HEAVY_KURTOSIS / _LIGHT_KURTOSIS)).clamp(0, 1)
     heaviness *= number
     return _normalised((_squash(sample, heaviness),) if heaviness.any() else (), weights, sample)

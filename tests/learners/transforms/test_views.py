@@ -61,6 +61,13 @@ def test_natural_view_tames_heavy_tails_only():
     assert rows[:, 1].max() < 3 * rows[:, 1].std()
 
 
+def test_natural_view_does_not_squash_a_number_for_being_often_missing():
+    columns, sample = standardised(np.random.default_rng(0).normal(size=(1000, 2)))
+    sample[100:, 0] = 0
+    seen = run(natural_view(columns, sample), sample)
+    assert np.corrcoef(seen[:100, 0], sample[:100, 0])[0, 1] > 0.9999
+
+
 def test_reduction_keeps_distances_in_data_of_low_rank():
     random = np.random.default_rng(0)
     sample = torch.tensor(random.normal(size=(200, 20)) @ random.normal(size=(20, 300)), dtype=torch.float32)
