@@ -101,15 +101,8 @@ class MemberWeights:
                 self._withdraw(name, learned)
                 self._eliminations[row] += 1
                 beaten.append(name)
-                log.info(
-                    "member eliminated",
-                    member=name,
-                    test=TEST,
-                    leader=leader,
-                    deficit=round(deficit, 1),
-                    z=round(float(z), 1),
-                    labels=learned,
-                )
+                figures = {"deficit": round(deficit, 1), "z": round(float(z), 1), "labels": learned}
+                log.info("member eliminated", member=name, test=TEST, leader=leader, **figures)
         return beaten
 
     def fail(self, name: str, learned: int) -> None:

@@ -22,8 +22,7 @@ from labelsieve.learners.interface import (
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import PaperOptions
 from labelsieve.learners.paper.elimination import TESTS, AskedRound, AskedRounds, EliminationSums, Grid, Mask
-from labelsieve.learners.paper.model import PaperModel, uniforms
-from labelsieve.learners.paper.network import mirrored_network, train_nn
+from labelsieve.learners.paper.model import PaperModel, mirrored_network, train_nn, uniforms
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, RIDGE, frozen_gamma, threshold, trained_gamma
 from labelsieve.learners.strategies import ModelName
 

@@ -174,20 +174,8 @@ class ResidualLayers(NamedTuple):
         return ResidualNetwork((self.first, *self.inner, self.last), connections=())(x)
 
 
-Step = (
-    Rescale
-    | Squash
-    | Project
-    | Stretch
-    | Diffuse
-    | KernelSum
-    | Layers
-    | Softmax
-    | TangentSum
-    | Ramps
-    | MetricSum
-    | ResidualLayers
-)
+_ViewStep = Rescale | Squash | Project | Stretch | Diffuse | Ramps
+Step = _ViewStep | KernelSum | MetricSum | TangentSum | Layers | ResidualLayers | Softmax
 Chain = tuple[Step, ...]
 _STEPS: Mapping[str, type[Step]] = {kind.__name__: kind for kind in get_args(Step)}
 

@@ -44,10 +44,7 @@ class Answers:
         outbox: list[Output],
     ) -> None:
         self._settings, self._task = settings, TASKS[settings.task]
-        self._books = books
-        self._ledger = ledger
-        self._window = window
-        self._outbox = outbox
+        self._books, self._ledger, self._window, self._outbox = books, ledger, window, outbox
         self.outcomes = books.outcomes = Counter(books.outcomes)
         self.rejected = books.rejected = Counter(books.rejected)
         self.waiting = store.table("waiting", Waiting)

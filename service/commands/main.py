@@ -3,22 +3,10 @@
 import gc
 import os
 import sys
+from importlib import import_module
 
 import typer
 
-from labelsieve.service.commands import (
-    bridge,
-    check,
-    demo,
-    export,
-    feed_tail,
-    inspect,
-    label,
-    maintenance,
-    replay,
-    run,
-    select,
-)
 from labelsieve.streams.errors import UserError
 
 # Typer's own tracebacks print local variables, which hold events and passwords. Its rich help is slow.
@@ -29,8 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, run, check, feed_tail, replay, inspect, select, label, bridge, export, maintenance):
-    app.add_typer(commands.app)
+_MODULES = "demo run check feed_tail replay inspect select label bridge export maintenance"
+for module in _MODULES.split():
+    app.add_typer(import_module(f"labelsieve.service.commands.{module}").app)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 import torch
 
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.paper.network import doubled, mirrored_network, train_nn
+from labelsieve.learners.paper.model import doubled, mirrored_network, train_nn
 from labelsieve.learners.paper.rule import FROZEN_KERNEL
 
 
