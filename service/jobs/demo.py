@@ -73,12 +73,12 @@ class _SimulatedUser:
         started, topic, labels, wrong = time.monotonic(), self.settings.topic("events"), 0, list[bool]()
         print("\nevents  labels  query rate  recent error  error so far  its estimate from quizzes (95% interval)")
         for number, start in enumerate(range(0, len(rows), _BATCH), 1):
-            batch = [{"id": row, **event} for row, (event, _) in enumerate(rows[start : start + _BATCH], start)]
+            batch = [{"id": f"e{row}", **event} for row, (event, _) in enumerate(rows[start : start + _BATCH], start)]
             self._send([Message(topic, None, msgspec.json.encode(event)) for event in batch])
             predictions = (msgspec.json.decode(each.value or b"", type=Prediction) for each in served.read(_BATCH, 0))
-            wrong += [each.prediction != rows[int(each.id)][1] for each in predictions]
+            wrong += [each.prediction != rows[int(each.id[1:])][1] for each in predictions]
             requests.refresh()
-            self._send([requests.answer(name, rows[int(name)][1]) for name in requests.open])
+            self._send([requests.answer(name, rows[int(name[1:])][1]) for name in requests.open])
             labels += len(requests.open)
             time.sleep(max(started + seconds * len(wrong) / len(rows) - time.monotonic(), 0))
             if number % _BATCHES_PER_LINE == 0:
