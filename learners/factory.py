@@ -74,5 +74,5 @@ def load_predictor(arrays: Arrays, options: ModelOptions, classes: bool = True) 
         return DirectedPredictor.from_arrays(blend, arrays) or blend
     except KeyError as error:
         raise ValueError(f"the model or the settings lack {error}") from error
-    except (IndexError, TypeError, RuntimeError) as error:
+    except (IndexError, TypeError, RuntimeError, ValueError) as error:
         raise ValueError(f"its parts do not fit together: {error}") from error

@@ -61,7 +61,7 @@ class RiverOptions(Section):
     classifier: str = Field(pattern=r"^\w+(\.\w+)+$")
     """The class's name within river, such as `forest.AMFClassifier`."""
 
-    arguments: dict[str, bool | int | float | str] = {}
+    arguments: dict[str, bool | int | float | str] = {}  # noqa: RUF012
     """For its constructor."""
 
 
@@ -80,7 +80,7 @@ class ModelOptions(Section):
     growth: GrowthOptions = GrowthOptions()
     """The size and pace of the member `growing`."""
 
-    river: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], RiverOptions] = {}
+    river: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], RiverOptions] = {}  # noqa: RUF012
     """Further members from river, each in a table under a name of your choice. Scorers need the same tables."""
 
     goal: Literal["accuracy", "balanced"] = "accuracy"

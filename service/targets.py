@@ -13,7 +13,7 @@ FilterValue = str | bool | int | float
 class TargetOptions(Section):
     file: Path | None = None
     """Examples of the events that matter. They need no labels, and need not occur in the stream."""
-    where: dict[str, FilterValue | Annotated[tuple[FilterValue, ...], Field(min_length=1)]] = {}
+    where: dict[str, FilterValue | Annotated[tuple[FilterValue, ...], Field(min_length=1)]] = {}  # noqa: RUF012
     """The slice that matters, as a value or a list of values for each field: `{"user.country" = ["DE", "AT"]}`."""
 
     @property

@@ -125,7 +125,10 @@ class PaperModel:
             raise ValueError("the learners do not line up")
         if chances.min() < 0 or not np.isclose(chances.sum(), 1) or not 0 <= class_count <= 2:
             raise ValueError("the chances or the number of classes are out of range")
-        return cls(scale, posteriors, gammas, chances, network, slack, class_count, seed)
+        model = cls(scale, posteriors, gammas, chances, network, slack, class_count, seed)
+        columns = features.shape[1] if network is None else network.weights[0].shape[1] // 2
+        model.score(np.zeros((1, columns // 2 - 1), dtype=np.float32))  # Arrays that do not fit together fail here.
+        return model
 
 
 def mirrored_network(inputs: int, width: int, seed: int) -> Network:

@@ -160,7 +160,5 @@ def test_a_stored_predictor_scores_alike_and_a_damaged_one_is_refused(strategy):
     damaged += [arrays | {name: array[:-1]} for name, array in arrays.items()]
     damaged += [arrays | {name: array * np.nan} for name, array in arrays.items()]
     for broken in damaged:
-        with pytest.raises(
-            (ValueError, RuntimeError)
-        ):  # Loading a published model does both steps, and tells of either.
-            load_predictor(broken, ModelOptions()).score(np.zeros((1, 1), np.float32))
+        with pytest.raises(ValueError, match=r"lack|not finite|fit together"):
+            load_predictor(broken, ModelOptions())
