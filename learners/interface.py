@@ -110,13 +110,20 @@ class Sampler(Protocol):
         """Comes before `restart`, `restore` or `observe`. With no rows, the whole stream is the target."""
 
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
-        """Drop all that was learned and fit to these labels. Called first, and after a correction or a new encoding."""
+        """Drop all that was learned and fit to these labels. Called first, and after a new encoding."""
 
     def observe(self, unlabelled: Matrix) -> None:
         """Replace the uniform sample of events, which is in order of arrival."""
 
     def learn(self, labelled: Labelled) -> None:
         """Judge the members on these labels, then learn them."""
+
+    def amend(self, gone: Ints, corrected: Labelled) -> Ints | None:
+        """Do without the labels of these serials, and learn `corrected`, which replace some of them.
+
+        Returns the indices of the classes that still have labels; they are counted from 0 again. None means that
+        nothing was changed, and that it takes a `restart`.
+        """
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         """Tell drift detection whether the served prediction was wrong on each newly answered quiz."""

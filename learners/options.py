@@ -51,10 +51,22 @@ class PaperOptions(Section):
 
 
 MemberName = Literal[
-    "plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained", "frozen-finite", "growing"
+    "plain",
+    "smooth",
+    "scaled",
+    "gradient",
+    "within-class",
+    "graph",
+    "recent",
+    "trained",
+    "boosted",
+    "forest",
+    "stationary",
+    "frozen-finite",
+    "growing",
 ]
 
-RegressorName = Literal["rotated", "stepped", "growing"]
+RegressorName = Literal["rotated", "stepped", "boosted", "trained", "growing"]
 
 
 class RiverOptions(Section):
@@ -70,11 +82,12 @@ class ModelOptions(Section):
     """One of `STRATEGIES`."""
 
     members: tuple[MemberName, ...] = Field(
-        default=("plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained"), min_length=1
+        default=("plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained", "boosted"),
+        min_length=1,
     )
     """The built-in members of the pool. Fewer learn and score faster."""
 
-    regressors: tuple[RegressorName, ...] = ("rotated", "stepped")
+    regressors: tuple[RegressorName, ...] = ("rotated", "stepped", "boosted", "trained")
     """The members of the pool in regression, beside `scaled`, which is always there."""
 
     growth: GrowthOptions = GrowthOptions()

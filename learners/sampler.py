@@ -49,6 +49,10 @@ class PoolSampler:
     def learn(self, labelled: Labelled) -> None:
         self.pool.learn(Labels.of(labelled), labelled.untimely)
 
+    def amend(self, gone: Ints, corrected: Labelled) -> Ints | None:
+        classes = self.pool.amend(torch.tensor(gone), Labels.of(corrected))
+        return None if classes is None else classes.numpy(force=True)
+
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         self.pool.note_quizzes(mistakes)
 

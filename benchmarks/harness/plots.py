@@ -1,7 +1,7 @@
 """Learning curves of stored runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,24 @@ def plot_learning_curves(runs: Runs, streams: Sequence[str], path: Path) -> None
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.5)))
     figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=2 * across, frameon=False)
+    save_figure(figure, path)
+
+
+def plot_error_by_labels(errors: Mapping[str, Mapping[int, Mapping[str, Sequence[float]]]], path: Path) -> None:
+    """`errors` are by set, number of labels and model; one for each seed."""
+    figure = Figure(figsize=(4 * len(errors), 3.4), layout="constrained")
+    for position, (name, by_size) in enumerate(errors.items(), start=1):
+        axes = figure.add_subplot(1, len(errors), position, title=name, xlabel="labels", ylabel="error, %")
+        for model in by_size[max(by_size)]:
+            sizes = [size for size in sorted(by_size) if model in by_size[size]]
+            style = {"color": "black", "lw": 2.2, "zorder": 3} if model == "labelsieve" else {"lw": 1.1}
+            axes.plot(sizes, [np.mean(by_size[size][model]) for size in sizes], label=model, marker=".", **style)
+        axes.set_xscale("symlog", linthresh=10, linscale=0.5)
+        axes.set_yscale("log")
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2.5, 0.5)))
+        axes.legend(frameon=False)
     save_figure(figure, path)
 
 

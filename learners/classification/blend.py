@@ -14,6 +14,7 @@ from labelsieve.learners.interface import Arrays, Matrix, Scores, under, within
 from labelsieve.learners.margins import least_ratio, spot_checks, top_two_margin
 from labelsieve.learners.members.base import ChainFunction, ScoreFunction
 from labelsieve.learners.transforms.steps import Diffuse, Layers
+from labelsieve.learners.trees.ensemble import Trees
 
 _EVENTS_PER_CHECK = 400
 
@@ -31,14 +32,7 @@ class Blend:
     in_dispute: bool = False
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.mix({name: function(x) for name, function in self.functions.items()})
-
-    def mix(self, scores: Mapping[str, Tensor]) -> Tensor:
-        first, *rest = sorted(self.weights)
-        total = scores[first] * self.weights[first]
-        for name in rest:
-            total.add_(scores[name], alpha=self.weights[name])
-        return total
+        return mix(self.weights, {name: function(x) for name, function in self.functions.items()})
 
     @torch.inference_mode()
     def score(self, x: Matrix) -> Scores:
@@ -48,7 +42,7 @@ class Blend:
     def distilled(self, sample: Tensor, labelled: Tensor) -> "Blend":
         """With a student in the leading member's view, if one would save time."""
         leader = self.functions[max(self.weights, key=self.weights.__getitem__)]
-        if not isinstance(leader, ChainFunction):
+        if not isinstance(leader, ChainFunction) or isinstance(leader.chain[0], Trees):
             return self
         view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Layers))
         cost = sum(function.cost for function in self.functions.values())
@@ -90,3 +84,11 @@ class Blend:
         if not weights or len(functions) < len(weights) or min(numbers) <= 0:
             raise ValueError("the model lacks a member, or its weights are not positive numbers")
         return cls(functions, weights, calibration, checked, screens, student, in_dispute)
+
+
+def mix(weights: Mapping[str, float], scores: Mapping[str, Tensor]) -> Tensor:
+    first, *rest = sorted(weights)
+    total = scores[first] * weights[first]
+    for name in rest:
+        total.add_(scores[name], alpha=weights[name])
+    return total

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
 from labelsieve.learners.calibration import SHARPNESS, log_probabilities
-from labelsieve.learners.interface import FAILURE, Arrays, Floats, Ints
+from labelsieve.learners.interface import FAILURE, Arrays, Floats
 from labelsieve.logs import Log
 
 TEST = "paired-log-loss"
@@ -27,6 +28,9 @@ _MOVEMENT_CREDIT = 0.03
 _LEAN = 0.5
 """A member is judged by the blend moved this far towards it. Labels are chosen where the blend is undecided, so on its
 own any member but the leader would look overconfident."""
+_JUDGED_TOGETHER = 20
+_AVERAGED_SHARE, _AVERAGED_FROM = 0.15, 300
+_SPARED_SHARE = 0.1
 
 log = Log(__name__)
 
@@ -36,7 +40,7 @@ class Schedule(NamedTuple):
 
     joins_at: float = 0
     """Before this it has no chance against the others."""
-    longest_absence: int = 2000
+    longest_absence: float = math.inf
     """An eliminated member returns when the labels have grown by half, or by this many."""
     short_memory: bool = False
     """Its lead may end with the next change in the stream. So that lead is limited, and eliminates nobody."""
@@ -53,18 +57,21 @@ class MemberWeights:
         self._squares = np.zeros((count, count))
         self._enters_at = np.array([schedule.joins_at for schedule in schedules.values()], dtype=np.float64)
         """Infinite while a member is in the running."""
-        self._running = np.zeros(count, dtype=np.bool_)
+        self._running, self._shares = np.zeros(count, dtype=np.bool_), np.zeros(count)
         self._eliminations, self._failures = np.zeros((2, count), dtype=np.int64)
 
-    def losses(
-        self, scores: Mapping[str, Tensor], blended: Tensor, classes: Ints, sharpness: float, movement: float
-    ) -> dict[str, Floats]:
-        """From each member's scores for some labels that it has not learned."""
-        leaning = blended.lerp(torch.stack(list(scores.values())).double(), _LEAN)
-        logs = log_probabilities(leaning.numpy(force=True), math.sqrt(SHARPNESS * sharpness))
-        losses = np.fmin(-logs[:, np.arange(len(classes)), classes], _MOST_LOSS) / _LEAN
-        losses[[self._schedules[name].short_memory for name in scores]] -= _MOVEMENT_CREDIT * movement
-        return dict(zip(scores, losses, strict=True))
+    def judge(self, scores: Mapping[str, Tensor], y: Tensor, sharpness: float, movement: float, held: int) -> None:
+        """From each running member's scores for some labels that it has not learned. The pool holds `held` labels."""
+        table, classes = torch.stack(list(scores.values())).double().numpy(force=True), y.numpy(force=True)
+        credit = _MOVEMENT_CREDIT * movement * np.array([[self._schedules[name].short_memory] for name in scores])
+        averaged = _AVERAGED_SHARE * max(held - _AVERAGED_FROM, 0) * (1 - movement)
+        for start in range(0, len(classes), _JUDGED_TOGETHER):
+            part, answers = table[:, start : start + _JUDGED_TOGETHER], classes[start : start + _JUDGED_TOGETHER]
+            blended = np.tensordot(self._normalised()[self._rows(list(scores))], part, 1)
+            logs = log_probabilities(blended + _LEAN * (part - blended), math.sqrt(SHARPNESS * sharpness))
+            losses = np.fmin(-logs[:, np.arange(len(answers)), answers], _MOST_LOSS) / _LEAN - credit
+            self.record(dict(zip(scores, losses, strict=True)), movement)
+            self._shares += (self._normalised() - self._shares) * min(len(answers) / max(averaged, 1), 1)
 
     def record(self, losses: Mapping[str, Floats], movement: float = 1.0) -> None:
         """Every running member's loss on each of some new labels. `movement`, from 0 to 1, is that of the inputs."""
@@ -90,6 +97,12 @@ class MemberWeights:
         """Relative to the leader's, which comes first."""
         return {name: float(np.exp(-_LEARNING_RATE * deficit)) for name, deficit in self.deficits().items()}
 
+    def shares(self) -> dict[str, float]:
+        """As `weights`, averaged over the latest labels. With many labels, their swings would be mostly noise."""
+        shares = dict(zip(self._names, self._shares.tolist(), strict=True))
+        names = sorted(self.deficits(), key=lambda name: -shares[name])
+        return {name: shares[name] / shares[names[0]] for name in names} if self._shares.any() else self.weights()
+
     def eliminate(self, learned: int, spared: str | None) -> list[str]:
         """Take out the members that are far behind the leader, by more than chance would explain."""
         deficits, beaten = self.deficits(), []
@@ -97,7 +110,7 @@ class MemberWeights:
         for name in deficits:
             (row, leader_row), deficit = self._rows([name, leader]), deficits[name] - deficits[leader]
             z = deficit / max(self._squares[row, leader_row], 1e-9) ** 0.5
-            if name != spared and deficit > _LEAST_DEFICIT and z > _LEAST_Z:
+            if name != spared and self._shares[row] < _SPARED_SHARE and deficit > _LEAST_DEFICIT and z > _LEAST_Z:
                 self._withdraw(name, learned)
                 self._eliminations[row] += 1
                 beaten.append(name)
@@ -128,7 +141,7 @@ class MemberWeights:
 
     def level(self) -> None:
         """Forget all losses: they were about a stream that has changed."""
-        self._losses[:] = self._squares[:] = 0.0
+        self._losses[:] = self._squares[:] = self._shares[:] = 0.0
 
     def eliminations(self) -> Counter[tuple[str, str]]:
         tests = {TEST: self._eliminations.tolist(), FAILURE: self._failures.tolist()}
@@ -143,7 +156,12 @@ class MemberWeights:
 
     def _withdraw(self, name: str, learned: int) -> None:
         row, absence = self._names.index(name), min(max(learned // 2, 1), self._schedules[name].longest_absence)
-        self._running[row], self._enters_at[row] = False, learned + absence
+        self._running[row], self._enters_at[row], self._shares[row] = False, learned + absence, 0.0
+
+    def _normalised(self) -> Floats:
+        """Every member's weight, with a sum of 1."""
+        weights: Floats = scipy.special.softmax(np.where(self._running, -_LEARNING_RATE * self._losses, -np.inf))
+        return weights
 
     def _lasting(self) -> list[str]:
         """The running members that keep all labels, the best first."""

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.classification.blend import Blend
+from labelsieve.learners.classification.blend import Blend, mix
 from labelsieve.learners.classification.confidence import Confidence
 from labelsieve.learners.classification.eviction import worth_keeping
 from labelsieve.learners.classification.member_weights import MemberWeights
@@ -16,7 +16,7 @@ from labelsieve.learners.classification.roster import roster
 from labelsieve.learners.classification.serving_cost import affordable
 from labelsieve.learners.copies import Copies
 from labelsieve.learners.drift.response import DriftResponse
-from labelsieve.learners.interface import Arrays, Columns, Floats, Matrix, Predictor, SamplerStatus, under, within
+from labelsieve.learners.interface import Arrays, Columns, Matrix, Predictor, SamplerStatus, under, within
 from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.margins import top_two_margin
@@ -37,7 +37,7 @@ _SURE_WIDTHS = 1.5
 class ClassPool(Pool):
     def __init__(self, options: ModelOptions, seed: int, columns: Columns) -> None:
         super().__init__(TrainingData(columns, options.capacity, seed))
-        self._specs, self.copies = roster(options), Copies(columns)
+        self._specs, self.copies = roster(options, columns), Copies(columns)
         self._weights = MemberWeights({name: spec.schedule for name, spec in self._specs.items()})
         self._drift, self._adapts = DriftResponse(self.store), options.recipe.model == "pool"
         self._confidence = Confidence()
@@ -59,7 +59,7 @@ class ClassPool(Pool):
         return np.flatnonzero(~(settled | self.copies.between(x, pending).any(axis=1)))
 
     def uncertainty(self) -> Uncertainty:
-        for name in self._weights.weights():
+        for name in self._weights.shares():
             if found := self._members[name].uncertainty():
                 return found
         view = self.data.view(natural_view)
@@ -85,13 +85,13 @@ class ClassPool(Pool):
         """A flood of copies would bend every view, and draw the picks towards itself."""
         return sample[self.copies.best_without_floods(sample, np.arange(len(sample)), len(sample))]
 
-    def _take_in(self, labels: Labels, timely: Tensor) -> None:
+    def _take_in(self, labels: Labels, timely: Tensor) -> bool:
         store, drifts = self.store, self._drift.drifts
         judged = labels.take((labels.y < store.class_count) & timely)
-        losses = self._losses(judged) if judged.size else {}
+        scores = self._watched_scores(judged) if judged.size else {}
         if not store.has_room(labels.size):
-            store.make_room(worth_keeping(store.core, self._left_out(store.core.size)), self.random())
-            self._refit_at = 0
+            left_out = self._left_out(store.core.size) if self._members_are_current else None
+            store.make_room(worth_keeping(store.core, left_out), self.random())
         store.add(labels)
         if self._adapts:
             self._drift.review(self.data, self._confidence.sharpness, labels.size)
@@ -100,22 +100,39 @@ class ClassPool(Pool):
             self._refit_at = 0
             self._weights.level()
             self._admit([*self._members, *self._weights.eliminated()])
-        elif losses:
-            trusted = torch.isin(judged.serials, store.core.serials).numpy(force=True)
-            self._weights.record({name: each[trusted] for name, each in losses.items()}, self.data.movement)
-            spared = next((name for name in self._weights.weights() if self._specs[name].gives_widths), None)
+            return True
+        if scores:
+            trusted = torch.isin(judged.serials, store.core.serials)
+            scores, classes = {name: each[trusted] for name, each in scores.items()}, judged.y[trusted]
+            self._weights.judge(scores, classes, self._confidence.sharpness, self.data.movement, store.size)
+            spared = next((name for name in self._weights.shares() if self._specs[name].gives_widths), None)
             for name in self._weights.eliminate(store.learned, spared):
                 del self._members[name]
+        return False
 
-    def _losses(self, labels: Labels) -> dict[str, Floats]:
-        """Each member's on labels that it has not learned. The drift watch gets the blend's scores."""
+    def _watched_scores(self, labels: Labels) -> dict[str, Tensor]:
+        """Each member's for labels that it has not learned. The drift watch gets the blend's."""
         scores: dict[str, Tensor] = {}
         self._each(lambda name, member: scores.update({name: member.function()(labels.x)}))
-        if not self.blend or not scores.keys() >= self.blend.weights.keys():
+        if not scores:
             return {}
-        classes, blended = labels.y.numpy(force=True), self.blend.mix(scores).double()
-        self._drift.watch.add(labels.serials.numpy(force=True), blended.numpy(force=True), classes)
-        return self._weights.losses(scores, blended, classes, self._confidence.sharpness, self.data.movement)
+        blended = mix(self._served(), scores).double().numpy(force=True)
+        self._drift.watch.add(labels.serials.numpy(force=True), blended, labels.y.numpy(force=True))
+        return scores
+
+    def _amendable(self, gone: Tensor, corrected: Labels) -> Labels | None:
+        if self._drift.rests_on(gone.numpy(force=True)):
+            return None
+        return corrected.take(corrected.serials >= self._drift.forgotten_before)
+
+    def _amend(self, corrected: Labels) -> Tensor:
+        store, count = self.store, self.store.class_count
+        classes = store.drop_empty_classes()
+        if len(classes) != count or classes[-1] != count - 1:
+            self._drift.watch.clear()
+        corrected = corrected._replace(y=torch.searchsorted(classes, corrected.y))
+        self._each(lambda _, member: member.amend(self.data, corrected, classes))
+        return classes
 
     def _extend(self, added: Labels) -> None:
         super()._extend(added)
@@ -144,15 +161,15 @@ class ClassPool(Pool):
         self._weights.fail(name, self.store.learned)
 
     def _left_out(self, count: int) -> Tensor | None:
-        """The blend's scores for the latest labels of the core, from the served members that can leave one out."""
+        """The blend's scores for the latest labels of the core, if most of it can leave one out."""
         scores = ((weight, self._members[name].left_out(count)) for name, weight in self._served().items())
         weighted = [(weight, each) for weight, each in scores if each is not None]
         total = sum(weight for weight, _ in weighted)
-        return torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0) if weighted else None
+        return torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0) if total > 0.5 else None
 
     def _served(self) -> dict[str, float]:
         costs = {name: member.function().cost for name, member in self._members.items()}
-        return affordable(self._weights.weights(), costs, len(self.data.columns.kind))
+        return affordable(self._weights.shares(), costs, len(self.data.columns.kind))
 
     def _publish(self) -> None:
         weights, in_dispute = self._served(), self._drift.disputed is not None

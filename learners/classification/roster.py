@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from labelsieve.learners.classification.member_weights import Schedule
-from labelsieve.learners.interface import Arrays
+from labelsieve.learners.interface import Arrays, Columns
 from labelsieve.learners.kernels.ntk import Fading, ReluNtk
 from labelsieve.learners.members.base import ChainFunction, Member, ScoreFunction, TrainingData
 from labelsieve.learners.members.growing import GrowingMember
 from labelsieve.learners.members.kernel import KernelDesign, KernelMember
 from labelsieve.learners.members.network import FrozenMember, TrainedMember
 from labelsieve.learners.members.river import RiverFunction, RiverMember
+from labelsieve.learners.members.trees import TreeMember, boosted_classes, forest_of_classes, splittable
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.transforms.views import principal_view, softened_view, standard_view
 
@@ -21,6 +22,8 @@ class MemberSpec(NamedTuple):
     schedule: Schedule = Schedule()
     learns_scales: bool = False
     gives_widths: bool = True
+    splits: bool = False
+    """Whether it needs numbers or categories."""
     load: Callable[[Arrays], ScoreFunction] = ChainFunction.from_arrays
     """How scorers get its function back."""
 
@@ -39,6 +42,7 @@ _BUILT_IN: Mapping[str, MemberSpec] = {
     "scaled": _kernel(KernelDesign(softened_view, ridge=0.2, learns_scales=True)),
     "gradient": _kernel(KernelDesign(learns_scales=True, geometry="gradient")),
     "within-class": _kernel(KernelDesign(geometry="within-class")),
+    "stationary": _kernel(KernelDesign(ridge=0.005, geometry="within-class", stationary=True)),
     "graph": _kernel(KernelDesign(geometry="graph")),
     "recent": _kernel(
         KernelDesign(softened_view, ridge=0.1, learns_scales=True, window=240, fading=Fading(ReluNtk(), 0.9, 20.0)),
@@ -46,6 +50,10 @@ _BUILT_IN: Mapping[str, MemberSpec] = {
         longest_absence=40,
     ),
     "trained": MemberSpec(TrainedMember, Schedule(joins_at=300)),
+    "boosted": MemberSpec(partial(TreeMember, boosted_classes), Schedule(joins_at=20), gives_widths=False, splits=True),
+    "forest": MemberSpec(
+        partial(TreeMember, forest_of_classes), Schedule(joins_at=20), gives_widths=False, splits=True
+    ),
     "frozen-finite": MemberSpec(FrozenMember),
     "frozen": _kernel(KernelDesign(standard_view, ridge=0.03)),
 }
@@ -59,12 +67,13 @@ def every_member(options: ModelOptions) -> dict[str, MemberSpec]:
     return specs
 
 
-def roster(options: ModelOptions) -> dict[str, MemberSpec]:
+def roster(options: ModelOptions, columns: Columns) -> dict[str, MemberSpec]:
     """Those that the options choose. One of them is there from the first label."""
     known = every_member(options)
     if options.recipe.model == "one-kernel":
         return {"frozen": known["frozen"]}
-    specs: dict[str, MemberSpec] = {name: known[name] for name in options.members}
+    suitable = [name for name in options.members if splittable(columns).any() or not known[name].splits]
+    specs: dict[str, MemberSpec] = {name: known[name] for name in suitable or ["plain"]}
     first = min(specs, key=lambda name: specs[name].schedule.joins_at)
     specs[first] = specs[first]._replace(schedule=specs[first].schedule._replace(joins_at=0))
     return specs | {f"river-{name}": known[f"river-{name}"] for name in options.river}

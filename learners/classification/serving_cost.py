@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 _LEAST_WEIGHT = 0.04
+_WEIGHT_AT_ANY_COST, _MEMBERS_AT_ANY_COST = 0.25, 3
 _COST, _COST_PER_COLUMN = 3200, 15
 """In kernel evaluations. Wide events take longer to decode, so they can afford more."""
 
@@ -11,6 +12,7 @@ def affordable(weights: Mapping[str, float], costs: Mapping[str, int], columns: 
     """The leading members, with weights that sum to 1. `weights` are relative to the leader's, which comes first."""
     served, left = dict[str, float](), _COST + _COST_PER_COLUMN * columns
     for name, weight in weights.items():
-        if not served or (weight >= _LEAST_WEIGHT and costs[name] <= left):
+        needed = weight >= _WEIGHT_AT_ANY_COST and len(served) < _MEMBERS_AT_ANY_COST
+        if needed or (weight >= _LEAST_WEIGHT and costs[name] <= left):
             served[name], left = weight, left - costs[name]
     return {name: weight / sum(served.values()) for name, weight in served.items()}

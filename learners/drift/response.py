@@ -30,6 +30,13 @@ class DriftResponse:
         self._since: int | None = None
         """The serial from which a change is suspected. Labels that were set aside come back if it is confirmed."""
         self._disputed_since = 0
+        self.forgotten_before = self._confirmed_at = 0
+        """The serials at which the last drift began, and was confirmed."""
+
+    def rests_on(self, serials: Ints) -> bool:
+        """Whether one of these labels is evidence in the open dispute, or was for the last drift."""
+        in_dispute = (serials >= self._disputed_since) & (self.disputed is not None)
+        return bool((in_dispute | ((serials >= self.forgotten_before) & (serials < self._confirmed_at))).any())
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         if self.watch.add_quizzes(mistakes) and self._since is None:
@@ -59,6 +66,7 @@ class DriftResponse:
     def arrays(self) -> Arrays:
         return under("watch", self.watch.arrays()) | {
             "counts": np.array([self.drifts, self.disputes, self.set_aside, self._disputed_since]),
+            "last_drift": np.array([self.forgotten_before, self._confirmed_at]),
             "disputed": np.array([-1] if self.disputed is None else self.disputed, np.int64),
             "since": np.array(() if self._since is None else [self._since], np.int64),
         }
@@ -66,6 +74,7 @@ class DriftResponse:
     def restore(self, arrays: Arrays) -> None:
         self.watch.restore(within("watch", arrays))
         self.drifts, self.disputes, self.set_aside, self._disputed_since = arrays["counts"].tolist()
+        self.forgotten_before, self._confirmed_at = arrays["last_drift"].tolist()
         self.disputed = None if -1 in arrays["disputed"] else tuple(arrays["disputed"].tolist())
         self._since = next(iter(arrays["since"].tolist()), None)
 
@@ -124,6 +133,7 @@ class DriftResponse:
         store.release(since=before)
         self.set_aside += store.drop_held_back()
         store.forget(classes, before)
+        self.forgotten_before, self._confirmed_at = before, store.now
         log.info("drift confirmed", since=before, kept=store.core.size, labels=store.learned)
         self.watch.clear()
         self.disputed, self._since, self.drifts = None, None, self.drifts + 1

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 _POLYNOMIAL_DEGREE = 4
+_CACHED_VALUES = 2**15
 
 
 class Kernel(Protocol):
@@ -46,7 +47,10 @@ class ReluNtk:
     """The value of a row against itself."""
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        return relu_ntk(a @ b.T, self.hidden_layers).mul_(self.scale)
+        values = a @ b.T
+        for block in torch.split(values, _CACHED_VALUES // max(len(b), 1) + 1):
+            torch.mul(relu_ntk(block, self.hidden_layers), self.scale, out=block)
+        return values
 
     def diagonal(self, a: Tensor) -> Tensor:
         return a.new_full((len(a),), self.scale)

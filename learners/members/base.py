@@ -15,6 +15,7 @@ from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.label_store import Labels, LabelStore
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain, run
 from labelsieve.learners.transforms.views import reduction, softened_view
+from labelsieve.learners.trees.ensemble import Trees
 
 BaseView = Callable[[Columns, Tensor], Chain]
 Data = TypeVar("Data", bound="TrainingData")
@@ -46,6 +47,19 @@ class TrainingData:
     def y_scale(self) -> float:
         """It gives `y` about unit variance."""
         return math.sqrt(self.store.class_count)
+
+    def outputs(self, labels: Labels) -> Tensor:
+        """What members that use all labels aim at: here the classes, one-hot."""
+        return torch.nn.functional.one_hot(labels.y, self.store.class_count).float()
+
+    def with_era(self, x: Tensor, serials: Tensor) -> Tensor:
+        """Where a pool keeps the labels from before a drift, a further column tells them from the newer ones."""
+        return x
+
+    @property
+    def present_era(self) -> Chain:
+        """The steps that give new events that column."""
+        return ()
 
     @property
     def sample(self) -> Tensor:
@@ -97,15 +111,18 @@ class ChainFunction:
 
     @property
     def cost(self) -> int:
-        # About this many multiplications take as long as one evaluation of the kernel.
-        matrices = [tensor for step in self.chain for tensor in step if tensor.dim() == 2]
-        return sum(len(matrix) // 2 + matrix.numel() // 100 for matrix in matrices)
+        return sum(step.cost if isinstance(step, Trees) else sum(map(_cost_of, step)) for step in self.chain)
 
     def __call__(self, x: Tensor) -> Tensor:
         return run(self.chain, x)
 
     def arrays(self) -> Arrays:
         return chain_arrays(self.chain)
+
+
+def _cost_of(tensor: Tensor) -> int:
+    # About this many multiplications take as long as one evaluation of the kernel.
+    return len(tensor) // 2 + tensor.numel() // 100 if tensor.dim() == 2 else 0
 
 
 class Uncertainty(NamedTuple):
@@ -137,6 +154,10 @@ class Member(ABC, Generic[Data]):
 
     @abstractmethod
     def restore(self, arrays: Arrays, data: Data) -> None: ...
+
+    def amend(self, data: Data, corrected: Labels, classes: Tensor) -> None:
+        """Some labels have left the store, and these have joined it. The classes with these indices remain."""
+        self.refit(data)
 
     def uncertainty(self) -> Uncertainty | None:
         return None

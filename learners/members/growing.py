@@ -1,5 +1,7 @@
 """The growing network as a member of either pool."""
 
+from torch import Tensor
+
 from labelsieve.learners.growth.schedule import GrowingNetwork
 from labelsieve.learners.interface import Arrays, under, within
 from labelsieve.learners.members.base import BaseView, ChainFunction, Member, TrainingData, Uncertainty
@@ -26,6 +28,10 @@ class GrowingMember(Member[TrainingData]):
             or data.store.learned >= self._growing.next_round
         ):
             self._train(data)
+
+    def amend(self, data: TrainingData, corrected: Labels, classes: Tensor) -> None:
+        self._view = ()
+        self.refit(data)
 
     def function(self) -> ChainFunction:
         return ChainFunction((*self._view, ResidualLayers.of(self._growing.network, 1 / self._data.y_scale)))

@@ -14,11 +14,21 @@ from labelsieve.learners.kernels.metric_learning import (
     gradient_metric,
     within_class_metric,
 )
+from labelsieve.learners.kernels.multiquadric import Multiquadric
 from labelsieve.learners.kernels.ntk import Fading, Kernel, ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.base import BaseView, ChainFunction, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
-from labelsieve.learners.transforms.steps import Chain, KernelSum, Project, Rescale, chain_arrays, load_chain, run
+from labelsieve.learners.transforms.steps import (
+    Chain,
+    KernelSum,
+    MetricSum,
+    Project,
+    Rescale,
+    chain_arrays,
+    load_chain,
+    run,
+)
 from labelsieve.learners.transforms.views import graph_step, natural_view, typical_length
 
 _MOST_FOR_METRIC = 500
@@ -35,6 +45,8 @@ class KernelDesign:
     window: int | None = None
     """It holds about this many of the latest labels, and not the whole core."""
     fading: Fading | None = None
+    stationary: bool = False
+    """It goes by distance alone, where the NTK goes by angle. That suits classes that differ in spread."""
 
 
 class KernelMember(Member[TrainingData]):
@@ -60,6 +72,9 @@ class KernelMember(Member[TrainingData]):
             posterior = posterior.with_y(store.one_hot(self._own(store.core).y[: len(posterior)]))
         points = self._embed(labels.x, labels.serials)
         self._keep(data, posterior.extended(points, store.one_hot(labels.y)))
+
+    def amend(self, data: TrainingData, corrected: Labels, classes: Tensor) -> None:
+        self._fit(data, self._own(data.store.core))
 
     def function(self) -> ChainFunction:
         return self._function
@@ -117,15 +132,29 @@ class KernelMember(Member[TrainingData]):
         self._function = ChainFunction(self._view + self._mean())
 
     def _kernel(self) -> Kernel:
-        return self._design.fading or ReluNtk()
+        return self._design.fading or (Multiquadric() if self._design.stationary else ReluNtk())
 
     def _embed(self, x: Tensor, serials: Tensor) -> Tensor:
         # In float64 a point does not depend on the batch it came in, so a restored member equals an unbroken one.
+        if self._design.stationary:
+            return run(self._view, x.double())
         points = on_sphere(run(self._view, x.double()))
         return torch.cat([points, serials[:, None]], dim=1) if self._design.fading else points
 
     def _mean(self) -> Chain:
         points, coefficients = self._posterior.points, self._posterior.coefficients
+        if self._design.stationary:
+            none = points.new_zeros(0).float()
+            return (
+                MetricSum(
+                    none.new_ones(1),
+                    none,
+                    none,
+                    none,
+                    points.float(),
+                    coefficients.float().contiguous(),
+                ),
+            )
         if fading := self._design.fading:
             points, coefficients = points[:, :-1], coefficients * fading.likeness(self._now - points[:, -1:])
         return (KernelSum(points.float(), coefficients.float().contiguous()),)

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, Labelled
 
-_RESERVE_MULTIPLE = 4
-_KEPT_SHARE = 0.8
+MOST_LABELS, _MOST_VALUES = 100_000, 2**25
+"""The reserve holds the newest labels that left the core, within both limits."""
+_KEPT_SHARE, _LEAST_CORE_SHARE = 0.8, 1 / 8
 
 
 class Labels(NamedTuple):
@@ -30,6 +31,9 @@ class Labels(NamedTuple):
     def take(self, rows: Tensor | slice) -> "Labels":
         return Labels(*(part[rows] for part in self))
 
+    def drawn(self, count: int, random: np.random.Generator) -> "Labels":
+        return self.take(torch.tensor(random.integers(self.size, size=count)))
+
     def among(self, classes: Sequence[int]) -> Tensor:
         return torch.isin(self.y, torch.tensor(classes, dtype=torch.int64))
 
@@ -38,13 +42,13 @@ class Labels(NamedTuple):
 
 
 class LabelStore:
-    """The core is what kernel members fit exactly. Labels that leave it go to a reserve, which networks replay.
+    """The core is what kernel members fit exactly. Labels that leave it go to a reserve, for networks and trees.
 
     No member learns the labels that are held back.
     """
 
     def __init__(self, capacity: int, columns: int) -> None:
-        self.capacity = capacity
+        self.capacity, self._most_in_reserve = capacity, reserve_capacity(columns)
         none = torch.zeros(0, dtype=torch.int64)
         self.core = self.reserve = self.held_back = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
         self.class_count = 0
@@ -52,11 +56,22 @@ class LabelStore:
         """All the labels ever added."""
         self.now = 0
         """The serial after the highest so far."""
+        self.edits = 0
+        """Counts the changes that outdate a model, other than the addition of labels of known classes."""
+
+    @property
+    def size(self) -> int:
+        return self.core.size + self.reserve.size
+
+    def everything(self, newest: int) -> Labels:
+        """The core, after as much of the reserve as fits."""
+        older = self.reserve.take(slice(max(self.size - newest, 0), None))
+        return older.then(self.core) if older.size else self.core
 
     def add(self, labels: Labels) -> None:
         self.core = self.core.then(labels)
-        if not labels.y.is_floating_point():
-            self.class_count = max(self.class_count, int(labels.y.max()) + 1)
+        if not labels.y.is_floating_point() and (count := int(labels.y.max()) + 1) > self.class_count:
+            self.class_count, self.edits = count, self.edits + 1
         self.learned += labels.size
         self.now = max(self.now, int(labels.serials.max()) + 1)
 
@@ -65,10 +80,12 @@ class LabelStore:
         return torch.nn.functional.one_hot(classes, self.class_count).float() - 1 / self.class_count
 
     def draw(self, count: int, random: np.random.Generator) -> Labels:
-        """Labels drawn with replacement, in random order: half from the core, once there is a reserve."""
-        parts = [part for part in (self.core, self.reserve) if part.size]
-        first, *rest = (part.take(torch.tensor(random.integers(part.size, size=count // len(parts)))) for part in parts)
-        return first.then(*rest).take(torch.tensor(random.permutation(count))) if rest else first
+        """Labels drawn with replacement, in random order. The core, which has the newest, gets an eighth at least."""
+        from_reserve = int(count * min(self.reserve.size / self.size, 1 - _LEAST_CORE_SHARE))
+        drawn = self.core.drawn(count - from_reserve, random)
+        if not from_reserve:
+            return drawn
+        return drawn.then(self.reserve.drawn(from_reserve, random)).take(torch.tensor(random.permutation(count)))
 
     def has_room(self, count: int) -> bool:
         return self.core.size + count <= self.capacity
@@ -82,21 +99,41 @@ class LabelStore:
         """Move labels from the core to the reserve. Each stays with a chance that grows with its `worth`."""
         leaving = max(self.core.size + self.room_made - self.capacity, 0)
         order = (torch.tensor(random.standard_exponential(self.core.size)) / worth).argsort(descending=True)
-        reserve = self.reserve.then(self.core.take(order[:leaving]))
-        self.reserve = reserve.take(slice(-_RESERVE_MULTIPLE * self.capacity, None))
+        self._retire(self.core.take(order[:leaving]))
         self.core = self.core.take(order[leaving:].sort().values)
 
     def keep_newest(self) -> None:
+        self._retire(self.core.take(slice(self.room_made - self.capacity)))
         self.core = self.core.take(slice(self.room_made - self.capacity, None))
+
+    def amend(self, gone: Tensor, corrected: Labels) -> None:
+        """A corrected label stays out of the core if it was: corrections are no fair sample of the stream."""
+        parts = self.core, self.reserve, self.held_back
+        to_core = torch.isin(corrected.serials, self.core.serials) | (not self.reserve.size)
+        self.core, self.reserve, self.held_back = (part.take(~torch.isin(part.serials, gone)) for part in parts)
+        if corrected.size:
+            self.core = self.core.then(corrected.take(to_core))
+            self._retire(corrected.take(~to_core))
+        self.edits += 1
+
+    def drop_empty_classes(self) -> Tensor:
+        """Returns the indices that the remaining classes had."""
+        parts = self.core, self.reserve, self.held_back
+        kept = torch.cat([part.y for part in parts]).bincount().nonzero()[:, 0]
+        self.core, self.reserve, self.held_back = (each._replace(y=torch.searchsorted(kept, each.y)) for each in parts)
+        self.class_count = len(kept)
+        return kept
 
     def forget(self, classes: Sequence[int], before: int) -> None:
         self.core, self.reserve = (
             part.take(~(part.among(classes) & (part.serials < before))) for part in (self.core, self.reserve)
         )
+        self.edits += 1
 
     def hold_back(self, classes: Sequence[int], since: int) -> None:
         leaving = self.core.among(classes) & (self.core.serials >= since)
         self.core, self.held_back = self.core.take(~leaving), self.held_back.then(self.core.take(leaving))
+        self.edits += bool(leaving.any())
 
     def drop_held_back(self, kept: int = 0) -> int:
         """All but the newest `kept`. Returns how many were dropped."""
@@ -108,15 +145,25 @@ class LabelStore:
         """Move the labels that are held back, from this serial on, to the core."""
         later = self.held_back.serials >= since
         self.core, self.held_back = self.core.then(self.held_back.take(later)), self.held_back.take(~later)
+        self.edits += bool(later.any())
 
     def serials(self) -> Tensor:
         return torch.cat([self.core.serials, self.reserve.serials, self.held_back.serials])
 
     def arrays(self) -> Arrays:
-        return {"counts": np.array([self.core.size, self.reserve.size, self.class_count, self.learned, self.now])}
+        counts = self.core.size, self.reserve.size, self.class_count, self.learned, self.now, self.edits
+        return {"counts": np.array(counts)}
 
     def restore(self, arrays: Arrays, labels: Labels) -> None:
         """`labels` are those of `serials()`."""
-        core, reserve, self.class_count, self.learned, self.now = arrays["counts"].tolist()
+        core, reserve, self.class_count, self.learned, self.now, self.edits = arrays["counts"].tolist()
         parts = slice(core), slice(core, core + reserve), slice(core + reserve, None)
         self.core, self.reserve, self.held_back = map(labels.take, parts)
+
+    def _retire(self, leaving: Labels) -> None:
+        reserve = self.reserve.then(leaving) if self.reserve.size else leaving
+        self.reserve = reserve.take(slice(-self._most_in_reserve, None))
+
+
+def reserve_capacity(columns: int) -> int:
+    return min(MOST_LABELS, _MOST_VALUES // columns)

@@ -16,8 +16,10 @@ from labelsieve.learners.members.base import Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.logs import Log
 
-LEAST_CHUNK, _CHUNK_GROWTH = 20, 0.4
-"""Many labels are learned in growing chunks, so that members are judged and drift is found as if they came singly."""
+LEAST_CHUNK, _GROWTH = 20, 0.4
+"""Many labels are taken in small chunks, so that members are judged and drift is found as if they came singly. The
+members are brought up to date whenever the labels have grown by this share, or have doubled once the core is full."""
+_MOST_AMENDED_SHARE = 0.1
 _LONGEST_REFIT_GAP = 400
 _NUMERICAL_FAILURES = (torch.linalg.LinAlgError, ArithmeticError, ValueError)  # type: ignore[attr-defined]
 """What a member raises when its mathematics breaks down on some input."""
@@ -36,7 +38,8 @@ class Pool(ABC):
     def __init__(self, data: TrainingData) -> None:
         self.data, self.store = data, data.store
         self._members: dict[str, Member[Any]] = {}
-        self._refit_at = 0
+        self._refit_at, self._fitted = 0, self.store.core.serials
+        """The members have learned the core as it was with these serials."""
 
     def observe(self, unlabelled: Matrix, targets: Tensor) -> None:
         """Members take up the new sample with the next label."""
@@ -46,10 +49,26 @@ class Pool(ABC):
         self.targets = targets
 
     def learn(self, labels: Labels, untimely: Ints) -> None:
-        start = 0
+        store, start, updated_at = self.store, 0, self.store.learned
         while start < labels.size:
-            size = min(max(int(_CHUNK_GROWTH * self.store.learned), LEAST_CHUNK), self.store.room_made)
-            self._learn_chunk(labels.take(slice(start, start := start + size)), untimely)
+            size = min(max(int(_GROWTH * store.learned), LEAST_CHUNK), store.room_made)
+            chunk, classes = labels.take(slice(start, start := start + size)), store.class_count
+            changed = self._take_in(chunk, timely=~torch.isin(chunk.serials, torch.tensor(untimely)))
+            grown = store.learned - updated_at >= (updated_at if store.reserve.size else int(_GROWTH * updated_at))
+            if changed or grown or start >= labels.size or store.class_count > classes:
+                self._update()
+                updated_at = store.learned
+
+    def amend(self, gone: Tensor, corrected: Labels) -> Tensor | None:
+        """As `Sampler.amend`."""
+        wanted = self._amendable(gone, corrected)
+        if wanted is None or len(gone) > _MOST_AMENDED_SHARE * self.store.size:
+            return None
+        self.store.amend(gone, wanted)
+        classes = self._amend(wanted)
+        self._fitted = self.store.core.serials
+        self._publish()
+        return classes
 
     def random(self) -> np.random.Generator:
         """The same until the next label, so that no state has to advance between calls."""
@@ -74,19 +93,23 @@ class Pool(ABC):
 
     def restore(self, arrays: Arrays, labels: Labels) -> None:
         self.store.restore(within("labels", arrays), labels)
-        self._refit_at = arrays["refit_at"].item()
+        self._refit_at, self._fitted = arrays["refit_at"].item(), self.store.core.serials
         if self.store.learned:
             self._restore(arrays)
             self._each(lambda name, member: member.restore(within(f"members/{name}", arrays), self.data))
             self._publish()
 
-    def _learn_chunk(self, labels: Labels, untimely: Ints) -> None:
-        store, known = self.store, self.store.core.serials
-        self._take_in(labels, timely=~torch.isin(labels.serials, torch.tensor(untimely)))
-        if store.learned >= self._refit_at or not torch.equal(store.core.serials[: len(known)], known):
+    @property
+    def _members_are_current(self) -> bool:
+        return torch.equal(self.store.core.serials, self._fitted)
+
+    def _update(self) -> None:
+        store, known = self.store, len(self._fitted)
+        if store.learned >= self._refit_at or not torch.equal(store.core.serials[:known], self._fitted):
             self._refit_at = store.learned + min(max(int(self._refit()), 1), _LONGEST_REFIT_GAP)
         else:
-            self._extend(store.core.take(slice(len(known), None)))
+            self._extend(store.core.take(slice(known, None)))
+        self._fitted = store.core.serials
         self._publish()
 
     def _extend(self, added: Labels) -> None:
@@ -117,8 +140,16 @@ class Pool(ABC):
     def predictor(self, screening: Screening, distilled: bool) -> Predictor | None: ...
 
     @abstractmethod
-    def _take_in(self, labels: Labels, timely: Tensor) -> None:
-        """Judge the members on the timely labels, then add all to the store."""
+    def _take_in(self, labels: Labels, timely: Tensor) -> bool:
+        """Judge the members on the timely labels, then add all to the store. Returns whether the stream has drifted."""
+
+    def _amendable(self, gone: Tensor, corrected: Labels) -> Labels | None:
+        """The corrected labels that are to be learned, or None if only a fit from scratch would do."""
+        return corrected
+
+    @abstractmethod
+    def _amend(self, corrected: Labels) -> Tensor:
+        """Fit the members to the store, in which these labels are new. Returns the indices of the classes that remain."""
 
     @abstractmethod
     def _refit(self) -> float:

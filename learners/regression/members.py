@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Columns, Floats, under, within
+from labelsieve.learners.interface import NO_SERIALS, Arrays, Columns, Floats, Ints, under, within
 from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.base import ChainFunction, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.growing import GrowingMember
 from labelsieve.learners.members.label_store import Labels
+from labelsieve.learners.members.network import NetworkMember
+from labelsieve.learners.members.trees import TreeMember, boosted_numbers, splittable
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.regression.blend import BASE
 from labelsieve.learners.regression.views import View, rotated_view, scaled_view, sized_view, stepped_view
-from labelsieve.learners.transforms.steps import MetricSum, chain_arrays, load_chain, run
+from labelsieve.learners.transforms.steps import Append, Chain, MetricSum, chain_arrays, load_chain, run
 
 _MOST_FOR_METRIC = 400
 _METRIC_STEPS = 12
@@ -30,6 +32,24 @@ class RegressionData(TrainingData):
     """The pool sets `y` to the labels of the core, standardised."""
     times: Tensor
     """(n, 2) As `Metric.time_scales` describes them."""
+    centre: Floats
+    unit: Floats
+    """(outputs,) A label is centre + unit x y."""
+    drift_serials: Ints = NO_SERIALS
+    """Where each era but the first began."""
+
+    def outputs(self, labels: Labels) -> Tensor:
+        """Wild numbers have been tamed in the core, so its range bounds the others."""
+        y = (labels.y - torch.tensor(self.centre)) / torch.tensor(self.unit)
+        return y.clamp(self.y.amin(dim=0), self.y.amax(dim=0))
+
+    def with_era(self, x: Tensor, serials: Tensor) -> Tensor:
+        drifts_since = (serials[:, None] < torch.tensor(self.drift_serials)).sum(dim=1, keepdim=True)
+        return torch.cat([x, drifts_since / (1 + drifts_since)], dim=1)
+
+    @property
+    def present_era(self) -> Chain:
+        return (Append(torch.zeros(1, dtype=torch.float32)),)
 
 
 class MetricMember(Member[RegressionData]):
@@ -66,6 +86,9 @@ class MetricMember(Member[RegressionData]):
     def extend(self, data: RegressionData, labels: Labels) -> None:
         new, self._now = slice(len(self.posterior), None), data.times.amax(dim=0)
         self.posterior = self.posterior.extended(self._embed(data.store.core.x[new], data.times[new]), data.y[new])
+
+    def amend(self, data: RegressionData, corrected: Labels, classes: Tensor) -> None:
+        self._fit(data)
 
     def function(self) -> ChainFunction:
         parts = (*self._metric, self._now, self.posterior.points, self.posterior.coefficients)
@@ -105,15 +128,25 @@ def fixed_kernel() -> MetricMember:
     return MetricMember(scaled_view, steps=0)
 
 
-def roster(options: ModelOptions, columns: Columns) -> dict[str, Callable[[], Member[Any]]]:
-    """The base member, and those of `options.regressors` that suit these columns."""
+class Regressor(NamedTuple):
+    make: Callable[[], Member[Any]]
+    joins_at: int = 0
+    """In labels. Before this it has no chance against the others."""
+
+
+def roster(options: ModelOptions, columns: Columns) -> dict[str, Regressor]:
+    """The base member, and those of `options.regressors` that suit these columns, in the order in which they join."""
     if options.recipe.model == "one-kernel":
-        return {BASE: fixed_kernel}
-    members: dict[str, Callable[[], Member[Any]]] = {BASE: partial(MetricMember, scaled_view)}
+        return {BASE: Regressor(fixed_kernel)}
+    members = {BASE: Regressor(partial(MetricMember, scaled_view))}
     if "rotated" in options.regressors:
-        members["rotated"] = partial(MetricMember, rotated_view)
+        members["rotated"] = Regressor(partial(MetricMember, rotated_view))
     if "stepped" in options.regressors and 0 < np.count_nonzero(columns.kind == "number") <= _MOST_RAMPED:
-        members["stepped"] = partial(MetricMember, stepped_view)
+        members["stepped"] = Regressor(partial(MetricMember, stepped_view))
     if "growing" in options.regressors:
-        members["growing"] = partial(GrowingMember, options.growth, sized_view)
+        members["growing"] = Regressor(partial(GrowingMember, options.growth, sized_view))
+    if "boosted" in options.regressors and splittable(columns).any():
+        members["boosted"] = Regressor(partial(TreeMember, boosted_numbers), joins_at=100)
+    if "trained" in options.regressors:
+        members["trained"] = Regressor(NetworkMember, joins_at=500)
     return members

@@ -17,6 +17,7 @@ from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.multiquadric import Metric, Multiquadric
 from labelsieve.learners.kernels.ntk import chords, on_sphere, quick_ntk
 from labelsieve.learners.networks.relu import Network
+from labelsieve.learners.trees.ensemble import Trees
 
 NEIGHBOURS = 6
 _INDEX_MASK = 2**10 - 1
@@ -50,6 +51,15 @@ class Project(NamedTuple):
 
     def __call__(self, x: Tensor) -> Tensor:
         return x @ self.matrix.to(x.dtype)
+
+
+class Append(NamedTuple):
+    """Further columns, the same for every event."""
+
+    values: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.cat([x, self.values.to(x.dtype).expand(len(x), -1)], dim=1)
 
 
 class Ramps(NamedTuple):
@@ -174,8 +184,8 @@ class ResidualLayers(NamedTuple):
         return ResidualNetwork((self.first, *self.inner, self.last), connections=())(x)
 
 
-_ViewStep = Rescale | Squash | Project | Stretch | Diffuse | Ramps
-Step = _ViewStep | KernelSum | MetricSum | TangentSum | Layers | ResidualLayers | Softmax
+_ViewStep = Rescale | Squash | Project | Stretch | Diffuse | Ramps | Append
+Step = _ViewStep | KernelSum | MetricSum | TangentSum | Layers | ResidualLayers | Softmax | Trees
 Chain = tuple[Step, ...]
 _STEPS: Mapping[str, type[Step]] = {kind.__name__: kind for kind in get_args(Step)}
 

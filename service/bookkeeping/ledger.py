@@ -121,6 +121,7 @@ class Ledger:
         waiting = sorted((entry for entry in entries if entry.state == "open"), key=lambda entry: entry.opened_at)
         self.open = {entry.id: entry for entry in waiting}
         self._unlearned: dict[str, Entry] = {}
+        self._withdrawn: set[int] | None = set()
         self._bytes = sum(len(entry.event) for entry in entries)
         self._next_trim = 0
         self._stems = Counter(entry.id.rpartition("#")[0] for entry in entries)
@@ -193,8 +194,8 @@ class Ledger:
         if serials != sorted(serials):
             for entry, serial in zip(entries, sorted(serials), strict=True):
                 self.update(entry, serial=serial)
-            # A saved model knows its labels by serial.
-            self.books.unlearn_revision = self.books.revision = self.books.revision + 1
+            # A model knows its labels by serial.
+            self._outdate_model()
 
     def count_unrequested(self, surplus: bool) -> int:
         return sum(len(group) for key, group in self.unrequested.items() if key[1] == surplus)
@@ -219,6 +220,8 @@ class Ledger:
             entry.revision = self.books.revision
             if taught is not None and self._unlearned.pop(entry.id, None) is None:
                 self.books.unlearn_revision = self.books.revision
+                if self._withdrawn is not None:
+                    self._withdrawn.add(entry.serial)
             if entry.training_label is not None:
                 self._unlearned[entry.id] = entry
         if entry.label != earlier_label:
@@ -230,6 +233,11 @@ class Ledger:
         """The entries that have become fit for training since the last call."""
         entries, self._unlearned = list(self._unlearned.values()), {}
         return entries
+
+    def take_withdrawn(self) -> set[int] | None:
+        """The serials of the learned labels that have been taken back since the last call. None stands for all."""
+        serials, self._withdrawn = self._withdrawn, set()
+        return serials
 
     def expire(self, now: float) -> None:
         deadline = now - self._options.expire_seconds
@@ -265,11 +273,15 @@ class Ledger:
             self.update(entry, state=next((name for name in _STAGES if _STAGES[name] is stage), "closed"), label=label)
         return outcome
 
+    def _outdate_model(self) -> None:
+        self.books.unlearn_revision = self.books.revision = self.books.revision + 1
+        self._withdrawn = None
+
     def _drop_oldest_labels(self) -> None:
         for entry in self.by_age():
             if self._bytes > 0.8 * _MOST_NEEDED_BYTES and entry.state != "open" and not entry.reserved:
                 self._drop(entry)
-                self.books.unlearn_revision = self.books.revision = self.books.revision + 1
+                self._outdate_model()
         log.warning("the events are so large that the model does without its oldest labels", kept=len(self._entries))
 
     def _add(self, identifier: str, kind: RequestKind, event: bytes) -> Entry:

@@ -22,11 +22,12 @@ from labelsieve.service.topics import latest_values, learner_group
 from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message, Record
-from labelsieve.streams.transport import LostPositionError, Positions, Transport, any_recreated
+from labelsieve.streams.transport import LostPositionError, Positions, Transport, any_recreated, reached
 
 log = Log(__name__)
 
 _BATCH = 5000
+_PATIENCE_SECONDS = 0.25
 _SWEEP_SECONDS = 2 * 86_400
 
 
@@ -73,6 +74,10 @@ class LearningSession:
         status = self._learner.status()
         return replace(status, model_version=self._published_version or status.model_version)
 
+    @property
+    def is_training(self) -> bool:
+        return self._learner.is_training
+
     def positions(self) -> Positions:
         return self._committed | self._reader.positions()
 
@@ -84,6 +89,7 @@ class LearningSession:
             # A successor may have trimmed what this learner was about to read. If so, this commit is refused.
             self._writer.commit([], self._committed)
             raise
+        self._learner.patience = self._patience(full=len(records) == _BATCH)
         messages = self._learner.process(records, now := self._clock())
         topics = {record.topic for record in records}
         self._uncommitted_answers |= self._settings.topic("labels") in topics
@@ -100,7 +106,17 @@ class LearningSession:
     def finish(self) -> None:
         """Commit all that pacing has held back."""
         self._commit([], everything=True)
+        if self.is_training:
+            self._learner.patience = None
+            self._commit(self._learner.process([], self._clock()), everything=True)
         self._trim()
+
+    def _patience(self, full: bool) -> float | None:
+        """Scorers start when the labels that were waiting have been committed, so those must be learned by then."""
+        if self._learner.has_seen_events:
+            return _PATIENCE_SECONDS
+        more_to_come = full and not reached(self.positions(), self._transport.ends([self._settings.topic("labels")]))
+        return 0.0 if more_to_come else None
 
     def _commit_forgetting(self, outputs: list[Message], names: set[str]) -> None:
         transport, topic = self._transport, self._settings.topic

@@ -47,6 +47,7 @@ class Daemon:
         self._errors: list[Exception] = []
         self._ready = dict.fromkeys(self._roles, False)
         self._reachable = True
+        self._learning: LearningSession | None = None
         self._lag: dict[str, int] = {}
         self._batch_seconds: Histogram | None = None
         self._scorer_status: ScorerStatus | None = None
@@ -103,7 +104,11 @@ class Daemon:
     def caught_up(self) -> bool:
         """Whether all input of this daemon's roles is committed, by this replica or by others."""
         backlog = self._measure_backlog()
-        return backlog is not None and backlog.empty
+        return backlog is not None and backlog.empty and not self._training
+
+    @property
+    def _training(self) -> bool:
+        return bool((session := self._learning) and session.is_training)
 
     def _work(self, role: str, transport: Transport) -> Callable[[], None]:
         if role == "scorer":
@@ -162,6 +167,7 @@ class Daemon:
         settings = self._settings
         with closing(LearningSession(settings, transport, self._stop)) as session:
             log.info("this replica is the learner", restore_seconds=round(time.monotonic() - started, 2))
+            self._learning = session
             try:
                 while not self._stop.is_set() and self._settings is settings and election.elected():
                     self._learner_status, self._ready["learner"] = session.status(), True
@@ -170,6 +176,7 @@ class Daemon:
                     session.finish()
                     self._learner_status = session.status()
             finally:
+                self._learning = None
                 if not self._stop.is_set() and self._settings is settings:
                     self._learner_status = None
                     log.info("this replica is no longer the learner")
@@ -187,7 +194,7 @@ class Daemon:
                 expiry_due = time.monotonic() + _EXPIRY_SECONDS
                 self._expire()
             backlog = self._measure_backlog()
-            if backlog is None or not backlog.empty or backlog != idle_at or not self.status().ready:
+            if not (backlog and backlog.empty and backlog == idle_at and self.status().ready) or self._training:
                 idle_at, idle_since = backlog, time.monotonic()
             elif exit_when_idle is not None and time.monotonic() - idle_since >= exit_when_idle:
                 log.info("idle; stopping")

@@ -1,8 +1,11 @@
 """The sampler that the settings name, with the classes that its outputs stand for."""
 
+import copy
 from collections.abc import Sequence
+from typing import Self
 
 from labelsieve.learners.factory import make_sampler
+from labelsieve.learners.forking import fork
 from labelsieve.learners.interface import NO_SERIALS, Ints, Labelled, Matrix
 from labelsieve.service.serving.device import on_device, open_device
 from labelsieve.service.serving.fitted import Fitted
@@ -22,6 +25,11 @@ class Fitting:
             self.sampler = on_device(settings.device, make_sampler, *arguments)
         except ValueError as error:
             raise UserError(f"wrong setting: {error}") from None
+
+    def fork(self) -> Self:
+        twin = copy.copy(self)
+        twin.sampler, twin.classes = fork(self.sampler), self.classes.copy()
+        return twin
 
     def labelled(
         self, serials: Ints, x: Matrix, labels: Sequence[Value | None], untimely: Ints = NO_SERIALS

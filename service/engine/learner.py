@@ -71,6 +71,8 @@ class Learner:
         self._outbox: list[Output] = []
         self._quiz_mistakes: list[bool] = []
         self._erased = False
+        self.patience: float | None = None
+        """The seconds that a step waits for training. Past them it asks with the model that it has. None: no limit."""
         self.event_bytes = 0.0
         """About as many as the scorers have read since this learner started."""
         self._event_size = 0.0
@@ -82,7 +84,7 @@ class Learner:
         self._sample = UniformSample(books.sample, store)
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
         self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved and saved.model, targets)
-        self._monitor = ModelMonitor(books.monitor, store, self._strata, self._ledger, self._sample, self._trainer)
+        self._monitor = ModelMonitor(books.monitor, store, self._strata, self._ledger, self._trainer)
         parts = self._budget, self._ledger, self._window, self._strata, self._trainer
         self._asker = Asker(*parts, counts, settings.requests.stop_when_sure)
         books.events = max(books.events, self._strata.open.start)
@@ -126,15 +128,20 @@ class Learner:
         self._train(random)
         self._window.trim(self._budget.balance)
         self._ledger.trim(self._needed_entries)
+        self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
+        self._figures_stale |= self._trainer.changes != self._published_changes
         self._publish()
         self._now = now
-        self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
         outputs, self._outbox[:] = self._outbox.copy(), []
         return outputs
 
     @property
     def has_seen_events(self) -> bool:
         return self._books.events > 0
+
+    @property
+    def is_training(self) -> bool:
+        return self._trainer.busy
 
     def quiet_events(self, asked_lately: bool) -> float:
         """Under a share: how many events can be taken in one step without putting off a learning request."""
@@ -156,7 +163,7 @@ class Learner:
     def model_stage(self) -> Hashable:
         """It changes whenever the model does by more than a few labels in a hundred."""
         books, trainer = self._books, self._trainer
-        labels = int(math.log1p(books.ledger.revision) / _STAGE_GROWTH)
+        labels = int(math.log1p(trainer.revision) / _STAGE_GROWTH)
         changes = trainer.refits, len(trainer.fitting.classes), books.trainer.drifts, books.trainer.disputes
         return labels, changes, books.quota
 
@@ -260,10 +267,9 @@ class Learner:
 
     def _train(self, random: np.random.Generator) -> None:
         mistakes, self._quiz_mistakes = self._quiz_mistakes, []
-        if mistakes:
-            self._trainer.note_quizzes(mistakes)
+        self._trainer.note_quizzes(mistakes)
         # An erased event may have left a category or a scale in the encoding.
-        self._trainer.catch_up(random, erased=self._erased)
+        self._trainer.catch_up(random, self.patience, erased=self._erased)
         self._erased = False
         self._monitor.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
 

@@ -11,7 +11,7 @@ from labelsieve.learners.risk.quiz_estimators import Z
 from labelsieve.logs import Log
 from labelsieve.ops.status import Figures
 from labelsieve.service.bookkeeping.ledger import Ledger
-from labelsieve.service.bookkeeping.uniform_sample import Sampled, UniformSample
+from labelsieve.service.bookkeeping.uniform_sample import Sampled
 from labelsieve.service.engine.trainer import Trainer
 from labelsieve.service.quizzes.classification import ClassFigures
 from labelsieve.service.quizzes.evidence import Evidence, Rescored
@@ -48,10 +48,8 @@ class MonitorBooks(msgspec.Struct):
 
 
 class ModelMonitor:
-    def __init__(
-        self, books: MonitorBooks, store: Store, strata: Strata, ledger: Ledger, sample: UniformSample, trainer: Trainer
-    ) -> None:
-        self._books, self._strata, self._ledger, self._sample, self._trainer = books, strata, ledger, sample, trainer
+    def __init__(self, books: MonitorBooks, store: Store, strata: Strata, ledger: Ledger, trainer: Trainer) -> None:
+        self._books, self._strata, self._ledger, self._trainer = books, strata, ledger, trainer
         self._guesses = store.table("guesses", dict[int, float])
 
     @property
@@ -102,7 +100,7 @@ class ModelMonitor:
     def _rescore(self, evidence: Evidence) -> Rescored | None:
         fitted = self._trainer.fitted()
         entries = [quiz.entry for quiz in evidence.quizzes if quiz.entry]
-        rows = self._sample.rows()
+        rows = self._trainer.sampled
         untrained = [number for number, row in enumerate(rows) if not self._trained_on(row)]
         if fitted is None or not entries or not untrained:
             return None

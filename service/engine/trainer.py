@@ -1,30 +1,32 @@
-"""Keeps the sampler in step with the ledger and the sample, and turns their events into its arrays."""
+"""Keeps the model in step with the ledger and the sample. A long lesson is taken by a copy, beside the asking."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from safetensors import SafetensorError
 
-from labelsieve.learners.interface import Ints, Labelled, Matrix, SamplerStatus
+from labelsieve.learners.interface import Ints, Matrix, Sampler, SamplerStatus
+from labelsieve.learners.members.label_store import reserve_capacity
 from labelsieve.logs import Log
 from labelsieve.service.bookkeeping.imports import ImportBooks, Imports
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger
-from labelsieve.service.bookkeeping.uniform_sample import UniformSample
+from labelsieve.service.bookkeeping.uniform_sample import Sampled, UniformSample
 from labelsieve.service.engine.fitting import Fitting
+from labelsieve.service.engine.lessons import DECODED_BYTES, Examples, Lesson, Pupil, decoded
 from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.published import pack_arrays, unpack_arrays
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
-from labelsieve.service.targets import matches
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
 from labelsieve.streams.sequences import in_parts
 
-_MOST_REFITTED = 20_000
-"""A fit from scratch takes the labels that the model held, and this many of the newest."""
-_DECODED_BYTES = 4 * 2**20
+_FEW_LABELS = 500
+"""Up to so many, even a fit from scratch is quick. So every correction gets one, and no lesson needs a copy."""
 _MOST_ROUNDS = 4
 _FEWEST_FOR_SHARES, _MOST_FOR_SHARES = 50, 1000
 
@@ -49,6 +51,12 @@ class _SavedModel(msgspec.Struct):
     format: int = 1
 
 
+class _Underway(NamedTuple):
+    pupil: Pupil
+    lesson: Lesson
+    taken: Future[bool]
+
+
 class Trainer:
     def __init__(
         self,
@@ -60,32 +68,63 @@ class Trainer:
         targets: Sequence[Event],
     ) -> None:
         self._settings, self._books, self._ledger, self._sample = settings, books, ledger, sample
-        self.fitting = Fitting(settings)
-        self.sampler = self.fitting.sampler
-        self._file_targets = list(targets)
+        self._pupil, self._worker = Pupil(settings, targets), ThreadPoolExecutor(1, "training")
+        self._underway: _Underway | None = None
+        self._refit_due, self._quiz_mistakes = False, list[bool]()
         self.changes = 0
         """Counts the changes to what `fitted` returns."""
-        self.refits = self._revision = 0
+        self.refits = 0
         self._saved_changes: int | None = None
         self._vectors: dict[str, dict[int, Matrix]] = {}
         self._imports = Imports(books.imports, ledger, self._class_shares)
         if saved is None or not self._restore(saved):
-            self._encoding = self._infer_encoding()
-            self._refit(held=())
+            self._pupil.take(self._from_scratch(self._infer_encoding(), held=()))
+            self.changes = self.refits = 1
 
-    def catch_up(self, random: np.random.Generator, erased: bool = False) -> None:
-        """Learn the new labels; or start again if a label or event was taken back, or events now read differently."""
+    @property
+    def fitting(self) -> Fitting:
+        return self._pupil.fitting
+
+    @property
+    def sampler(self) -> Sampler:
+        return self._pupil.fitting.sampler
+
+    @property
+    def revision(self) -> int:
+        return self._pupil.revision
+
+    @property
+    def sampled(self) -> list[Sampled]:
+        """The uniform sample, as the model last saw it."""
+        return self._pupil.sampled
+
+    @property
+    def unlabelled(self) -> Matrix:
+        return self._pupil.unlabelled
+
+    @property
+    def busy(self) -> bool:
+        return self._underway is not None
+
+    def catch_up(self, random: np.random.Generator, patience: float | None, erased: bool = False) -> None:
+        """Learn what has changed. A lesson that takes over `patience` seconds goes on, and a later call takes it up."""
+        # No model that has seen an erased event may be saved or published again.
+        patience, self._refit_due = None if erased else patience, self._refit_due or erased
+        self._collect(None if patience is None else 0)
         # A model that has learned unfair labels misjudges what is fair, and does so less with each round.
         for turn in range(_MOST_ROUNDS):
-            if not self._imports.review(self._sample.arrivals) and turn:
+            if self.busy or (not self._imports.review(self._sample.arrivals) and turn and not self._refit_due):
                 break
-            self._follow_ledger(random, erased and not turn)
+            if lesson := self._next_lesson(random):
+                self._give(lesson, patience)
 
     def note_quizzes(self, mistakes: Sequence[bool]) -> None:
-        before = self.sampler.status()
-        self.sampler.note_quizzes(np.array(mistakes, dtype=np.bool_))
-        self._count_changes(before)
-        self._saved_changes = None
+        self._quiz_mistakes += mistakes
+        if self._quiz_mistakes and not self.busy:
+            before = self.sampler.status()
+            self.sampler.note_quizzes(np.array(self._quiz_mistakes, dtype=np.bool_))
+            self._count_changes(before)
+            self._quiz_mistakes, self._saved_changes = [], None
 
     def decided(self, candidates: Matrix, serials: Ints) -> None:
         self.sampler.decided(candidates, serials)
@@ -93,12 +132,10 @@ class Trainer:
             self._saved_changes = None
 
     def fitted(self, distilled: bool = False) -> Fitted | None:
-        return self.fitting.fitted(self._encoding, distilled)
+        return self.fitting.fitted(self._pupil.encoding, distilled)
 
     def encode(self, events: Iterable[bytes]) -> Matrix:
-        """A part at a time: as Python objects, events take many times their bytes."""
-        parts = [self._encoding.encode(_decoded(part)) for part in in_parts(list(events), len, _DECODED_BYTES)]
-        return parts[0] if len(parts) == 1 else np.concatenate([self._encoding.encode([]), *parts])
+        return self._pupil.encode(events)
 
     def vectors(self, purpose: str, entries: Sequence[Entry]) -> Matrix:
         """The entries' inputs. Those of the last call for the same purpose are not encoded again."""
@@ -117,33 +154,68 @@ class Trainer:
         if self._saved_changes == self.changes:
             return None
         self._saved_changes = self.changes
-        encoding, arrays = self._encoding.to_json(), pack_arrays(self.sampler.arrays())
+        encoding, arrays = self._pupil.encoding.to_json(), pack_arrays(self.sampler.arrays())
         held = self.sampler.held().tolist()
         return msgspec.msgpack.encode(
-            _SavedModel(self._options(), self._revision, encoding, self.fitting.classes, held, arrays, FORMAT_VERSION)
+            _SavedModel(self._options(), self.revision, encoding, self.fitting.classes, held, arrays, FORMAT_VERSION)
         )
 
-    def _follow_ledger(self, random: np.random.Generator, erased: bool) -> None:
-        books, revision = self._books, self._ledger.books.revision
-        entries = self._ledger.take_unlearned()
-        refit = erased or self._ledger.books.unlearn_revision > self._revision or self._imports.deal_due
+    def _next_lesson(self, random: np.random.Generator) -> Lesson | None:
+        books, revision, sample = self._books, self._ledger.books.revision, None
+        entries, gone = self._ledger.take_unlearned(), self._ledger.take_withdrawn()
+        refit = self._refit_due or self._imports.deal_due or gone is None or (bool(gone) and self._is_small(0))
         labels_grown = revision - books.checked_revision >= max(10, min(books.checked_revision, 100), revision // 10)
         if refit or labels_grown or self._sample.refresh_due:
             books.checked_revision, books.imports.shares = revision, None
             self._sample.refresh(random)
-            newer = self._infer_encoding()
-            if refit or self._encoding.outdated_by(newer):
-                self._encoding, refit = newer, True
-            else:
-                self._encode_sample()
-                self.sampler.observe(self.unlabelled)
-                self.changes += 1
-        if refit:
+            newer, sample = self._infer_encoding(), self._sample.rows()
+            if refit or self._pupil.encoding.outdated_by(newer):
+                return self._from_scratch(newer, self.sampler.held().tolist())
+        if gone:
+            new, corrected = ([each for each in entries if (each.serial in gone) == wanted] for wanted in (False, True))
+            return Lesson(revision, self._examples(new), sample, None, list(gone), self._examples(corrected))
+        return Lesson(revision, self._examples(entries), sample) if entries or sample is not None else None
+
+    def _from_scratch(self, encoding: Encoding, held: Iterable[int]) -> Lesson:
+        """With the labels that the model held, and as many of the newest as it can hold."""
+        self._imports.deal()
+        self._ledger.take_unlearned()
+        self._ledger.take_withdrawn()
+        entries, serials, self._refit_due = self._training_entries(), set(held), False
+        newest = reserve_capacity(len(encoding.centres))
+        entries = [entry for entry in entries[:-newest] if entry.serial in serials] + entries[-newest:]
+        log.debug("fitting the model from scratch", labels=len(entries), columns=len(encoding.centres))
+        return Lesson(self._ledger.books.revision, self._examples(entries), self._sample.rows(), encoding)
+
+    def _give(self, lesson: Lesson, patience: float | None) -> None:
+        # The paper's rule records each decision in its model, so a copy would miss some.
+        if (
+            patience is None
+            or self._settings.model.recipe.self_contained
+            or self._is_small(len(lesson.examples.events))
+        ):
             before = self.sampler.status()
-            self._refit(self.sampler.held().tolist())
-            self._count_changes(before)
-        elif entries:
-            self._learn(entries)
+            self._after(lesson, self._pupil.take(lesson), before)
+        else:
+            twin = self._pupil.fork()
+            self._underway = _Underway(twin, lesson, self._worker.submit(twin.take, lesson))
+            self._collect(patience)
+
+    def _collect(self, patience: float | None) -> None:
+        if self._underway and wait([self._underway.taken], patience).done:
+            before, (self._pupil, lesson, taken), self._underway = self.sampler.status(), self._underway, None
+            self._after(lesson, taken.result(), before)
+            self.note_quizzes([])
+
+    def _after(self, lesson: Lesson, taken: bool, before: SamplerStatus) -> None:
+        if lesson.encoding or lesson.gone:
+            self._vectors, self.refits = {}, self.refits + 1
+        self._refit_due |= not taken
+        self._count_changes(before)
+        self.changes += 1
+
+    def _is_small(self, further_labels: int) -> bool:
+        return len(self.sampler.held()) + further_labels <= _FEW_LABELS
 
     def _class_shares(self) -> dict[str, float]:
         """An unsure model overrates rare classes in probabilities and common ones in picks. The larger counts."""
@@ -156,9 +228,10 @@ class Trainer:
 
     def _restore(self, blob: bytes) -> bool:
         """Continue from a saved model, which may be older than the ledger. False if it cannot be used."""
+        pupil = self._pupil
         try:
             saved = msgspec.msgpack.decode(blob, type=_SavedModel)
-            entries = {entry.serial: entry for entry in self._ledger.by_age() if entry.training_label is not None}
+            entries = {entry.serial: entry for entry in self._training_entries()}
             if saved.format < FORMAT_VERSION:
                 # Format 1 took an import's order for time, and could exchange classes.
                 self._books.imports.undealt = self._ledger.count_unrequested(surplus=False)
@@ -167,39 +240,18 @@ class Trainer:
                 raise ValueError("the settings have changed")
             if saved.revision < self._ledger.books.unlearn_revision or not entries.keys() >= set(saved.held):
                 raise ValueError("it holds labels that are gone")
-            self._encoding = Encoding.from_json(saved.encoding, self._settings.events)
-            self._encode_sample()
+            pupil.look(Encoding.from_json(saved.encoding, self._settings.events), self._sample.rows())
             self.fitting.classes = saved.classes
-            examples = self._labelled([entries[serial] for serial in saved.held])
-            self.sampler.restore(unpack_arrays(saved.arrays), columns_of(self._encoding), self.unlabelled, examples)
+            examples = pupil.labelled(self._examples([entries[serial] for serial in saved.held]))
+            self.sampler.restore(unpack_arrays(saved.arrays), columns_of(pupil.encoding), pupil.unlabelled, examples)
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, TypeError) as error:
             log.warning("fitting the model again from the stored labels", cause=str(error))
             return False
-        self._revision = saved.revision
+        pupil.revision = saved.revision
         if newer := [entry for entry in entries.values() if entry.revision > saved.revision]:
-            self._learn(sorted(newer, key=lambda entry: entry.revision))
+            newer.sort(key=lambda entry: entry.revision)
+            self._give(Lesson(self._ledger.books.revision, self._examples(newer)), patience=None)
         return True
-
-    def _learn(self, entries: Sequence[Entry]) -> None:
-        before = self.sampler.status()
-        self.sampler.learn(self._labelled(entries))
-        self._count_changes(before)
-        self._revision = self._ledger.books.revision
-        self.changes += 1
-
-    def _refit(self, held: Iterable[int]) -> None:
-        self._imports.deal()
-        entries, serials = self._training_entries(), set(held)
-        newest = columns_of(self._encoding).narrowed(_MOST_REFITTED)
-        entries = [entry for entry in entries[:-newest] if entry.serial in serials] + entries[-newest:]
-        self._vectors = {}
-        self._encode_sample()
-        self.fitting.classes = []
-        self.sampler.restart(columns_of(self._encoding), self.unlabelled, self._labelled(entries))
-        self._revision = self._ledger.books.revision
-        self.changes += 1
-        self.refits += 1
-        log.debug("fitted the model from scratch", labels=len(entries), columns=self.unlabelled.shape[1])
 
     def _count_changes(self, before: SamplerStatus) -> None:
         """A fit from scratch finds the earlier drifts and disputes again, so only further ones count."""
@@ -212,27 +264,17 @@ class Trainer:
         return [entry for entry in self._ledger.by_age() if entry.training_label is not None]
 
     def _infer_encoding(self) -> Encoding:
-        sample = _decoded(row.event for row in self._sample.rows())
+        sample = decoded(row.event for row in self._sample.rows())
         newest = [entry.event for entry in reversed(self._training_entries()[-SAMPLE_SIZE:])]
-        labelled = _decoded(reversed(next(in_parts(newest, len, 4 * _DECODED_BYTES), [])))
+        labelled = decoded(reversed(next(in_parts(newest, len, 4 * DECODED_BYTES), [])))
         return infer_encoding(sample, labelled, self._settings.events)
 
-    def _encode_sample(self) -> None:
-        events, options = _decoded(row.event for row in self._sample.rows()), self._settings.targets
-        self.unlabelled = self._encoding.encode(events)
-        on_target = [event for event in events if matches(options, event)] if options.where else []
-        self.sampler.aim(self._encoding.encode(self._file_targets + on_target))
-
-    def _labelled(self, entries: Sequence[Entry]) -> Labelled:
+    def _examples(self, entries: Sequence[Entry]) -> Examples:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)
-        x = self.encode(entry.event for entry in entries)
-        return self.fitting.labelled(serials, x, [entry.label for entry in entries], self._imports.untimely(entries))
+        events, labels = [entry.event for entry in entries], [entry.label for entry in entries]
+        return Examples(serials, events, labels, self._imports.untimely(entries))
 
     def _options(self) -> str:
         """The settings that a saved model depends on."""
         events = self._settings.events.model_dump_json(include={"id_field", "ignore", "kinds", "text_model"})
         return self._settings.model.model_dump_json(exclude_defaults=True) + events
-
-
-def _decoded(events: Iterable[bytes]) -> list[Event]:
-    return list(map(msgspec.json.decode, events))

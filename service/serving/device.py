@@ -1,5 +1,6 @@
 """Runs the torch parts on the device that the settings name."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -41,6 +42,9 @@ def on_device(device: str, make: Callable[..., Part], *arguments: object) -> Par
 class _OnDevice:
     def __init__(self, part: object, device: str) -> None:
         self._part, self._device = part, device
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "_OnDevice":
+        return _OnDevice(copy.deepcopy(self._part, memo), self._device)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._part, name)
