@@ -23,6 +23,10 @@ class GrowthOptions(Section):
 
 
 class PaperOptions(Section):
+    literal: bool = False
+    """Keep the paper's own constants, grid and updates, which ask for nearly every label. The budget then only caps
+    the requests. Otherwise it steers one factor on the confidence terms."""
+
     complexity: float = Field(default=1.0, ge=0, le=1e9)
     """S, the assumed bound on the size of P(y | x) under the kernel. `paper-select` searches for it instead."""
 
@@ -30,20 +34,21 @@ class PaperOptions(Section):
     """The chance allowed for a confidence bound or an elimination test to be wrong."""
 
     noise_scale: float = Field(default=1.0, ge=0, le=1)
-    """Multiplies the part of gamma that allows for label noise. Less asks for fewer labels. Under 0.5 the confidence
-    bound no longer holds for noisy labels."""
+    """Multiplies the part of gamma that allows for label noise. If `literal`, less asks for fewer labels, and under
+    0.5 the confidence bound no longer holds for noisy labels. Otherwise less fits the labels more closely."""
 
     horizon: int = Field(default=10_000, ge=2, le=10_000_000)
-    """T, the expected number of events. It sets the slack of `paper-gd` and the size of the grid of `paper-select`."""
+    """T, the expected number of events. It sets the slack of `paper-gd` and the literal grid of `paper-select`."""
 
     noise_exponent: float = Field(default=1.0, ge=0, le=20)
     """Alpha: `paper-select` assumes that at most a share e^alpha of events have P(y | x) within e of a half."""
 
-    width: int = Field(default=64, ge=2, le=4096, multiple_of=2)
+    width: int = Field(default=128, ge=2, le=4096, multiple_of=2)
     """m, the hidden units of `paper-gd`."""
 
     steps: int = Field(default=200, ge=1)
-    """J, the gradient steps that `paper-gd` takes from its initial weights whenever labels arrive."""
+    """J, the gradient steps that `paper-gd` takes when labels arrive: from its initial weights if `literal`, and
+    otherwise at most so many from its present ones."""
 
     serve: Literal["latest", "random-round"] = "latest"
     """`random-round` is the online-to-batch conversion: predictions come from the model of one past event, drawn

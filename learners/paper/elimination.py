@@ -50,6 +50,16 @@ def chance_lead(count: Floats, delta: float) -> Floats:
     return 1.45 * np.sqrt(count * iterated_log(count, delta))
 
 
+def outplayed(mistakes: Mask, delta: float) -> Mask:
+    """The observed-regret test for learners that share their labels, from `mistakes` of shape (learners, labels).
+
+    One fails if, where it disagreed with another, it erred more than chance explains. The best never does.
+    """
+    losses = mistakes.astype(np.float64) @ ~mistakes.T
+    failed: Mask = (losses - losses.T - chance_lead(losses + losses.T, delta)).max(axis=1) > 0
+    return failed
+
+
 @dataclass(eq=False)
 class EliminationSums:
     """The sums that the tests read. Vectors have an entry per learner, and matrices per (drawn learner, rival)."""

@@ -1,7 +1,5 @@
-"""The paper's base learners at one moment, and the mirrored network of `paper-gd` with its training, TrainNN."""
+"""The paper's base learners at one moment, with its literal constants."""
 
-import hashlib
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,16 +12,13 @@ from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores
 from labelsieve.learners.kernels.ntk import on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.networks.relu import Network
+from labelsieve.learners.paper.draws import draw_learners
+from labelsieve.learners.paper.network import doubled, network_arrays, stored_network
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, RIDGE, Verdicts, action_points, decide
+from labelsieve.learners.paper.steered_model import SteeredModel
 
 LEAST_LEAD = 1e-4
 """Keeps the action taken the likelier class when it wins on its width alone."""
-
-
-def uniforms(keys: NDArray[np.generic], salt: str) -> Floats:
-    """A draw from [0, 1) for each row of `keys`. A hash needs no generator state and ignores how rows are batched."""
-    digests = b"".join(hashlib.blake2b(salt.encode() + key.tobytes(), digest_size=4).digest() for key in keys)
-    return np.frombuffer(digests, dtype="<u4").astype(np.float64) / 2**32
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +47,7 @@ class PaperModel:
 
     def draw(self, keys: NDArray[np.generic]) -> Ints:
         """A learner for each row of `keys`."""
-        cumulative = self.chances.cumsum()
-        drawn: Ints = cumulative.searchsorted(uniforms(keys, f"learner {self.seed}") * cumulative[-1], side="right")
-        return drawn
+        return draw_learners(self.chances, keys, self.seed)
 
     def verdicts(self, x: Matrix, drawn: Ints) -> Verdicts:
         """(events,) Each event as judged by its own learner."""
@@ -100,16 +93,16 @@ class PaperModel:
             "features": torch.cat([posterior.points for posterior in self.posteriors]).float().numpy(force=True),
             "rewards": torch.cat([posterior.y for posterior in self.posteriors]).float().numpy(force=True),
         }
-        if self.network is not None:
-            arrays["hidden"], arrays["output"] = (weight.numpy(force=True) for weight in self.network.weights)
-        return arrays
+        return arrays | network_arrays(self.network)
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        network = None
-        if "hidden" in arrays:
-            hidden, output = (torch.tensor(arrays[name], dtype=torch.float32) for name in ("hidden", "output"))
-            network = Network((hidden, output), len(hidden) ** 0.5)
+    def from_arrays(cls, arrays: Arrays) -> Self | SteeredModel:
+        """The stored model of a `paper-*` strategy, in either form."""
+        return SteeredModel.from_arrays(arrays) if "spreads" in arrays else cls.literal_from(arrays)
+
+    @classmethod
+    def literal_from(cls, arrays: Arrays) -> Self:
+        network = stored_network(arrays)
         kernel = FROZEN_KERNEL if network is None else network.tangent_kernel
         features, rewards = torch.tensor(arrays["features"]), torch.tensor(arrays["rewards"]).reshape(-1, 1)
         prior = Posterior.fit(kernel, RIDGE, features[:0], rewards[:0])
@@ -129,34 +122,3 @@ class PaperModel:
         columns = features.shape[1] if network is None else network.weights[0].shape[1] // 2
         model.score(np.zeros((1, columns // 2 - 1), dtype=np.float32))  # Arrays that do not fit together fail here.
         return model
-
-
-def mirrored_network(inputs: int, width: int, seed: int) -> Network:
-    """Two copies of one random network with opposite output weights, so that it starts at 0 on `doubled` rows."""
-    hidden, output = Network.random([inputs, width // 2, 1], torch.Generator().manual_seed(seed)).weights
-    return Network(
-        (torch.kron(torch.eye(2, dtype=torch.float32), hidden), torch.cat([output, -output], dim=1)), math.sqrt(width)
-    )
-
-
-def doubled(points: Tensor) -> Tensor:
-    """Each row twice over, at its old length."""
-    return torch.cat([points, points], dim=1) / math.sqrt(2)
-
-
-def train_nn(initial: Network, x: Tensor, rewards: Tensor, steps: int) -> Network:
-    """Full gradient steps from `initial` on sum (f - reward)^2 / 2 + m |weights - initial|^2 / 2.
-
-    With that penalty the linearised network solves ridge regression with ridge 1, which is what the widths assume.
-    """
-    scale, width = initial.output_scale, initial.output_scale**2
-    x, rewards = x.to(initial.weights[0].dtype), rewards.to(initial.weights[0].dtype)
-    # The kernel's trace bounds its top eigenvalue, so this is at most 1 / curvature at the start.
-    step_size = 1 / (width * (1 + float(initial.tangent_kernel.diagonal(initial.tangent_features(x)).sum())))
-    network = Network(tuple(weight.clone() for weight in initial.weights), scale)
-    for _ in range(steps):
-        inputs = network.layer_inputs(x)
-        signals = network.signals(inputs, network.output(inputs) - rewards)
-        for weight, start, signal, layer_input in zip(network.weights, initial.weights, signals, inputs, strict=True):
-            weight.lerp_(start, step_size * width).addmm_(signal.T, layer_input, alpha=-step_size * scale)
-    return network

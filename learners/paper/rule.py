@@ -12,13 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.interface import Floats, Ints
+from labelsieve.learners.interface import Floats, Ints, Labelled
 from labelsieve.learners.kernels.ntk import ReluNtk
 from labelsieve.learners.options import PaperOptions
 
 RIDGE = 1.0
 FROZEN_KERNEL = ReluNtk(hidden_layers=1, scale=2.0)
 """The kernel of the mirrored network's gradients at its initial weights, in the limit of infinite width."""
+KEPT_WHEN_FULL = 0.75
+"""Forgetting needs a refit, so it is done in bulk."""
 
 
 class Verdicts(NamedTuple):
@@ -36,6 +38,14 @@ class Verdicts(NamedTuple):
     @property
     def asks(self) -> NDArray[np.bool_]:
         return np.abs(self.upper_bounds - 0.5) <= self.thresholds
+
+
+def classes_after(known: int, labelled: Labelled) -> int:
+    """How many classes there are with these labels. Raises ValueError for a third."""
+    count = max(known, int(labelled.y.max()) + 1)
+    if count > 2:
+        raise ValueError("the paper's strategies tell two classes apart, and a third has come")
+    return count
 
 
 def action_points(rows: Tensor, actions: Ints | int) -> Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.options import PaperOptions
-from labelsieve.learners.paper.sampler import PaperSampler
+from labelsieve.learners.paper.sampler import paper_sampler
 
 ONE_NUMBER = Columns(np.array(["number"]), np.zeros(1, dtype=np.int64), np.zeros(1), np.ones(1))
 NO_ROWS = np.zeros((0, 1), dtype=np.float32)
@@ -18,8 +18,8 @@ def subset(labels, rows):
     return Labelled(*(part[rows] for part in labels[:3]))
 
 
-def started(strategy, capacity=3000, seed=0, **options):
-    sampler = PaperSampler(strategy, PaperOptions(**options), capacity, seed)
+def started(strategy, capacity=3000, seed=0, literal=True, **options):
+    sampler = paper_sampler(strategy, PaperOptions(literal=literal, **options), capacity, seed)
     sampler.restart(ONE_NUMBER, NO_ROWS, labelled([], []))
     return sampler
 

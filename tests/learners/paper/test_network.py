@@ -1,7 +1,7 @@
 import torch
 
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.paper.model import doubled, mirrored_network, train_nn
+from labelsieve.learners.paper.network import doubled, mirrored_network, train_further, train_nn
 from labelsieve.learners.paper.rule import FROZEN_KERNEL
 
 
@@ -42,3 +42,12 @@ def test_a_wide_trained_network_is_ridge_regression_with_the_ridge_that_the_widt
         for ridge in (1.0, 2.0)
     }
     assert gaps[1.0] < 0.02 < gaps[2.0]
+
+
+def test_momentum_reaches_the_ridge_solution_in_instalments_where_as_many_plain_steps_fall_short():
+    initial, x = mirrored_network(4, width=1024, seed=0), doubled(unit_rows(150))
+    gaps, features = (x[:, :1] * x[:, 1:2] > 0).float() - 0.5, initial.tangent_features(x)
+    solution, network = Posterior.fit(initial.tangent_kernel, 1.0, features, gaps).mean(features), initial
+    for _ in range(2):
+        network = train_further(initial, network, x, gaps, ridge=1.0, steps=40)
+    assert (network(x) - solution).abs().max() < 0.05 < (train_nn(initial, x, gaps, 80)(x) - solution).abs().max()
