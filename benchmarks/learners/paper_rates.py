@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,23 +10,27 @@ import numpy as np
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
+from benchmarks.harness.datasets import Stream
 from benchmarks.harness.plots import save_figure
+from benchmarks.harness.protocol import BATCH, Conditions
+from benchmarks.harness.replays import replay_decisions
 from benchmarks.harness.store import RESULTS
 from benchmarks.harness.tables import markdown
 from labelsieve.learners.interface import Columns, Floats, Labelled
 from labelsieve.learners.options import PaperOptions
-from labelsieve.learners.paper.sampler import PaperSampler
+from labelsieve.learners.paper.literal import LiteralSampler
 
 NOISE_EXPONENTS = (0.5, 1.0, 2.0)
-VARIANTS = {
-    "paper-frozen": ("paper-frozen", 1.0),
-    "paper-frozen, noise_scale 0.1": ("paper-frozen", 0.1),
-    "paper-gd, noise_scale 0.1": ("paper-gd", 0.1),
-    "paper-select, noise_scale 0.1": ("paper-select", 0.1),
+STEERED = ("paper-frozen", "paper-gd", "paper-select")
+LITERAL = {
+    "literal paper-frozen": ("paper-frozen", 1.0),
+    "literal paper-frozen, noise_scale 0.1": ("paper-frozen", 0.1),
+    "literal paper-gd, noise_scale 0.1": ("paper-gd", 0.1),
+    "literal paper-select, noise_scale 0.1": ("paper-select", 0.1),
 }
 COMPLEXITY = 1.5
 """Above sqrt(h' H^-1 h) for these streams, as a test confirms."""
-GRADIENT_STEPS = 1000
+GRADIENT_STEPS, WIDTH = 1000, 64
 BATCH_GROWTH = 1.1
 SLOPE_SPAN = 4
 """Slopes are fitted between a run's end and this fraction of it."""
@@ -48,14 +53,35 @@ def low_noise_stream(events: int, exponent: float, seed: int) -> tuple[Labelled,
     return Labelled(np.arange(events), x, (random.random(events) < h).astype(np.int64)), h
 
 
-def run(variant: str, exponent: float, seed: int, events: int, most_labels: int) -> Curves:
+def run_steered(strategy: str, exponent: float, seed: int, events: int, percent: float) -> Curves:
+    """Through `replay`, with default settings. The first batch gets no predictions, and is left out of the
+    regret: its large constant would flatten the slope.
+    """
+    labelled, h = low_noise_stream(events, exponent, seed)
+    labels = labelled.y.astype(str).tolist()
+    stream = Stream("low-noise", seed, ["x"], labelled.x.astype(str).tolist(), labels, labels)
+    lines, _ = replay_decisions(stream, Conditions(percent), ["--strategy", strategy], in_process=True)
+    worse = np.array([line["prediction"] != str(int(best)) for line, best in zip(lines, h > 0.5, strict=True)])
+    worse[:BATCH] = False
+    asked = [line["request"] is not None for line in lines]
+    # Evenly spaced in log T, like the literal runs' batches, so that the slopes are fitted alike.
+    ends = np.unique(np.geomspace(2 * BATCH, events, round(math.log(events / BATCH, BATCH_GROWTH))).round().astype(int))
+    return Curves(ends.astype(np.float64), np.cumsum(np.abs(2 * h - 1) * worse)[ends - 1], np.cumsum(asked)[ends - 1])
+
+
+def run_literal(variant: str, exponent: float, seed: int, events: int, most_labels: int) -> Curves:
     """Grant every request. Stop once a base learner holds `most_labels`, since the cost grows with their square."""
-    strategy, noise_scale = VARIANTS[variant]
+    strategy, noise_scale = LITERAL[variant]
     options = PaperOptions(
-        complexity=COMPLEXITY, noise_scale=noise_scale, horizon=events, noise_exponent=exponent, steps=GRADIENT_STEPS
+        width=WIDTH,
+        complexity=COMPLEXITY,
+        noise_scale=noise_scale,
+        horizon=events,
+        noise_exponent=exponent,
+        steps=GRADIENT_STEPS,
     )
     stream, h = low_noise_stream(events, exponent, seed)
-    sampler, no_rows = PaperSampler(strategy, options, capacity=events, seed=seed), stream.x[:0]
+    sampler, no_rows = LiteralSampler(strategy, options, capacity=events, seed=seed), stream.x[:0]
     sampler.restart(ONE_NUMBER, no_rows, Labelled(*(part[:0] for part in stream[:3])))
     totals, start, regret, labels = [], 0, 0.0, 0
     while start < events:
@@ -85,7 +111,7 @@ def theorem_slopes(exponent: float) -> dict[str, float]:
 
 def final_slope(events: Floats, totals: Floats) -> float:
     late = events >= events[-1] / SLOPE_SPAN
-    return float(np.polyfit(np.log(events[late]), np.log(totals[late]), deg=1)[0])
+    return float(np.polyfit(np.log(events[late]), np.log(totals[late].clip(min=1e-9)), deg=1)[0])
 
 
 def rates_table(results: dict[tuple[float, str], Curves]) -> str:
@@ -104,12 +130,12 @@ def plot_rates(results: dict[tuple[float, str], Curves], path: Path) -> None:
     panels = figure.subplots(2, len(NOISE_EXPONENTS), sharex=True, sharey="row")
     for column, exponent in zip(panels.T, NOISE_EXPONENTS, strict=True):
         for axes, (measure, slope) in zip(column, theorem_slopes(exponent).items(), strict=True):
-            for variant in VARIANTS:
-                curves = results[exponent, variant]
-                shown = curves.events >= 50
-                axes.loglog(curves.events[shown], getattr(curves, measure)[shown], label=variant)
+            shown = {variant: curves for (alpha, variant), curves in results.items() if alpha == exponent}
+            for variant, curves in shown.items():
+                late, style = curves.events >= BATCH, ":" if variant in LITERAL else "-"
+                axes.loglog(curves.events[late], getattr(curves, measure)[late], style, label=variant)
             # The theorem has no constant, so its line is pinned to the end of one curve.
-            pinned = results[exponent, "paper-frozen, noise_scale 0.1"]
+            pinned = shown.get("literal paper-frozen, noise_scale 0.1") or next(iter(shown.values()))
             events = np.array([pinned.events[-1] / 100, pinned.events[-1]])
             line = getattr(pinned, measure)[-1] * (events / events[-1]) ** slope
             axes.loglog(events, line, "k--", lw=1, label="the theorem's power of T")
@@ -122,16 +148,22 @@ def plot_rates(results: dict[tuple[float, str], Curves], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=20_000)
-    parser.add_argument("--most-labels", type=int, default=2000, help="a run ends when a base learner holds this many")
+    parser.add_argument("--variants", nargs="+", choices=[*STEERED, *LITERAL], default=[*STEERED, *LITERAL])
+    parser.add_argument("--budget", type=float, default=3, metavar="PERCENT", help="for the steered strategies")
+    parser.add_argument("--most-labels", type=int, default=2000, help="a literal run ends when a learner holds so many")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--plot", type=Path, default=RESULTS / "paper-rates.png", metavar="OUT.png")
     arguments = parser.parse_args()
+
+    def run(variant: str, exponent: float, seed: int) -> Curves:
+        if variant in LITERAL:
+            return run_literal(variant, exponent, seed, arguments.events, arguments.most_labels)
+        return run_steered(variant, exponent, seed, arguments.events, arguments.budget)
+
     with threadpool_limits(1):
         results = {
-            (exponent, variant): mean_curves(
-                [run(variant, exponent, seed, arguments.events, arguments.most_labels) for seed in arguments.seeds]
-            )
-            for exponent, variant in itertools.product(NOISE_EXPONENTS, VARIANTS)
+            (exponent, variant): mean_curves([run(variant, exponent, seed) for seed in arguments.seeds])
+            for exponent, variant in itertools.product(NOISE_EXPONENTS, arguments.variants)
         }
     print(rates_table(results))
     plot_rates(results, arguments.plot)

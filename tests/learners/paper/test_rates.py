@@ -15,3 +15,9 @@ def test_the_synthetic_streams_meet_the_theorems_conditions(exponent):
     x = np.linspace(stream.x.min(), stream.x.max(), 200, dtype=np.float64)
     points, rewards = reference_points(np.tile(x, 2), [0] * 200 + [1] * 200), np.concatenate([1 - x, 1 + x]) / 2
     assert rewards @ np.linalg.solve(reference_kernel(points, points), rewards) < rates.COMPLEXITY**2
+
+
+def test_the_regret_of_paper_select_is_sublinear_with_default_settings():
+    curves = rates.run_steered("paper-select", exponent=1.0, seed=0, events=4000, percent=3)
+    assert curves.regret[-1] < 40
+    assert rates.final_slope(curves.events, curves.regret) < 0.7
