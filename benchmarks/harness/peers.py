@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import vowpalwabbit
+from lightgbm import LGBMClassifier
 from numpy.typing import NDArray
 from river import forest, linear_model, optim
 from skactiveml.classifier import ParzenWindowClassifier
@@ -105,6 +106,10 @@ def _closest_duels(svm: SVC, x: Features) -> Features:
     return duels.min(axis=2)
 
 
+def boosted_trees(seed: int) -> LGBMClassifier:
+    return LGBMClassifier(n_estimators=60, num_leaves=12, min_child_samples=3, n_jobs=1, random_state=seed, verbose=-1)
+
+
 def _parzen_window(class_count: int, seed: int) -> Peer:
     window = ParzenWindowClassifier(metric_dict={"gamma": "mean"}, missing_label=-1, random_state=seed)
     return RefittedPeer(window, class_count, growth=1)  # Fitting only stores the labels.
@@ -121,5 +126,6 @@ STREAMING: dict[str, PeerFactory] = {
 REFITTED: dict[str, PeerFactory] = {
     "random-forest": lambda count, seed: RefittedPeer(RandomForestClassifier(random_state=seed), count),
     "svm": lambda count, _: RefittedPeer(SVC(C=10, decision_function_shape="ovo"), count),
+    "lightgbm": lambda count, seed: RefittedPeer(boosted_trees(seed), count),
 }
 PEERS = STREAMING | REFITTED

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,6 +98,16 @@ def calibration_error(confidences: NDArray[np.float64], right: NDArray[np.bool_]
     return float(np.abs(gaps).sum() / len(right))
 
 
+@runtime_checkable
+class OwnRule(Protocol):
+    """A peer that chooses its labels itself, once it has the first ones."""
+
+    def wanted(self, x: "Features", scores: "Features") -> NDArray[np.int64]: ...
+
+    def granted(self, x: "Features", rows: NDArray[np.int64]) -> None:
+        """Those of the rows just wanted that the ceiling had room for."""
+
+
 class SmallestMargins:
     """Asks for the margins under a quantile of recent ones, which rises and falls with the unspent balance."""
 
@@ -116,6 +126,13 @@ class SmallestMargins:
         level = rate * balance / (rate * BATCH + SPARE_LABELS) if self._spent else 1
         wanted = np.count_nonzero(margins <= np.quantile(self._recent, min(level, 1)))
         chosen = np.argsort(margins)[: min(wanted, balance if self._spent else ADVANCE)]
+        self._spent += len(chosen)
+        return np.sort(chosen)
+
+    def cap(self, wanted: NDArray[np.int64], margins: NDArray[np.float64]) -> NDArray[np.int64]:
+        """In place of `choose`: all that another rule wants, or the smallest margins of those if they are too many."""
+        self._events += len(margins)
+        chosen = wanted[margins[wanted].argsort(kind="stable")[: self._conditions.ceiling(self._events) - self._spent]]
         self._spent += len(chosen)
         return np.sort(chosen)
 
@@ -142,7 +159,12 @@ def run_peer(make_peer: "PeerFactory", stream: Stream, features: "Features", con
             predictions[start : start + BATCH] = names[scores.argmax(axis=1)]
             second, best = np.sort(scores, axis=1)[:, -2:].T
             margins = best - second
-        rows = start + rule.choose(margins)
+        if taught and isinstance(peer, OwnRule):
+            chosen = rule.cap(peer.wanted(batch, scores), margins)
+            peer.granted(batch, chosen)
+        else:
+            chosen = rule.choose(margins)
+        rows = start + chosen
         requested[rows] = True
         if len(rows):
             waiting.append((start + BATCH + conditions.delay, rows))

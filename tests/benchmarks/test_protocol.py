@@ -65,3 +65,50 @@ def test_a_peer_spends_its_budget_and_gets_each_answer_on_time(delay):
     outcome = run_peer(lambda *_: spy, stream, np.arange(5000.0)[:, None], Conditions(delay=delay))
     assert 165 <= outcome.labels <= 170
     assert {shown - (row // 50 + 1) * 50 for row, shown in spy.learned_at.items() if shown} == {delay}
+
+
+class Choosy(Spy):
+    """Has a rule of its own, which wants every event whose number divides by `step`."""
+
+    def __init__(self, step):
+        super().__init__()
+        self._step, self.got = step, []
+
+    def wanted(self, x, scores):
+        return np.flatnonzero(x[:, 0] % self._step == 0)
+
+    def granted(self, x, rows):
+        self.got += x[rows, 0].tolist()
+
+
+@pytest.mark.parametrize(("step", "labels"), [(2, 170), (100, 20 + 49)])
+def test_a_peer_with_its_own_rule_gets_what_it_wants_up_to_the_ceiling_and_nothing_else(step, labels):
+    peer = Choosy(step)
+    outcome = run_peer(lambda *_: peer, numbered_stream(5000), np.arange(5000.0)[:, None], Conditions())
+    assert outcome.labels == labels == 20 + len(peer.got)
+    assert all(number % step == 0 for number in peer.got)
+    assert {number for number in peer.learned_at if number >= 50} <= set(peer.got)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", ["vw-active", "skactiveml-stream", "lightgbm"])
+def test_the_peers_spend_the_budget_and_learn(name, classes):
+    active = pytest.importorskip("benchmarks.harness.active_peers", reason="needs the benchmarks extra")
+    from benchmarks.harness.peers import PEERS
+
+    x = np.random.default_rng(0).normal(size=(500, classes))
+    labels = x.argmax(axis=1).astype(str).tolist()
+    make_peer = PEERS.get(name) or active.OWN_RULE[name](0.1)[0]
+    outcome = run_peer(make_peer, Stream("largest", 0, [], [], labels, labels), x, Conditions(10, delay=50))
+    assert 63 <= outcome.labels <= 70
+    assert outcome.error_after(5) < (1 - 1 / classes) / 2  # Half the error of a guess.
+
+
+def test_vowpal_wabbit_is_always_told_not_to_listen(monkeypatch):
+    active = pytest.importorskip("benchmarks.harness.active_peers", reason="needs the benchmarks extra")
+    commands = []
+    monkeypatch.setattr(active.vowpalwabbit, "Workspace", commands.append)
+    for make_peer in active.OWN_RULE["vw-active"](0.03):
+        make_peer(3, 0)
+    assert any("--active" in command for command in commands)
+    assert all("--no_daemon" in command.split() for command in commands)
