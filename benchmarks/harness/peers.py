@@ -106,8 +106,12 @@ def _closest_duels(svm: SVC, x: Features) -> Features:
     return duels.min(axis=2)
 
 
-def boosted_trees(seed: int) -> LGBMClassifier:
-    return LGBMClassifier(n_estimators=60, num_leaves=12, min_child_samples=3, n_jobs=1, random_state=seed, verbose=-1)
+def _boosted_trees(class_count: int, seed: int) -> Peer:
+    size = {"n_estimators": 60, "num_leaves": 12, "min_child_samples": 3, "min_data_in_bin": 1}
+    # Trees that differ give better margins to ask by. Without this it makes twice the mistakes on some streams.
+    variety = {"colsample_bytree": 0.5, "extra_trees": True}
+    trees = LGBMClassifier(**size, **variety, learning_rate=0.15, n_jobs=1, random_state=seed, verbose=-1)
+    return RefittedPeer(trees, class_count)
 
 
 def _parzen_window(class_count: int, seed: int) -> Peer:
@@ -126,6 +130,6 @@ STREAMING: dict[str, PeerFactory] = {
 REFITTED: dict[str, PeerFactory] = {
     "random-forest": lambda count, seed: RefittedPeer(RandomForestClassifier(random_state=seed), count),
     "svm": lambda count, _: RefittedPeer(SVC(C=10, decision_function_shape="ovo"), count),
-    "lightgbm": lambda count, seed: RefittedPeer(boosted_trees(seed), count),
+    "lightgbm": _boosted_trees,
 }
 PEERS = STREAMING | REFITTED
