@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import vowpalwabbit
+from lightgbm import LGBMClassifier
 from numpy.typing import NDArray
 from river import forest, linear_model, optim
 from skactiveml.classifier import ParzenWindowClassifier
@@ -105,6 +106,14 @@ def _closest_duels(svm: SVC, x: Features) -> Features:
     return duels.min(axis=2)
 
 
+def _boosted_trees(class_count: int, seed: int) -> Peer:
+    size = {"n_estimators": 60, "num_leaves": 12, "min_child_samples": 3, "min_data_in_bin": 1}
+    # Trees that differ give better margins to ask by. Without this it makes twice the mistakes on some streams.
+    variety = {"colsample_bytree": 0.5, "extra_trees": True}
+    trees = LGBMClassifier(**size, **variety, learning_rate=0.15, n_jobs=1, random_state=seed, verbose=-1)
+    return RefittedPeer(trees, class_count)
+
+
 def _parzen_window(class_count: int, seed: int) -> Peer:
     window = ParzenWindowClassifier(metric_dict={"gamma": "mean"}, missing_label=-1, random_state=seed)
     return RefittedPeer(window, class_count, growth=1)  # Fitting only stores the labels.
@@ -121,5 +130,6 @@ STREAMING: dict[str, PeerFactory] = {
 REFITTED: dict[str, PeerFactory] = {
     "random-forest": lambda count, seed: RefittedPeer(RandomForestClassifier(random_state=seed), count),
     "svm": lambda count, _: RefittedPeer(SVC(C=10, decision_function_shape="ovo"), count),
+    "lightgbm": _boosted_trees,
 }
 PEERS = STREAMING | REFITTED
