@@ -70,6 +70,7 @@ MemberName = Literal[
     "frozen-finite",
     "growing",
 ]
+_USUAL_KERNELS = "plain", "smooth", "scaled", "gradient", "within-class", "stationary", "graph", "recent"
 
 RegressorName = Literal["rotated", "stepped", "boosted", "trained", "growing"]
 
@@ -87,7 +88,7 @@ class ModelOptions(Section):
     """One of `STRATEGIES`."""
 
     members: tuple[MemberName, ...] = Field(
-        default=("plain", "smooth", "scaled", "gradient", "within-class", "graph", "recent", "trained", "boosted"),
+        default=(*_USUAL_KERNELS, "trained", "boosted", "forest"),
         min_length=1,
     )
     """The built-in members of the pool. Fewer learn and score faster."""
@@ -105,8 +106,8 @@ class ModelOptions(Section):
     """`balanced` counts each class equally, however rare it is."""
 
     capacity: int = Field(default=2000, ge=50, le=20_000)
-    """The most labels that a kernel member holds exactly; the network replays five times as many. Memory and the
-    time per label grow with its square."""
+    """The most labels that a kernel member holds exactly. Memory and the time per label grow with its square. The
+    trees and the network learn from 50 times as many more."""
 
     paper: PaperOptions = PaperOptions()
     """The constants of the `paper-*` strategies."""

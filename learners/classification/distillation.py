@@ -22,7 +22,7 @@ _RIDGE = 1e-3
 _SMOOTHING = 0.02
 _LEAST_LEAD = 0.05
 """A teacher's lead under this makes an event a likely candidate, which must not be left to the student."""
-_DEVIATIONS, _LEAST_SURE_MARGIN = 3.0, 0.1
+_DEVIATIONS, _LEAST_SURE_MARGIN = 3.5, 0.1
 _FAMILIAR_SHARE = 0.995
 _MOST_COST_SHARE = 0.75
 

@@ -73,7 +73,9 @@ def roster(options: ModelOptions, columns: Columns) -> dict[str, MemberSpec]:
     if options.recipe.model == "one-kernel":
         return {"frozen": known["frozen"]}
     suitable = [name for name in options.members if splittable(columns).any() or not known[name].splits]
-    specs: dict[str, MemberSpec] = {name: known[name] for name in suitable or ["plain"]}
+    # The query rule needs widths, which trees do not have.
+    helper = [] if any(known[name].gives_widths for name in suitable) else ["plain"]
+    specs: dict[str, MemberSpec] = {name: known[name] for name in (*helper, *suitable)}
     first = min(specs, key=lambda name: specs[name].schedule.joins_at)
     specs[first] = specs[first]._replace(schedule=specs[first].schedule._replace(joins_at=0))
     return specs | {f"river-{name}": known[f"river-{name}"] for name in options.river}

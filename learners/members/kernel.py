@@ -144,17 +144,8 @@ class KernelMember(Member[TrainingData]):
     def _mean(self) -> Chain:
         points, coefficients = self._posterior.points, self._posterior.coefficients
         if self._design.stationary:
-            none = points.new_zeros(0).float()
-            return (
-                MetricSum(
-                    none.new_ones(1),
-                    none,
-                    none,
-                    none,
-                    points.float(),
-                    coefficients.float().contiguous(),
-                ),
-            )
+            scale, none = torch.ones(1, dtype=torch.float32), torch.zeros(0, dtype=torch.float32)
+            return (MetricSum(scale, none, none, none, points.float(), coefficients.float().contiguous()),)
         if fading := self._design.fading:
             points, coefficients = points[:, :-1], coefficients * fading.likeness(self._now - points[:, -1:])
         return (KernelSum(points.float(), coefficients.float().contiguous()),)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, Labelled
 
-MOST_LABELS, _MOST_VALUES = 100_000, 2**25
+_RESERVE_MULTIPLE, _MOST_VALUES = 50, 2**25
 """The reserve holds the newest labels that left the core, within both limits."""
 _KEPT_SHARE, _LEAST_CORE_SHARE = 0.8, 1 / 8
 
@@ -48,7 +48,7 @@ class LabelStore:
     """
 
     def __init__(self, capacity: int, columns: int) -> None:
-        self.capacity, self._most_in_reserve = capacity, reserve_capacity(columns)
+        self.capacity, self._most_in_reserve = capacity, reserve_capacity(capacity, columns)
         none = torch.zeros(0, dtype=torch.int64)
         self.core = self.reserve = self.held_back = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
         self.class_count = 0
@@ -165,5 +165,5 @@ class LabelStore:
         self.reserve = reserve.take(slice(-self._most_in_reserve, None))
 
 
-def reserve_capacity(columns: int) -> int:
-    return min(MOST_LABELS, _MOST_VALUES // columns)
+def reserve_capacity(capacity: int, columns: int) -> int:
+    return min(_RESERVE_MULTIPLE * capacity, _MOST_VALUES // columns)

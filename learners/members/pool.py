@@ -149,7 +149,7 @@ class Pool(ABC):
 
     @abstractmethod
     def _amend(self, corrected: Labels) -> Tensor:
-        """Fit the members to the store, in which these labels are new. Returns the indices of the classes that remain."""
+        """Fit the members to the store, where these labels are new. Returns the indices of the remaining classes."""
 
     @abstractmethod
     def _refit(self) -> float:

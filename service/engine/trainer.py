@@ -182,7 +182,7 @@ class Trainer:
         self._ledger.take_unlearned()
         self._ledger.take_withdrawn()
         entries, serials, self._refit_due = self._training_entries(), set(held), False
-        newest = reserve_capacity(len(encoding.centres))
+        newest = reserve_capacity(self._settings.model.capacity, len(encoding.centres))
         entries = [entry for entry in entries[:-newest] if entry.serial in serials] + entries[-newest:]
         log.debug("fitting the model from scratch", labels=len(entries), columns=len(encoding.centres))
         return Lesson(self._ledger.books.revision, self._examples(entries), self._sample.rows(), encoding)

@@ -120,10 +120,10 @@ def test_a_predictor_is_not_changed_by_later_labels():
 
 
 def test_memory_stays_bounded_and_keeps_a_rare_class():
-    x, y = blobs(2000)
+    x, y = blobs(6000)
     x[:4], y[:4] = x[:4] / 4 + [0, 6, 0, 0], 2
     sampler = fitted(x, y, unlabelled=x[:200], members=["plain"], capacity=100)
-    assert len(sampler.held()) <= 500
+    assert len(sampler.held()) <= 51 * 100
     assert len(sampler.pool.uncertainty().posterior) <= 100
     assert error(sampler, *blobs(500, seed=1)) < 0.06
     assert error(sampler, x[:4], y[:4]) == 0

@@ -175,7 +175,7 @@ def test_a_restored_regressor_goes_on_like_an_unbroken_one():
     for start in range(135, 170, 5):
         first, second = (teach(each, start, start + 5).rank(X[500:550], X[600:602], 4) for each in (unbroken, restored))
         assert first.rows.tolist() == second.rows.tolist()
-        assert 80 <= len(unbroken.held()) <= 100
+        assert 80 <= len(unbroken.pool.uncertainty().posterior) <= 100
     served = BlendedEstimator.from_arrays(stored(restored.predictor().arrays()))
     for ours, theirs in zip(served.score(X[:200]), unbroken.predictor().score(X[:200]), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
