@@ -20,11 +20,16 @@ class Copies:
         radius = 0.1 * 0.02 ** (1 / dimensions) * dimensions**0.5
         scale = np.where(text, _TEXT_COPY_DISTANCE**-0.5, np.where(vector, sizes[field] ** 0.5, 1.0) / radius)
         # Events in different categories are never copies, however many other columns there are.
-        self._scale = np.where(columns.kind == "indicator", np.maximum(scale, 1.0), scale)
+        scale = np.where(columns.kind == "indicator", np.maximum(scale, 1.0), scale)
+        # Texts that only mean the same are no copies. The columns of their meaning are centred, and hashes are not.
+        meaning = text & (columns.centre != 0)
+        self._scale = np.where(meaning, 0.0, scale)
+        hashes = (np.flatnonzero(text & ~meaning & (field == each)) for each in np.unique(field[text & ~meaning]))
+        self._hashes = [slice(found[0], found[-1] + 1) for found in hashes] if meaning.any() else []
 
     def between(self, a: Matrix, b: Matrix) -> NDArray[np.bool_]:
         """(len(a), len(b))"""
-        left, right = a * self._scale, b * self._scale
+        left, right = self._scaled(a), self._scaled(b)
         products = left @ right.T
         products -= np.einsum("ij,ij->i", right, right) / 2
         close: NDArray[np.bool_] = products > (np.einsum("ij,ij->i", left, left)[:, None] - 1) / 2
@@ -54,3 +59,10 @@ class Copies:
             kept[copies.argmax(axis=1)] = True
             order = order[kept]
         return order[:count]
+
+    def _scaled(self, x: Matrix) -> NDArray[np.floating]:
+        scaled: NDArray[np.floating] = x * self._scale
+        # Hashes give up some of their length to a text's meaning, and get it back here.
+        for columns in self._hashes:
+            scaled[:, columns] /= np.linalg.norm(x[:, columns], axis=1, keepdims=True).clip(min=1e-6)
+        return scaled

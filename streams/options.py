@@ -21,7 +21,7 @@ class EventOptions(Section):
     kinds: dict[str, Kind] = {}  # noqa: RUF012
     """Kinds to use instead of the inferred ones, by field: `{"user.zip" = "category"}`."""
     text_model: str | None = None
-    """A sentence-embedding model, by name or folder. Without one, text is hashed."""
+    """A sentence-embedding model, by name or folder. It takes the place of the built-in word vectors."""
     schema_registry_url: str | None = Field(None, pattern=r"^https?://[^@]+$")
     """The schema registry for Avro values. Credentials go in `schema_registry_auth`."""
     schema_registry_auth: SecretStr | None = None

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from os.path import commonprefix
 from typing import NamedTuple
 
-from labelsieve.streams.encoding.hashing import MAX_TEXT_LENGTH
+from labelsieve.streams.encoding.excerpts import LONGEST_EXCERPT
 
-_SEARCHED_LENGTH = 4 * MAX_TEXT_LENGTH
 _SHORTEST = 10
 _FEWEST_TEXTS = 5
 _LEAST_BURDEN = 4.0
@@ -38,7 +37,7 @@ class Passage(NamedTuple):
 
 def find_passages(texts: Sequence[str]) -> list[Passage]:
     """In the order in which to take them out. Copies of one text count once."""
-    texts = list(dict.fromkeys(text[:_SEARCHED_LENGTH] for text in texts))
+    texts = list(dict.fromkeys(text[:LONGEST_EXCERPT] for text in texts))
     seeds: Counter[str] = Counter()
     for text in texts:
         starts = (found.start() for found in _WORD_START.finditer(text, 0, len(text) - _SHORTEST + 1))
@@ -63,7 +62,7 @@ def find_passages(texts: Sequence[str]) -> list[Passage]:
 def without(passages: Sequence[Passage], texts: list[str], stand_ins: bool) -> list[str]:
     for passage in passages:
         replacement = passage.stand_in if stand_ins else " "
-        texts = [text[:_SEARCHED_LENGTH].replace(passage.text, replacement) for text in texts]
+        texts = [text[:LONGEST_EXCERPT].replace(passage.text, replacement) for text in texts]
     return texts
 
 

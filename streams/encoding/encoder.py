@@ -1,8 +1,9 @@
 """Turns events into the rows of a matrix."""
 
 import hashlib
-from collections.abc import Sequence
-from functools import cached_property
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import msgspec
@@ -21,17 +22,19 @@ from labelsieve.streams.encoding.fields import (
     Numbers,
     Presence,
     Sentence,
+    Text,
 )
 from labelsieve.streams.encoding.inference import MAX_COLUMNS, infer_fields
 from labelsieve.streams.encoding.number_reader import NumberReader
 from labelsieve.streams.encoding.sentences import sentence_model
 from labelsieve.streams.options import EventOptions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Rises with any change to the stored form or to the columns that it gives, hashes included."""
 _GROWTH = 1.9
 _ENOUGH_EVENTS = 1000
 _USUAL_BLANKS = 0.01
+_WORD_BREAK = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 class _Stored(msgspec.Struct):
@@ -61,11 +64,11 @@ class Encoding:
         self._others = [field for field in fields if field.width and not isinstance(field, Number | Presence)]
 
         in_order = [*(field for reader in self._numbers.values() for field in reader.fields), *self._others]
-        indices: dict[FieldPath, int] = {}
+        indices: dict[tuple[FieldPath, bool], int] = {}
         columns = [
-            (field.column_kind, indices.setdefault(field.path, len(indices)), *pair)
+            (field.column_kind, indices.setdefault((field.path, place >= field.first_of_meaning), len(indices)), *pair)
             for field in in_order
-            for pair in [(scale.centre, scale.scale) for scale in field.column_scales] or [(0.0, 1.0)] * field.width
+            for place, pair in enumerate(_centres_and_scales(field))
         ]
         kinds, field_indices, centres, scales = zip(*columns or [("indicator", 0, 0.0, 1.0)], strict=True)
         self.column_kinds = np.array(kinds, np.str_)
@@ -86,6 +89,15 @@ class Encoding:
             field.encode(values, x[:, start : start + field.width])
             start += field.width
         return x
+
+    def encode_classes(self, texts: Sequence[str]) -> NDArray[np.float32] | None:
+        """(texts, columns): the row of an event that has the text in each text field, and no other field.
+
+        The texts name or describe classes, so `card_lost` and `CardLost` count as two words. None without a text field.
+        """
+        spelled = [_WORD_BREAK.sub(" ", text) for text in texts]
+        paths = {field.path for field in self.fields if isinstance(field, Text | Sentence)}
+        return self.encode([_event_with(text, paths) for text in spelled]) if paths else None
 
     def strangers(self, events: Sequence[Event], x: NDArray[np.float32]) -> list[int]:
         """The rows of `x = encode(events)` that have nothing to predict from, and are unlike the stream in that."""
@@ -150,6 +162,18 @@ def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: 
     fields, seen = infer_fields(sample, labelled, options), sample or labelled
     knows_blanks = sum(_is_blank(event, fields) for event in seen) >= _USUAL_BLANKS * len(seen)
     return Encoding(fields, len(sample), hashlib.sha256(settings).hexdigest()[:16], knows_blanks)
+
+
+def _centres_and_scales(field: AnyField) -> list[tuple[float, float]]:
+    return [(scale.centre, scale.scale) for scale in field.column_scales] or [(0.0, 1.0)] * field.width
+
+
+def _event_with(text: str, paths: Iterable[FieldPath]) -> Event:
+    event: dict[str, Any] = {}
+    # A field may be text in some events and an object in others. The object comes first here, and stays.
+    for path in sorted(paths, reverse=True):
+        reduce(lambda holder, key: holder.setdefault(key, {}), path[:-1], event).setdefault(path[-1], text)
+    return event
 
 
 def _is_blank(event: Event, fields: Sequence[AnyField]) -> bool:

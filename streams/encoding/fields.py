@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.streams.encoding.boilerplate import Passage, misses_much, without
+from labelsieve.streams.encoding.excerpts import excerpt
 from labelsieve.streams.encoding.hashing import CODE_COLUMNS, TEXT_COLUMNS, hash_tags, hash_texts
+from labelsieve.streams.encoding.meaning import Meaning
 from labelsieve.streams.encoding.scaling import Scale, Standardiser
 from labelsieve.streams.encoding.sentences import sentence_model
 from labelsieve.streams.encoding.times import as_seconds
@@ -25,6 +27,8 @@ VALUES_AT_ONCE = 32_768
 _CYCLE_AMPLITUDE = 0.7
 _LONGEST_EMBEDDING = 4.0
 """In units of the usual length."""
+_START_LENGTH = 2000
+"""The characters that formats 1 and 2 read of a text."""
 
 
 class Field(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="kind", dict=True):
@@ -50,6 +54,11 @@ class Field(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field=
     def column_scales(self) -> Sequence[Scale]:
         """Empty where the columns are not standardised."""
         return ()
+
+    @property
+    def first_of_meaning(self) -> int:
+        """Columns from here on count as a field of their own, so that labels can weigh meaning against spelling."""
+        return self.width
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
         """Write a row of `out`, which holds zeros, for each value. A value of another kind leaves its zeros."""
@@ -157,18 +166,40 @@ class Text(Field, frozen=True, kw_only=True):
     passages: tuple[Passage, ...] = ()
     numbers: bool = False
     """Format 1 has neither."""
+    whole: bool = False
+    """Whether more than the start of a long text counts. Formats 1 and 2 have neither this nor `meaning`."""
+    meaning: Meaning | None = None
+    """Its columns follow the hashes."""
     column_kind: ClassVar[str] = "text"
 
     @property
     def width(self) -> int:
+        return TEXT_COLUMNS + (len(self.meaning.centre) if self.meaning else 0)
+
+    @property
+    def column_scales(self) -> Sequence[Scale]:
+        centres = [0.0] * TEXT_COLUMNS + self.meaning.centre if self.meaning else []
+        return [Scale(centre, 1.0, 1.0, 1.0) for centre in centres]
+
+    @property
+    def first_of_meaning(self) -> int:
         return TEXT_COLUMNS
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
-        hash_texts(without(self.passages, [as_text(value) for value in values], stand_ins=True), out, self.numbers)
+        hashes = out[:, :TEXT_COLUMNS]
+        hash_texts(texts_to_read(values, self.passages, self.whole, stand_ins=True), hashes, self.numbers)
+        if self.meaning:
+            lengths = self.meaning.encode(texts_to_read(values, self.passages), out[:, TEXT_COLUMNS:])
+            hashes *= np.sqrt(1 - lengths * lengths)[:, None]
         out *= self.length
 
     def outdated_by(self, newer: Self) -> bool:
-        return misses_much(self.passages, newer.passages)
+        if newer.whole > self.whole or misses_much(self.passages, newer.passages):
+            return True
+        # Word vectors are never worth dropping: a text in another language has none in any case.
+        if newer.meaning is None:
+            return False
+        return self.meaning.outdated_by(newer.meaning) if self.meaning else newer.meaning.certain
 
 
 class Numbers(Field, frozen=True, kw_only=True):
@@ -214,12 +245,26 @@ class Embedding(Numbers, frozen=True, kw_only=True):
 class Sentence(Embedding, frozen=True, kw_only=True):
     model: str
     passages: tuple[Passage, ...] = ()
+    whole: bool = False
     column_kind: ClassVar[str] = "text"
 
+    @property
+    def first_of_meaning(self) -> int:
+        """Models that were stored in formats 1 and 2 count these columns as one field with the hashes."""
+        return 0 if self.whole else self.width
+
     def _read(self, values: Sequence[Any]) -> Floats:
-        return sentence_model(self.model).embed(
-            without(self.passages, [as_text(value) for value in values], stand_ins=False)
-        )
+        return sentence_model(self.model).embed(texts_to_read(values, self.passages, self.whole), self.whole)
 
 
 AnyField = Ignored | Number | Presence | Category | HashedCategory | Timestamp | Text | Numbers | Embedding | Sentence
+
+
+def texts_to_read(
+    values: Sequence[Any], passages: Sequence[Passage] = (), whole: bool = True, stand_ins: bool = False
+) -> list[str]:
+    """Each value as a text of bounded length, without the passages."""
+    texts = [as_text(value) for value in values]
+    if whole:
+        return without(passages, [excerpt(text) for text in texts], stand_ins)
+    return [text[:_START_LENGTH] for text in without(passages, texts, stand_ins)]

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 TEXT_COLUMNS = 1024
 CODE_COLUMNS = 256
-MAX_TEXT_LENGTH = 2000
-"""Characters that are read of a text."""
 
 _SHORTEST_GRAM, _LONGEST_GRAM = 2, 4
 _TEXTS_AT_ONCE = 128
@@ -37,7 +35,7 @@ def hash_texts(texts: Sequence[str], out: NDArray[np.float32], numbers: bool = T
 
 
 def _words(text: str, numbers: bool) -> str:
-    text = text[:MAX_TEXT_LENGTH].casefold()
+    text = text.casefold()
     words = _WORD_OR_SIGN.findall(text.translate(_DIGITS_ALIKE))
     for number in _SHORT_NUMBER.findall(text) if numbers else ():
         words += number, number[0].ljust(len(number), "#")

@@ -13,13 +13,14 @@ import msgspec
 import numpy as np
 
 from labelsieve.streams.encoding import fields
-from labelsieve.streams.encoding.boilerplate import find_passages, without
-from labelsieve.streams.encoding.fields import AnyField, FieldPath
+from labelsieve.streams.encoding.boilerplate import find_passages
+from labelsieve.streams.encoding.fields import AnyField, FieldPath, texts_to_read
+from labelsieve.streams.encoding.meaning import Meaning
 from labelsieve.streams.encoding.scaling import Scale, fit_scales
 from labelsieve.streams.encoding.sentences import sentence_model
 from labelsieve.streams.encoding.times import as_seconds, fitting_patterns
 from labelsieve.streams.options import EventOptions, Kind
-from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_tags, as_text, as_vector, flattened
+from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_tags, as_vector, flattened
 
 FEWEST_EVENTS = 20
 """Fewer values than this say nothing about repeats or trends."""
@@ -245,15 +246,17 @@ def _category(observed: Observed, why: str) -> AnyField:
 
 
 def _text(observed: Observed, why: str, options: EventOptions, certain: bool = True) -> list[Reading]:
-    passages = tuple(find_passages([as_text(value) for value in observed.probes]))
+    passages = tuple(find_passages(texts_to_read(observed.probes)))
     if passages:
         why += f", less {sum(len(passage.text) for passage in passages):,} characters that many share"
-    hashed = fields.Text(path=observed.path, why=f"{why}: hashed", certain=certain, passages=passages, numbers=True)
-    if options.text_model is None:
-        return [hashed]
-    rows = sentence_model(options.text_model).embed(
-        without(passages, [as_text(value) for value in observed.present], stand_ins=False)
+    hashed = fields.Text(
+        path=observed.path, why=f"{why}: hashed", certain=certain, passages=passages, numbers=True, whole=True
     )
+    if options.text_model is None:
+        meaning = Meaning.of(texts_to_read(observed.probes, passages))
+        why = f"{hashed.why}, with English word vectors" if meaning else hashed.why
+        return [msgspec.structs.replace(hashed, why=why, meaning=meaning)]
+    rows = sentence_model(options.text_model).embed(texts_to_read(observed.present, passages))
     embedded = fields.Sentence(
         path=observed.path,
         why=f"{why}: embedded",
@@ -262,6 +265,7 @@ def _text(observed: Observed, why: str, options: EventOptions, certain: bool = T
         directional=True,
         model=options.text_model,
         passages=passages,
+        whole=True,
     )
     # A sentence model keeps the meaning and drops the spelling: digits, codes and signs, which often give a class away.
     return [embedded, msgspec.structs.replace(hashed, length=_SPELLING_WEIGHT)]
