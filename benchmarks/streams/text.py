@@ -1,8 +1,9 @@
-"""Error on text at a fixed label budget: hashing beside bags of words, embeddings beside logistic regression."""
+"""Error on text at a fixed label budget: the default beside bags of words, embeddings beside logistic regression."""
 
 import argparse
 import base64
 import itertools
+import json
 import re
 import sys
 from collections.abc import Callable
@@ -78,7 +79,7 @@ ON_EMBEDDINGS: dict[str, PeerFactory] = {
     "logistic-c1-balanced": _logistic_regression(class_weight="balanced"),
     "logistic-c10-balanced": _logistic_regression(C=10, class_weight="balanced"),
 }
-OURS = {"labelsieve-hashed": {}, "labelsieve-embedded": {"LABELSIEVE_EVENTS__TEXT_MODEL": SENTENCE_MODEL}}
+OURS = {"labelsieve": {}, "labelsieve-embedded": {"LABELSIEVE_EVENTS__TEXT_MODEL": SENTENCE_MODEL}}
 VECTORS = "labelsieve-vectors"
 """Gets the peers' embeddings as a base64 field, and not the text."""
 MODELS = [*OURS, VECTORS, *BAGS_OF_WORDS, *ON_EMBEDDINGS]
@@ -96,10 +97,12 @@ def embeddings(stream: Stream, cache: Path) -> NDArray[np.float64]:
     return np.load(path)[rows].astype(np.float64)
 
 
-def run_model(model: str, stream: Stream, conditions: Conditions, results: Path) -> Outcome:
+def run_model(model: str, stream: Stream, conditions: Conditions, results: Path, names: bool = False) -> Outcome:
     if model in OURS:
+        # In sorted order, which says nothing about the stream.
+        classes = {"LABELSIEVE_LABELS__CLASSES": json.dumps(sorted(set(stream.labels)))} if names else {}
         # In one process, each text is embedded once for all seeds.
-        return run_labelsieve(stream, conditions, settings=OURS[model], in_process=True)
+        return run_labelsieve(stream, conditions, settings=OURS[model] | classes, in_process=True)
     if model == VECTORS:
         vectors = embeddings(stream, results / "embeddings").astype("<f4")
         packed = replace(stream, rows=[[base64.b64encode(row).decode()] for row in vectors])
@@ -115,15 +118,18 @@ def main() -> None:
     add("--data", type=Path, required=True, help="the folder of NAME.csv.gz files")
     add("--models", nargs="*", choices=MODELS, default=MODELS, help="what to run; the tables also show stored runs")
     add("--streams", nargs="+", choices=STREAMS, default=STREAMS)
+    add("--names", action="store_true", help="declare the classes to labelsieve; such runs are stored as MODEL-names")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2])
     add("--results", type=Path, default=RESULTS / "text", help="where runs are stored")
     arguments = parser.parse_args()
     conditions = Conditions()
     for name, seed, model in itertools.product(arguments.streams, arguments.seeds, arguments.models):
         with threadpool_limits(1):
-            outcome = run_model(model, load_stream(arguments.data, name, seed), conditions, arguments.results)
-        save_outcome(arguments.results, conditions, model, name, seed, outcome)
-        print(f"{name}, seed {seed}, {model}: error {outcome.error:.2%}, {outcome.labels} labels", file=sys.stderr)
+            stream = load_stream(arguments.data, name, seed)
+            outcome = run_model(model, stream, conditions, arguments.results, arguments.names)
+        title = f"{model}-names" if arguments.names and model in OURS else model
+        save_outcome(arguments.results, conditions, title, name, seed, outcome)
+        print(f"{name}, seed {seed}, {title}: error {outcome.error:.2%}, {outcome.labels} labels", file=sys.stderr)
     runs = load_runs(arguments.results, conditions, arguments.streams, arguments.seeds)
     families = {"bag of words": BAGS_OF_WORDS, "logistic regression": ON_EMBEDDINGS}
     print(error_table(runs, arguments.streams, families), end="\n\n")
