@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from labelsieve.learners.classification.blend import Blend
+from labelsieve.learners.classification.blend import NAMES, Blend
 from labelsieve.learners.classification.pool import ClassPool
 from labelsieve.learners.classification.roster import every_member
 from labelsieve.learners.directed.pool import DirectedPool
 from labelsieve.learners.directed.predictor import DirectedPredictor
 from labelsieve.learners.interface import Arrays, Predictor, Sampler
+from labelsieve.learners.members.base import ChainFunction
 from labelsieve.learners.members.river import try_out
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.paper.model import PaperModel
-from labelsieve.learners.paper.sampler import PaperSampler
+from labelsieve.learners.paper.sampler import paper_sampler
 from labelsieve.learners.regression.blend import BlendedEstimator
 from labelsieve.learners.regression.pool import RegressionPool
 from labelsieve.learners.rules.base import AtRandom, Rule
@@ -39,7 +40,7 @@ _RULES: Mapping[RuleName, Rule[Any]] = {
 def make_sampler(options: ModelOptions, seed: int, targeted: bool = False, classes: bool = True) -> Sampler:
     """Raises ValueError if the options name a river classifier that cannot be made."""
     if options.recipe.self_contained:
-        return PaperSampler(options.recipe.model, options.paper, options.capacity, seed)
+        return paper_sampler(options.recipe.model, options.paper, options.capacity, seed)
     if not classes:
         return regression_sampler(options, seed)
     for river in options.river.values():
@@ -70,7 +71,8 @@ def load_predictor(arrays: Arrays, options: ModelOptions, classes: bool = True) 
             return BlendedEstimator.from_arrays(arrays)
         if "paper" in arrays:
             return PaperModel.from_arrays(arrays)
-        blend = Blend.from_arrays(arrays, {name: spec.load for name, spec in every_member(options).items()})
+        loaders = {name: spec.load for name, spec in every_member(options).items()}
+        blend = Blend.from_arrays(arrays, {NAMES: ChainFunction.from_arrays, **loaders})
         return DirectedPredictor.from_arrays(blend, arrays) or blend
     except KeyError as error:
         raise ValueError(f"the model or the settings lack {error}") from error

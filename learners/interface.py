@@ -21,7 +21,7 @@ FAILURE = "numerical-failure"
 
 @dataclass(frozen=True)
 class Columns:
-    """What each of the d input columns holds. Every array has shape (d,)."""
+    """What each of the d input columns holds. The first arrays have shape (d,)."""
 
     kind: NDArray[np.str_]
     """'number' (standardised), 'indicator' (0 or 1), 'text' or 'vector' (each field's block has about unit norm)."""
@@ -29,7 +29,10 @@ class Columns:
     """Columns that come from one field of the event share a value."""
     centre: Floats
     scale: Floats
-    """A 'number' column's value in the event was centre + scale * x."""
+    """A 'number' column's value in the event was centre + scale * x. 'text' columns with a centre hold a text's
+    meaning, and count as a field of their own; hashes have none."""
+    class_names: Matrix | None = None
+    """(classes, d) The first classes' names, each encoded as the text of an event. Those classes need no label."""
 
     def narrowed(self, labels: int) -> int:
         """Fewer past 2,048 columns, to stay within memory. The events themselves take more of that too."""
@@ -144,7 +147,7 @@ class Sampler(Protocol):
         """(n,) The sampler's own upper bound on P(best class | x) - P(predicted class | x), within [0, 1]."""
 
     def predictor(self, distilled: bool = False) -> Predictor | None:
-        """None until a label has been learned. A distilled one is slower to make, and may be much quicker to run."""
+        """None without a label or class names. A distilled one is slower to make, and may be much quicker to run."""
 
     def held(self) -> Ints:
         """Serials of the labels whose inputs the sampler still holds; bounded in number."""

@@ -1,6 +1,6 @@
 """The [model] table of the settings."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
 
@@ -70,7 +70,7 @@ MemberName = Literal[
     "frozen-finite",
     "growing",
 ]
-_USUAL_KERNELS = "plain", "smooth", "scaled", "gradient", "within-class", "stationary", "graph", "recent"
+_USUAL_MEMBERS = tuple(name for name in get_args(MemberName) if name not in ("frozen-finite", "growing"))
 
 RegressorName = Literal["rotated", "stepped", "boosted", "trained", "growing"]
 
@@ -87,10 +87,7 @@ class ModelOptions(Section):
     strategy: str = "ntk"
     """One of `STRATEGIES`."""
 
-    members: tuple[MemberName, ...] = Field(
-        default=(*_USUAL_KERNELS, "trained", "boosted", "forest"),
-        min_length=1,
-    )
+    members: tuple[MemberName, ...] = Field(default=_USUAL_MEMBERS, min_length=1)
     """The built-in members of the pool. Fewer learn and score faster."""
 
     regressors: tuple[RegressorName, ...] = ("rotated", "stepped", "boosted", "trained")

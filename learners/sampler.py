@@ -73,7 +73,7 @@ class PoolSampler:
         return self.pool.excess_risk_bound(torch.tensor(x)).numpy(force=True)
 
     def predictor(self, distilled: bool = False) -> Predictor | None:
-        return self._rule.served(self.pool, distilled)
+        return self.pool.first_guess() or self._rule.served(self.pool, distilled)
 
     def held(self) -> Ints:
         return self.pool.store.serials().numpy(force=True)

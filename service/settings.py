@@ -16,7 +16,8 @@ from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.strategies import STRATEGIES
 from labelsieve.section import Section
 from labelsieve.service.targets import TargetOptions
-from labelsieve.streams.errors import UserError
+from labelsieve.streams.decoding.class_labels import class_texts
+from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.options import EventOptions, LabelOptions
 
@@ -167,7 +168,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _model_fits_the_labels(self) -> Self:
         strategy, balanced = self.model.strategy, self.model.goal == "balanced"
-        if self.task == "regression" and (balanced or self.labels.classes):
+        if self.task == "regression" and (balanced or self.labels.classes or self.labels.descriptions):
             raise ValueError("regression has no classes to declare or to balance")
         if self.task == "regression" and not self.model.recipe.takes_numbers:
             others = ", ".join(name for name, each in STRATEGIES.items() if each.takes_numbers)
@@ -176,6 +177,10 @@ class Settings(Section):
             raise ValueError(f"the strategy {strategy} has its own rule, and takes no goal or targets")
         if len(self.labels.classes) > self.class_rules.max_classes:
             raise ValueError(f"the strategy {strategy} takes two classes, and labels.classes has more")
+        try:
+            class_texts(self.class_rules)
+        except BadMessageError as error:
+            raise ValueError(f"labels: {error.detail}") from None
         return self
 
 

@@ -43,6 +43,8 @@ class LabelOptions(Section):
 
     classes: tuple[str | bool | int, ...] = ()
     """The only classes to accept. Without them, classes are discovered as labels come."""
+    descriptions: dict[str, str] = {}  # noqa: RUF012
+    """What each class means, in words. With its name, that predicts texts until labels know better."""
     max_classes: int = Field(256, ge=2)
     """The most classes. It stops a labeller that sends free text from growing the model without end."""
 

@@ -16,6 +16,8 @@ from labelsieve.learners.members.base import ChainFunction, ScoreFunction
 from labelsieve.learners.transforms.steps import Diffuse, Layers
 from labelsieve.learners.trees.ensemble import Trees
 
+NAMES = "class-names"
+"""What is served before the first label, in the place of a member."""
 _EVENTS_PER_CHECK = 400
 
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.learners.classification.blend import Blend, mix
+from labelsieve.learners.classification.blend import NAMES, Blend, mix
 from labelsieve.learners.classification.confidence import Confidence
 from labelsieve.learners.classification.eviction import worth_keeping
 from labelsieve.learners.classification.member_weights import MemberWeights
@@ -20,7 +20,7 @@ from labelsieve.learners.interface import Arrays, Columns, Matrix, Predictor, Sa
 from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.margins import top_two_margin
-from labelsieve.learners.members.base import Member, TrainingData, Uncertainty
+from labelsieve.learners.members.base import ChainFunction, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.members.pool import Pool, Screening
 from labelsieve.learners.options import ModelOptions
@@ -74,6 +74,12 @@ class ClassPool(Pool):
         if self.store.class_count < 2:
             return super().excess_risk_bound(x)
         return (2 * self.widths(x) - top_two_margin(self.scores(x))).clamp(0.0, 1.0)
+
+    def first_guess(self) -> Predictor | None:
+        """It screens nothing, since the texts that no name fits make poor first labels."""
+        if self.blend or not (names := self.data.likeness_to_names):
+            return None
+        return Blend({NAMES: ChainFunction(names)}, {NAMES: 1.0}, self._confidence.served(0, False), screens=False)
 
     def predictor(self, screening: Screening, distilled: bool) -> Predictor | None:
         blend = self.blend and replace(self.blend, screens=Screening.DOUBT in screening)

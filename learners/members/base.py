@@ -10,9 +10,10 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Columns
+from labelsieve.learners.interface import Arrays, Columns, under, within
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.label_store import Labels, LabelStore
+from labelsieve.learners.members.names import likeness_to_names
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain, run
 from labelsieve.learners.transforms.views import reduction, softened_view
 from labelsieve.learners.trees.ensemble import Trees
@@ -30,13 +31,15 @@ class TrainingData:
 
     def __init__(self, columns: Columns, capacity: int, seed: int) -> None:
         self.columns, self.seed = columns, seed % 2**63
-        self.store = LabelStore(columns.narrowed(capacity), len(columns.kind))
+        named = 0 if columns.class_names is None else len(columns.class_names)
+        self.store = LabelStore(columns.narrowed(capacity), len(columns.kind), named)
         self.observe(self.store.core.x)
 
     def observe(self, unlabelled: Tensor) -> None:
         self.unlabelled = unlabelled
         self._views: dict[tuple[BaseView, bool], Chain] = {}
         vars(self).pop("movement", None)
+        self.likeness_to_names = likeness_to_names(self.columns, unlabelled)
 
     @property
     def y(self) -> Tensor:
@@ -104,20 +107,25 @@ class ScoreFunction(Protocol):
 @dataclass(frozen=True, eq=False)
 class ChainFunction:
     chain: Chain
+    prior: Chain = ()
+    """Its scores are added."""
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(load_chain(arrays))
+        own = {name: array for name, array in arrays.items() if not name.startswith("prior/")}
+        return cls(load_chain(own), load_chain(within("prior", arrays)))
 
     @property
     def cost(self) -> int:
-        return sum(step.cost if isinstance(step, Trees) else sum(map(_cost_of, step)) for step in self.chain)
+        return sum(
+            step.cost if isinstance(step, Trees) else sum(map(_cost_of, step)) for step in self.chain + self.prior
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
-        return run(self.chain, x)
+        return run(self.chain, x) + run(self.prior, x) if self.prior else run(self.chain, x)
 
     def arrays(self) -> Arrays:
-        return chain_arrays(self.chain)
+        return chain_arrays(self.chain) | under("prior", chain_arrays(self.prior))
 
 
 def _cost_of(tensor: Tensor) -> int:

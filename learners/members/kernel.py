@@ -19,7 +19,9 @@ from labelsieve.learners.kernels.ntk import Fading, Kernel, ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.base import BaseView, ChainFunction, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
+from labelsieve.learners.members.names import trust
 from labelsieve.learners.transforms.steps import (
+    Append,
     Chain,
     KernelSum,
     MetricSum,
@@ -83,7 +85,9 @@ class KernelMember(Member[TrainingData]):
         return Uncertainty(self._posterior, lambda x: self._embed(x, torch.full((len(x),), self._now)))
 
     def left_out(self, count: int) -> Tensor | None:
-        return None if self._since else self._posterior.left_out(count).float()
+        if self._since:
+            return None
+        return (self._residual.left_out(count) + (self._posterior.y - self._residual.y)[-count:]).float()
 
     def arrays(self) -> Arrays:
         scales: Arrays = {} if self._log_scales is None else {"log_scales": self._log_scales.numpy(force=True)}
@@ -129,7 +133,15 @@ class KernelMember(Member[TrainingData]):
 
     def _keep(self, data: TrainingData, posterior: Posterior) -> None:
         self._posterior, self._now = posterior, data.store.now
-        self._function = ChainFunction(self._view + self._mean())
+        # The kernel learns what the class names leave to explain.
+        self._residual, prior = posterior, data.likeness_to_names
+        if prior:
+            named = run(prior, self._own(data.store.core).x).double()
+            unnamed = data.store.class_count - named.shape[1]
+            factor = trust(posterior, named := torch.nn.functional.pad(named, (0, unnamed)))
+            self._residual, zeros = posterior.with_y(posterior.y - factor * named), named.new_zeros(unnamed).float()
+            prior += (Append(zeros), Rescale(zeros.new_full((1,), factor), zeros.new_zeros(1)))
+        self._function = ChainFunction(self._view + self._mean(), prior)
 
     def _kernel(self) -> Kernel:
         return self._design.fading or (Multiquadric() if self._design.stationary else ReluNtk())
@@ -142,7 +154,7 @@ class KernelMember(Member[TrainingData]):
         return torch.cat([points, serials[:, None]], dim=1) if self._design.fading else points
 
     def _mean(self) -> Chain:
-        points, coefficients = self._posterior.points, self._posterior.coefficients
+        points, coefficients = self._residual.points, self._residual.coefficients
         if self._design.stationary:
             scale, none = torch.ones(1, dtype=torch.float32), torch.zeros(0, dtype=torch.float32)
             return (MetricSum(scale, none, none, none, points.float(), coefficients.float().contiguous()),)

@@ -47,11 +47,12 @@ class LabelStore:
     No member learns the labels that are held back.
     """
 
-    def __init__(self, capacity: int, columns: int) -> None:
+    def __init__(self, capacity: int, columns: int, named_classes: int) -> None:
         self.capacity, self._most_in_reserve = capacity, reserve_capacity(capacity, columns)
         none = torch.zeros(0, dtype=torch.int64)
         self.core = self.reserve = self.held_back = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
-        self.class_count = 0
+        self.class_count, self._named_classes = 0, named_classes
+        """The named ones count from the first label on, whether or not they have one."""
         self.learned = 0
         """All the labels ever added."""
         self.now = 0
@@ -71,7 +72,7 @@ class LabelStore:
     def add(self, labels: Labels) -> None:
         self.core = self.core.then(labels)
         if not labels.y.is_floating_point() and (count := int(labels.y.max()) + 1) > self.class_count:
-            self.class_count, self.edits = count, self.edits + 1
+            self.class_count, self.edits = max(count, self._named_classes), self.edits + 1
         self.learned += labels.size
         self.now = max(self.now, int(labels.serials.max()) + 1)
 
@@ -119,7 +120,7 @@ class LabelStore:
     def drop_empty_classes(self) -> Tensor:
         """Returns the indices that the remaining classes had."""
         parts = self.core, self.reserve, self.held_back
-        kept = torch.cat([part.y for part in parts]).bincount().nonzero()[:, 0]
+        kept = torch.cat([torch.arange(self._named_classes), *(part.y for part in parts)]).bincount().nonzero()[:, 0]
         self.core, self.reserve, self.held_back = (each._replace(y=torch.searchsorted(kept, each.y)) for each in parts)
         self.class_count = len(kept)
         return kept

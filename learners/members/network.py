@@ -200,7 +200,7 @@ class FrozenMember(KernelMember):
         return self._layers.tangents(run(self._view, x.double()))
 
     def _mean(self) -> Chain:
-        return (TangentSum(*self._layers, self._posterior.points.float(), self._posterior.coefficients.float()),)
+        return (TangentSum(*self._layers, self._residual.points.float(), self._residual.coefficients.float()),)
 
 
 def _random_layers(data: TrainingData, further_inputs: int = 0) -> Layers:

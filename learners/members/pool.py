@@ -81,6 +81,10 @@ class Pool(ABC):
     def excess_risk_bound(self, x: Tensor) -> Tensor:
         return torch.ones(len(x), dtype=torch.float64)
 
+    def first_guess(self) -> Predictor | None:
+        """What can be served while there is no label."""
+        return None
+
     def status(self) -> SamplerStatus:
         growth = next(filter(None, (member.growth() for member in self._members.values())), None)
         return replace(self._status(), depth=growth[0], growths=growth[1]) if growth else self._status()

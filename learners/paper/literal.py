@@ -79,6 +79,9 @@ class LiteralSampler:
     def observe(self, unlabelled: Matrix) -> None:
         """The paper takes nothing from unlabelled events."""
 
+    def amend(self, gone: Ints, corrected: Labelled) -> None:
+        """It takes a restart."""
+
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         """The paper assumes that there is no drift."""
 

@@ -9,7 +9,3 @@ from labelsieve.learners.strategies import ModelName
 
 def paper_sampler(model: ModelName, options: PaperOptions, capacity: int, seed: int) -> Sampler:
     return (LiteralSampler if options.literal else SteeredSampler)(model, options, capacity, seed)
-
-
-PaperSampler = paper_sampler
-"""The name that factory.py imports."""

@@ -53,6 +53,13 @@ class Project(NamedTuple):
         return x @ self.matrix.to(x.dtype)
 
 
+class Normalise(NamedTuple):
+    length: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.nn.functional.normalize(x).mul_(self.length)
+
+
 class Append(NamedTuple):
     """Further columns, the same for every event."""
 
@@ -184,7 +191,7 @@ class ResidualLayers(NamedTuple):
         return ResidualNetwork((self.first, *self.inner, self.last), connections=())(x)
 
 
-_ViewStep = Rescale | Squash | Project | Stretch | Diffuse | Ramps | Append
+_ViewStep = Rescale | Squash | Project | Stretch | Diffuse | Ramps | Append | Normalise
 Step = _ViewStep | KernelSum | MetricSum | TangentSum | Layers | ResidualLayers | Softmax | Trees
 Chain = tuple[Step, ...]
 _STEPS: Mapping[str, type[Step]] = {kind.__name__: kind for kind in get_args(Step)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from labelsieve.service.api.shortlist import Shortlist
 from labelsieve.service.engine.fitting import Fitting
-from labelsieve.service.serving.fitted import Fitted, columns_of
+from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
 from labelsieve.service.target_file import MOST_TARGETS, read_targets
@@ -88,8 +88,9 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     encoding = infer_encoding(survey.sample, events[:SAMPLE_SIZE], settings.events)
     fitting, known = Fitting(settings), encoding.encode(events)
     fitting.sampler.aim(encoding.encode(survey.targets))
+    columns = fitting.start(encoding)
     labelled = fitting.labelled(np.arange(len(examples)), known, [example.label for example in examples])
-    fitting.sampler.restart(columns_of(encoding), encoding.encode(survey.sample), labelled)
+    fitting.sampler.restart(columns, encoding.encode(survey.sample), labelled)
     model = fitting.fitted(encoding)
 
     screen = fitting.fitted(encoding, distilled=True) if survey.size >= _LEAST_TO_DISTIL else model

@@ -32,7 +32,7 @@ _PROBE_SECONDS = 5
 _STOP_SECONDS = 6
 _EXPIRY_SECONDS = 600
 _RELOADED = ("budget", "advance", "requests", "labels", "log", "retention_days")
-"""The settings that no scorer uses, and no stored model depends on."""
+"""The settings that a scorer does not use once there is a model."""
 _BATCH_SECONDS_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 

@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.forking import fork
-from labelsieve.learners.interface import NO_SERIALS, Ints, Labelled, Matrix
+from labelsieve.learners.interface import NO_SERIALS, Columns, Ints, Labelled, Matrix
 from labelsieve.service.serving.device import on_device, open_device
-from labelsieve.service.serving.fitted import Fitted
+from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.known import TASKS
+from labelsieve.streams.decoding.class_labels import class_texts
 from labelsieve.streams.encoding.encoder import Encoding
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Value
@@ -20,6 +22,7 @@ class Fitting:
     def __init__(self, settings: Settings) -> None:
         open_device(settings)
         self._device, self.task, self.classes = settings.device, TASKS[settings.task], list[str]()
+        self.class_texts = {} if settings.model.recipe.self_contained else class_texts(settings.labels)
         arguments = settings.model, settings.seed, settings.targets.given, self.task.has_classes
         try:
             self.sampler = on_device(settings.device, make_sampler, *arguments)
@@ -30,6 +33,16 @@ class Fitting:
         twin = copy.copy(self)
         twin.sampler, twin.classes = fork(self.sampler), self.classes.copy()
         return twin
+
+    def start(self, encoding: Encoding) -> Columns:
+        """Forget the classes, but for those whose names can be compared with the events' text."""
+        names = encoding.encode_classes(list(self.class_texts.values())) if len(self.class_texts) > 1 else None
+        self.classes = [] if names is None else list(self.class_texts)
+        return replace(columns_of(encoding), class_names=names)
+
+    def by_names_alone(self, encoding: Encoding, sample: Matrix) -> Fitted | None:
+        self.sampler.restart(self.start(encoding), sample, self.labelled(NO_SERIALS, sample[:0], []))
+        return self.fitted(encoding)
 
     def labelled(
         self, serials: Ints, x: Matrix, labels: Sequence[Value | None], untimely: Ints = NO_SERIALS

@@ -10,7 +10,6 @@ import numpy as np
 from labelsieve.learners.interface import Ints, Labelled, Matrix
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
 from labelsieve.service.engine.fitting import Fitting
-from labelsieve.service.serving.fitted import columns_of
 from labelsieve.service.settings import Settings
 from labelsieve.service.targets import matches
 from labelsieve.streams.decoding.decoder import Event
@@ -65,8 +64,7 @@ class Pupil:
         if lesson.sample is not None:
             self.look(lesson.encoding or self.encoding, lesson.sample)
         if lesson.encoding:
-            fitting.classes = []
-            fitting.sampler.restart(columns_of(self.encoding), self.unlabelled, self.labelled(lesson.examples))
+            fitting.sampler.restart(fitting.start(self.encoding), self.unlabelled, self.labelled(lesson.examples))
         else:
             if lesson.sample is not None:
                 fitting.sampler.observe(self.unlabelled)

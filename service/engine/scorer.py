@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Ints
 from labelsieve.ops.status import ScorerStatus
+from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.serving.device import open_device
+from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.serving.published import PublishedModel
 from labelsieve.service.serving.quota import ScorerQuota
 from labelsieve.service.serving.scorer_reports import Draw, Lot, Report, Scored, encode_report
@@ -24,12 +26,14 @@ from labelsieve.service.tasks.base import Predictions
 from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
+from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Message, Record, as_message, keyed_predictions, rejection
 
 _COLD_CANDIDATES = 256
 """Candidates per batch while there is no margin to screen by."""
 _MAX_SAMPLE_PER_BATCH = 500
+_FIRST_GUESS_SAMPLE = 200
 _TRICKLE = 16
 """If each batch smaller than this passed on its best event and a draw, the learner would get most of the stream."""
 _DRAWS_PER_QUIZ = 24
@@ -76,7 +80,7 @@ class Scorer:
         self, ids: Sequence[str], events: Sequence[Event], json_of: Callable[[int], bytes] | None = None
     ) -> tuple[Predictions, list[Report]]:
         """Score one or more decoded events. `json_of` gives a row's JSON where that is at hand."""
-        count, fitted = len(events), self.model.fitted
+        count, fitted = len(events), self.model.fitted or self._first_guess(events)
         self._events += count
         seed = hashlib.blake2b(f"{self._settings.seed}/{self.model.version}/{count}/{ids[0]}".encode(), digest_size=16)
         random = np.random.default_rng(int.from_bytes(seed.digest()))
@@ -92,6 +96,14 @@ class Scorer:
         if self._settings.targets.where:
             on_target[:] = [matches(self._settings.targets, event) for event in events]
         return served, self._reports(scored, served, on_target, random)
+
+    def _first_guess(self, events: Sequence[Event]) -> Fitted | None:
+        """Until the learner has seen some events, class names are compared with the texts of this batch alone."""
+        if not (self._settings.labels.classes or self._settings.labels.descriptions):
+            return None
+        sample = [dict(event) for event in events[:_FIRST_GUESS_SAMPLE]]
+        encoding = infer_encoding(sample, [], self._settings.events)
+        return Fitting(self._settings).by_names_alone(encoding, encoding.encode(sample))
 
     def _read(
         self, records: Sequence[Record], rejections: list[Message]

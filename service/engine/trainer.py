@@ -16,7 +16,7 @@ from labelsieve.service.bookkeeping.ledger import Entry, Ledger
 from labelsieve.service.bookkeeping.uniform_sample import Sampled, UniformSample
 from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.engine.lessons import DECODED_BYTES, Examples, Lesson, Pupil, decoded
-from labelsieve.service.serving.fitted import Fitted, columns_of
+from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.serving.published import pack_arrays, unpack_arrays
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
@@ -219,7 +219,7 @@ class Trainer:
 
     def _class_shares(self) -> dict[str, float]:
         """An unsure model overrates rare classes in probabilities and common ones in picks. The larger counts."""
-        fitted = self.fitted() if len(self.unlabelled) >= _FEWEST_FOR_SHARES else None
+        fitted = self.fitted() if len(self.unlabelled) >= _FEWEST_FOR_SHARES and len(self.sampler.held()) else None
         if fitted is None or len(fitted.classes) < 2:
             return {}
         outputs = fitted.predict_encoded(self.unlabelled[:: len(self.unlabelled) // _MOST_FOR_SHARES + 1]).outputs
@@ -241,9 +241,9 @@ class Trainer:
             if saved.revision < self._ledger.books.unlearn_revision or not entries.keys() >= set(saved.held):
                 raise ValueError("it holds labels that are gone")
             pupil.look(Encoding.from_json(saved.encoding, self._settings.events), self._sample.rows())
-            self.fitting.classes = saved.classes
+            columns, self.fitting.classes = self.fitting.start(pupil.encoding), saved.classes
             examples = pupil.labelled(self._examples([entries[serial] for serial in saved.held]))
-            self.sampler.restore(unpack_arrays(saved.arrays), columns_of(pupil.encoding), pupil.unlabelled, examples)
+            self.sampler.restore(unpack_arrays(saved.arrays), columns, pupil.unlabelled, examples)
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, TypeError) as error:
             log.warning("fitting the model again from the stored labels", cause=str(error))
             return False
@@ -277,4 +277,5 @@ class Trainer:
     def _options(self) -> str:
         """The settings that a saved model depends on."""
         events = self._settings.events.model_dump_json(include={"id_field", "ignore", "kinds", "text_model"})
-        return self._settings.model.model_dump_json(exclude_defaults=True) + events
+        names = msgspec.json.encode(self.fitting.class_texts).decode()
+        return self._settings.model.model_dump_json(exclude_defaults=True) + events + names

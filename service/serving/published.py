@@ -42,7 +42,7 @@ class PublishedModel:
     version: int
     quota: ScorerQuota
     fitted: Fitted | None
-    """None until a label has been learned."""
+    """None while there is neither a label nor a class name to go by."""
     screen: float = math.inf
     """The bound on margin / width under which an event of a small batch is a candidate."""
 

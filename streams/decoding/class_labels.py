@@ -21,7 +21,9 @@ class ClassNames:
 
     def __init__(self, options: LabelOptions, known: Iterable[str] = ()) -> None:
         self._options = options
-        self._names = dict.fromkeys(map(spelling, options.classes) if options.classes else known)
+        self._names = dict.fromkeys(
+            map(spelling, options.classes) if options.classes else [*class_texts(options), *known]
+        )
         self._by_key: dict[str, list[str]] = {}
         for name in self._names:
             self._by_key.setdefault(class_key(name), []).append(name)
@@ -53,6 +55,15 @@ class ClassNames:
             self._merge_logged.add(matches[0])
             log.info("merged another spelling into a class", spelling=name, into=matches[0])
         return matches[0]
+
+
+def class_texts(options: LabelOptions) -> dict[str, str]:
+    """The classes that the settings name, each with its name and description. Raises BadMessageError for a bad one."""
+    texts = {name: name for name in map(spelling, options.classes)}
+    if options.descriptions:
+        names = ClassNames(options.model_copy(update={"descriptions": {}}))
+        texts |= {names.resolve(name): f"{name}: {text}" for name, text in options.descriptions.items()}
+    return texts
 
 
 def spelling(label: object) -> str:
