@@ -43,7 +43,7 @@ _BUILT_IN: Mapping[str, MemberSpec] = {
     "gradient": _kernel(KernelDesign(learns_scales=True, geometry="gradient")),
     "within-class": _kernel(KernelDesign(geometry="within-class")),
     "stationary": _kernel(KernelDesign(ridge=0.005, geometry="within-class", stationary=True)),
-    "graph": _kernel(KernelDesign(geometry="graph")),
+    "graph": _kernel(KernelDesign(ridge=0.05, geometry="within-class", diffuses=True)),
     "recent": _kernel(
         KernelDesign(softened_view, ridge=0.1, learns_scales=True, window=240, fading=Fading(ReluNtk(), 0.9, 20.0)),
         joins_at=60,

@@ -43,7 +43,9 @@ class KernelDesign:
     base: BaseView = natural_view
     ridge: float = 0.02
     learns_scales: bool = False
-    geometry: Literal["gradient", "within-class", "graph"] | None = None
+    geometry: Literal["gradient", "within-class"] | None = None
+    diffuses: bool = False
+    """Within that geometry, it also sees where an event lies on the sample's neighbour graph."""
     window: int | None = None
     """It holds about this many of the latest labels, and not the whole core."""
     fading: Fading | None = None
@@ -119,13 +121,12 @@ class KernelMember(Member[TrainingData]):
         if design.geometry is None:
             return view
         sample = run(view, data.sample)
-        if design.geometry == "graph":
-            return view + graph_step(sample)
         if design.geometry == "gradient":
             matrix = gradient_metric(run(view, latest.x), y, design.ridge)
         else:
             matrix = within_class_metric(run(view, labels.x), labels.y)
-        return (*view, Project(matrix / typical_length(sample @ matrix)))
+        metric = Project(matrix / typical_length(sample @ matrix))
+        return (*view, metric, *(graph_step(metric(sample)) if design.diffuses else ()))
 
     def _fit(self, data: TrainingData, labels: Labels) -> None:
         points, y = self._embed(labels.x, labels.serials), data.store.one_hot(labels.y)

@@ -20,7 +20,7 @@ from labelsieve.learners.networks.relu import Network
 from labelsieve.learners.trees.ensemble import Trees
 
 NEIGHBOURS = 6
-_INDEX_MASK = 2**10 - 1
+_INDEX_MASK = 2**11 - 1
 _CACHED_VALUES = 2**17
 """Events are compared with stored points in blocks of this many pairs, which stay in the processor's cache."""
 
@@ -214,7 +214,7 @@ def nearest(x: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _least(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """As `topk` of the smallest, in half the time. It overwrites `values`, and rounds float32 to 14 bits."""
+    """As `topk` of the smallest, in half the time. It overwrites `values`, and rounds float32 to 13 bits."""
     if values.dtype != torch.float32 or values.shape[1] > _INDEX_MASK:
         return values.topk(count, dim=1, largest=False)
     # Each value carries its column in its last bits, since numpy selects plain numbers with vector instructions.

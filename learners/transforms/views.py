@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
@@ -14,8 +15,8 @@ _MOST_DIMENSIONS = 128
 """Full matrices and graphs are learned in at most this many principal components."""
 _STRETCHED_DIRECTIONS = 32
 _LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 4.0, 12.0
-_MOST_ANCHORS = 1000
-_GRAPH_COORDINATES = 40
+_MOST_ANCHORS = 2000
+_GRAPH_COORDINATES = 64
 _DIFFUSION_STEPS = 20
 
 
@@ -66,15 +67,17 @@ def graph_step(sample: Tensor) -> Chain:
     """Coordinates under which events are close if short walks over the sample's neighbour graph join them."""
     anchors = sample[:: math.ceil(len(sample) / _MOST_ANCHORS)].contiguous()
     rows, weights = nearest(anchors, anchors)
-    edges = torch.zeros(len(anchors), len(anchors), dtype=torch.float32).scatter_(1, rows, weights).fill_diagonal_(0.0)
+    found, weights = rows.flatten().numpy(force=True), weights.flatten().numpy(force=True)
+    own = np.arange(len(anchors)).repeat(rows.shape[1])
+    edges = scipy.sparse.csr_array((weights * (found != own), (own, found)), shape=(len(anchors),) * 2)
     edges = edges + edges.T
-    scale = edges.sum(dim=1).clamp(min=1e-9).rsqrt()
-    walk = edges.mul_(scale).mul_(scale[:, None])
+    scale = scipy.sparse.diags_array(edges.sum(axis=1).clip(min=1e-9) ** -0.5)
+    walk = scale @ edges @ scale
     # Diffusing a few random signals preserves diffusion distances without an eigendecomposition.
-    coordinates = normal(torch.Generator().manual_seed(0), len(anchors), _GRAPH_COORDINATES)
+    signals = normal(torch.Generator().manual_seed(0), len(anchors), _GRAPH_COORDINATES).numpy(force=True)
     for _ in range(_DIFFUSION_STEPS):
-        coordinates = torch.addmm(coordinates, walk, coordinates, beta=0.5, alpha=0.5)
-    coordinates = torch.nn.functional.normalize(coordinates, dim=1)
+        signals = (signals + walk @ signals) / 2
+    coordinates = torch.nn.functional.normalize(torch.tensor(signals, dtype=torch.float32), dim=1)
     coordinates -= coordinates.mean(dim=0)
     return (Diffuse(anchors, coordinates / typical_length(coordinates)),)
 

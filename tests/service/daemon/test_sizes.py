@@ -11,7 +11,7 @@ import pytest
 from labelsieve.service.bookkeeping import ledger
 from labelsieve.service.daemon.learning_session import LearningSession
 from labelsieve.service.daemon.scoring_session import ScoringSession
-from labelsieve.service.engine import trainer
+from labelsieve.service.engine import lessons, trainer
 from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
@@ -29,7 +29,8 @@ def padded(count, size, **more):
 
 
 def test_a_restart_holds_the_stored_events_about_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "_DECODED_BYTES", 2**18)
+    for module in (lessons, trainer):
+        monkeypatch.setattr(module, "DECODED_BYTES", 2**18)
     settings = Settings(data_dir=tmp_path, events={"ignore": ["note"]}, **FROZEN)
     with open_transport(settings) as log:
         send(log, "labels", labels_of(padded(150, 100_000)))
