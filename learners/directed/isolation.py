@@ -16,12 +16,14 @@ from labelsieve.learners.transforms.steps import Chain, Project, chain_arrays, i
 from labelsieve.learners.transforms.views import reduction, typical_length
 
 _DIRECTIONS = 56
-_WHITENING, _VARIANCE_FLOOR = 0.25, 0.002
+_NEIGHBOURS, _MOST_COMPARED = 5, 500
+_SHRINKING, _LEAST_SHARE, _MOST_SHARE = 1.5, 0.06, 0.25
+"""A direction shrinks by this power of its share in the differences between neighbours, and at most 12 times."""
 _LENGTH_PER_DIRECTION = 0.35
 """Against the 1 that `on_sphere` appends. The more directions matter, the less an event's own length counts."""
 _MOST_REFERENCES = 1500
 _GROUPS = 5
-_SAME = 0.005
+SAME = 0.005
 """A shorter chord is rounding error."""
 _LONGEST = 2**0.5
 
@@ -36,10 +38,9 @@ class Isolation(NamedTuple):
         """`view` leaves the sample centred."""
         rows = run(view, sample)
         view, rows = view + (reduced := reduction(rows)), run(reduced, rows)
-        variances, directions = torch.linalg.eigh(rows.T.double() @ rows.double())
-        gains = (variances + _VARIANCE_FLOOR * variances.sum() + 1e-9) ** (-_WHITENING / 2)
-        matrix = (directions * gains / gains[-1])[:, -_DIRECTIONS:].float()
-        spreads = (variances * gains**2)[-_DIRECTIONS:]
+        matrix = torch.linalg.eigh(rows.T.double() @ rows.double()).eigenvectors[:, -_DIRECTIONS:].float()
+        matrix = matrix @ neighbour_metric(rows @ matrix)
+        spreads = torch.linalg.svdvals((rows @ matrix).double()).square()
         length = max(_LENGTH_PER_DIRECTION * float(spreads.sum() ** 2 / (spreads.square().sum() + 1e-30)), 1.0)
         project = Project(matrix * (length / typical_length(rows @ matrix)))
         count = min(len(rows), _MOST_REFERENCES) // _GROUPS * _GROUPS
@@ -56,18 +57,18 @@ class Isolation(NamedTuple):
     def pick(self, candidates: Tensor, asked: Tensor, crowded: list[bool]) -> Ints:
         """A candidate for each entry of `crowded`: where it is true, one in a crowd that has not been asked about.
 
-        Otherwise the most isolated. None counts as further from its neighbours than from an event that was asked
-        about, so one odd cluster of a common class does not take every label.
+        Otherwise the largest isolation times distance from what was asked about, so that one odd cluster of a common
+        class does not take every label.
         """
         points = self.embed(candidates)
         isolation = self(points) if len(self.references) else points.new_full((len(points),), _LONGEST)
-        unasked = torch.nn.functional.pad(chords(points, self.embed(asked)), (0, 1), value=_LONGEST).amin(dim=1)
+        unasked = shortest_chords(points, self.embed(asked))
         rows: list[int] = []
         for in_crowd in crowded[: len(points)]:
-            merit = unasked / (isolation + 0.5 * isolation.mean() + _SAME) if in_crowd else isolation.minimum(unasked)
+            merit = unasked / (isolation + 0.5 * isolation.mean() + SAME) if in_crowd else isolation * unasked
             merit[rows] = -1.0
             rows.append(int(merit.argmax()))
-            unasked = unasked.minimum(chords(points, points[rows[-1], None])[:, 0])
+            unasked = unasked.minimum(shortest_chords(points, points[rows[-1], None]))
         return np.array(rows, dtype=np.int64)
 
     def arrays(self) -> Arrays:
@@ -78,6 +79,11 @@ class Isolation(NamedTuple):
         return cls(load_chain(within("view", arrays)), torch.tensor(arrays["references"]).float())
 
 
+def shortest_chords(points: Tensor, others: Tensor) -> Tensor:
+    """(n,) From each point to the nearest of the others, of which there may be none."""
+    return torch.nn.functional.pad(chords(points, others), (0, 1), value=_LONGEST).amin(dim=1)
+
+
 def isolation_of(to_references: Tensor) -> Tensor:
     """(n,) From chords, the mean over the groups of the shortest: like a few nearest neighbours, without sorting."""
     count, references = to_references.shape
@@ -85,4 +91,15 @@ def isolation_of(to_references: Tensor) -> Tensor:
         return to_references.new_zeros(count)
     nearest = to_references.view(count, _GROUPS, references // _GROUPS).amin(dim=2)
     # The event may be a reference itself.
-    return nearest.sum(dim=1) / (nearest > _SAME).sum(dim=1).clamp(min=1)
+    return nearest.sum(dim=1) / (nearest > SAME).sum(dim=1).clamp(min=1)
+
+
+def neighbour_metric(rows: Tensor) -> Tensor:
+    """(d, d) Shrinks the directions in which neighbours differ. They are mostly of one class, so no label is needed."""
+    compared = rows[:: len(rows) // _MOST_COMPARED + 1]
+    nearest = torch.cdist(compared, rows).topk(min(_NEIGHBOURS + 1, len(rows)), largest=False).indices
+    differences = (rows[nearest] - compared[:, None]).flatten(0, 1).double()
+    variances, directions = torch.linalg.eigh(differences.T @ differences)
+    shares = (variances / (variances.sum() + 1e-9)).clamp(0.0, _MOST_SHARE)
+    matrix: Tensor = directions * (1 + shares / _LEAST_SHARE) ** -_SHRINKING
+    return matrix.float()

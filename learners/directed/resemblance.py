@@ -25,6 +25,12 @@ _SAMPLE_RIDGE, _RARE_RIDGE = 1.0, 0.1
 _COMMON_RIDGES = (1.5, 0.1)
 """To predict and to ask. Labelled events of common classes were chosen for looking rare. Taken at full weight they hide
 the rare class's outskirts, which balanced accuracy needs, but they keep requests from a place that has failed."""
+_GUESSED_SHARE = 0.007
+"""To predict, this share of the references counts for each rare class. The sample holds some of it, and they would
+otherwise count against their own kind."""
+_LOUDNESS, _FEW_LOUDNESS = 0.5, 5.0
+"""To predict, the regression is multiplied by the first, plus the second over the class's labels. A few labels leave
+most of their class with faint scores, which no threshold would reach."""
 _ISOLATION_GAIN = 0.25
 _SAY, _FADING, _SCALED_FADING = 0.9, 0.0025, 0.1
 """The pool gains say with each label, and quickly if it has found that only some columns matter."""
@@ -63,6 +69,14 @@ class Background:
         widths = references.shape[1], references.shape[1] + len(references)
         return torch.stack([self._rows[serial] for serial in serials]).tensor_split(widths, dim=1)
 
+    def regress(self, gram: Tensor, explained: Tensor, of_references: Tensor, of_labels: Tensor) -> Tensor:
+        """(references + labels, classes) The weights that fit these values.
+
+        `gram` is the kernel among the labels given the references, with its ridges. `explained` comes from `relate`.
+        """
+        own = torch.linalg.solve(gram, (of_labels - explained @ of_references).double()).float()
+        return torch.cat([(self._precision @ of_references.double()).float() - explained.T @ own, own])
+
 
 class Resemblance(NamedTuple):
     """It gives each rare class a lead over the common ones, from -1 to about 1, to mix with the pool's."""
@@ -96,14 +110,18 @@ class Resemblance(NamedTuple):
         members = torch.eye(count, dtype=torch.float32)[labels.y] * rare
         # The kernel among the labels once the sample has been observed.
         gram = (quick_ntk(chords(points, points)) - explained @ to_references.T).double()
-        ridges = (torch.where(rare[labels.y], _RARE_RIDGE, ridge).diag() for ridge in _COMMON_RIDGES)
-        own = 2 * torch.cat([torch.linalg.solve(gram + each, members.double()) for each in ridges], dim=1).float()
-        theirs = -explained.T @ own
+        to_predict, to_ask = (gram + torch.where(rare[labels.y], _RARE_RIDGE, each).diag() for each in _COMMON_RIDGES)
+        nobody = members.new_zeros(len(references), count)
+        guessed = _likeliest(background.regress(to_predict, explained, nobody, members)[: len(references)]) * rare
+        loudness = _LOUDNESS + _FEW_LOUDNESS / held.clamp(min=1)
+        predicting = loudness * background.regress(to_predict, explained, guessed, members)
+        both = 2 * torch.cat([predicting, background.regress(to_ask, explained, nobody, members)], dim=1)
+        theirs, own = both.split([len(references), labels.size])
         sums = background.sample_kernel @ theirs + quick_ntk(chords(background.sample, points)) @ own
         # An isolated event is likelier to be of a rare class, however little it resembles that class's labels.
         isolation = background.sample_isolation
         gain = _ISOLATION_GAIN * sums.std(dim=0) / (isolation.std() + 0.05 * isolation.mean() + 1e-6)
-        weights = torch.cat([theirs, own, gain[None], (-1 - gain * isolation.mean())[None]])
+        weights = torch.cat([both, gain[None], (-1 - gain * isolation.mean())[None]])
         say = _SAY * (2 * rarity).clamp(0, 1) / (1 + held * (_FADING + _SCALED_FADING * scaled**2))
         fitted = cls(points.contiguous(), weights, say)
         return fitted, fitted._mixed(sums, isolation, scores)
@@ -128,3 +146,9 @@ class Resemblance(NamedTuple):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         return cls(*(torch.tensor(arrays[name]).float() for name in cls._fields))
+
+
+def _likeliest(weights: Tensor) -> Tensor:
+    """1 for the references that each class's regression scores highest: those whose weight pulls it down most."""
+    rows = weights.topk(round(_GUESSED_SHARE * len(weights)), dim=0, largest=False).indices
+    return torch.zeros_like(weights).scatter_(0, rows, 1.0)

@@ -9,6 +9,7 @@ from torch import Tensor
 from labelsieve.learners.directed.balanced_thresholds import boundary_ranks
 from labelsieve.learners.directed.pool import MOST_SCORED, DirectedPool
 from labelsieve.learners.directed.predictor import DirectedPredictor
+from labelsieve.learners.directed.spacing import spaced
 from labelsieve.learners.interface import NO_SERIALS, Floats, Ints, Matrix, Ranking
 from labelsieve.learners.margins import top_two_margin
 from labelsieve.learners.members.pool import Screening
@@ -21,8 +22,10 @@ _MOST_PLACED = 1000
 _EAGER_SEARCH_UNTIL = 100
 _CROWDED_ONE_IN = 8
 """Of the searches. They find a rare class of near-copies, and show the pool which class is the common one."""
-_LEAN = 0.1
-"""A rare class is asked for a little outside its boundary, where its events are least like its labels."""
+_LEAN = 0.6
+"""A rare class is asked for outside its boundary, where its events are least like its labels."""
+_RANK_FLOOR = 0.01
+"""Added to every rank: among events that are all near a boundary, the furthest from the labels is the best."""
 
 
 class SmallestMargin(Rule[DirectedPool]):
@@ -64,13 +67,11 @@ class ForRareClasses(DirectedRule):
         resemblance, sample_scores, _ = pool.balance()
         lean = _LEAN * resemblance.say if resemblance else 0.0
         scores, usual = ((each + lean).numpy(force=True) for each in (pool.asking_scores(x), sample_scores.to_ask))
-        ranks = (torch.tensor(boundary_ranks(scores, usual, counts)) + 1 / MOST_SCORED) * pool.geometry.penalty(x)
-        rows, uncertainty = ranks.argsort(stable=True)[: 5 * limit + 16], pool.uncertainty()
-        points = uncertainty.embed(x[rows])
-        # The width cancels, except for what open requests and earlier picks take off it.
-        numerators = ranks[rows] * uncertainty.posterior.variance(points).sqrt()
-        picked, ratios = rank_by_ratio(uncertainty.expecting(waiting).posterior, points, numerators, limit)
-        return Ranking(rows.numpy(force=True)[picked], ratios)
+        ranks, geometry = torch.tensor(boundary_ranks(scores, usual, counts)), pool.geometry
+        if not resemblance:
+            return _by_width(pool, x, waiting, (ranks + 1 / MOST_SCORED) * geometry.penalty(x), limit)
+        points, asked = (geometry.isolation.embed(each) for each in (x, torch.cat([pool.store.core.x, waiting])))
+        return spaced(points, (ranks + _RANK_FLOOR) * geometry.penalty(x), asked, geometry.background.sample, limit)
 
 
 class ByGalaxy(ForRareClasses):
@@ -92,6 +93,16 @@ def _search(pool: DirectedPool, x: Tensor, waiting: Tensor, crowded: list[bool])
     penalties = pool.geometry.penalty(x).numpy(force=True)
     rows = np.flatnonzero(penalties <= np.sort(penalties)[len(crowded) - 1])
     return rows[pool.geometry.isolation.pick(x[rows], torch.cat([pool.store.core.x, waiting]), crowded)]
+
+
+def _by_width(pool: DirectedPool, x: Tensor, waiting: Tensor, ranks: Tensor, limit: int) -> Ranking:
+    """While no class is rare, labels teach most right at the boundaries."""
+    rows, uncertainty = ranks.argsort(stable=True)[: 5 * limit + 16], pool.uncertainty()
+    points = uncertainty.embed(x[rows])
+    # The width cancels, except for what open requests and earlier picks take off it.
+    numerators = ranks[rows] * uncertainty.posterior.variance(points).sqrt()
+    picked, ratios = rank_by_ratio(uncertainty.expecting(waiting).posterior, points, numerators, limit)
+    return Ranking(rows.numpy(force=True)[picked], ratios)
 
 
 def _galaxy(pool: DirectedPool, scores: Tensor, states: Ints) -> Galaxy:

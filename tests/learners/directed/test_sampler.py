@@ -98,9 +98,13 @@ def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkey
     points, asked = (isolation.embed(torch.tensor(rows).double()) for rows in (np.vstack([references, x]), scored))
     members = torch.tensor(np.append(np.zeros(100), classes))
     for mixed, common_ridge in zip(views, (1.5, 0.1), strict=True):
-        ridges = torch.tensor(np.append(np.ones(100), np.where(classes, 0.1, common_ridge)))
-        gram = quick_ntk(chords(points, points)) + ridges.diag()
-        expected = quick_ntk(chords(asked, points)) @ torch.linalg.solve(gram, members)
+        kernel = quick_ntk(chords(points, points))
+        gram = kernel + torch.tensor(np.append(np.ones(100), np.where(classes, 0.1, common_ridge))).diag()
+        values = members.clone()
+        if mixed is views.to_predict:
+            values[(kernel @ torch.linalg.solve(gram, members))[:100].argmax()] = 1
+            values *= 0.5 + 5 / classes.sum()
+        expected = quick_ntk(chords(asked, points)) @ torch.linalg.solve(gram, values)
         np.testing.assert_allclose(mixed[:, 1], -0.5 + 2 * resemblance.say[1] * expected, atol=0.005)
         assert (mixed[:, 0] == 0.5).all()
     assert Resemblance.fit(background, torch.eye(2).repeat(15, 1), labels, 0.0) is None
