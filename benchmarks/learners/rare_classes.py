@@ -125,9 +125,9 @@ def forest_curve(rows: Rows, held_out: Rows, percent: float | None, seed: int) -
     return forest.curve
 
 
-def curve_of(data: Path, name: str, percent: float | None, method: str, seed: int) -> Curve:
+def curve_of(data: Path, name: str, rare: Sequence[str], percent: float | None, method: str, seed: int) -> Curve:
     size = events_for(MARKS[-1], percent) if percent else POOL_ROWS
-    rows, held_out = thinned(load_rows(data, name), TASKS[name], size, seed)
+    rows, held_out = thinned(load_rows(data, name), rare, size, seed)
     if percent and len(rows.labels) < size:
         raise SystemExit(f"{name} is too short for {MARKS[-1]} labels at {percent:g}%")
     if METHODS[method] is None:
@@ -136,6 +136,16 @@ def curve_of(data: Path, name: str, percent: float | None, method: str, seed: in
     if percent:
         return stream_curve(*arguments, percent, seed=seed, model=METHODS[method])
     return pool_curve(*arguments, seed=seed, model=METHODS[method])
+
+
+def leads_with_half(balanced: Sequence[Curve], margin: Sequence[Curve]) -> list[str]:
+    """The goal's balanced accuracy at each mark, less uncertainty sampling's on the same stream at the next."""
+    figure = "balanced accuracy"
+    leads = [
+        [{figure: early[figure] - late[figure]} for early, late in zip(ours[:-1], theirs[1:], strict=True)]
+        for ours, theirs in zip(balanced, margin, strict=True)
+    ]
+    return means(leads, figure)
 
 
 def time_galaxy(size: int = 1_000_000, picks: int = 100) -> None:
@@ -156,7 +166,7 @@ def time_galaxy(size: int = 1_000_000, picks: int = 100) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS), help="or with rare classes, as letter:B,K")
     parser.add_argument("--budgets", nargs="+", type=float, default=[3.5, 0], help="in percent; 0 is a pool")
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS), help="none: only print")
     parser.add_argument("--seeds", nargs="+", type=int, default=list(range(100, 105)))
@@ -166,21 +176,32 @@ def main() -> None:
         time_galaxy()
         return
     configure_logging("warning", "console")
-    table = []
-    for name, percent, method in product(options.tasks, options.budgets, METHODS):
-        curves = [
-            stored(
-                RESULTS / "rare-classes" / f"{name}.{percent:g}.{method}.{seed}.json",
-                partial(curve_of, options.data, name, percent, method, seed) if method in options.methods else None,
-            )
-            for seed in options.seeds
-        ]
-        if all(curves):
-            where = f"stream, {percent:g}%" if percent else "pool"
-            counts = (means(curves, figure)[-1] for figure in ("rare labels", "until all seen"))
-            table.append([name, where, method, *means(curves, "balanced accuracy"), *counts])
+    table, halving = [], []
+    for task, percent in product(options.tasks, options.budgets):
+        name, _, given = task.partition(":")
+        if not given and name not in TASKS:
+            parser.error(f"name the rare classes of {name}, as in letter:B,K")
+        run = partial(curve_of, options.data, name, given.split(",") if given else TASKS[name], percent)
+        where, found = f"stream, {percent:g}%" if percent else "pool", {}
+        for method in METHODS:
+            curves = [
+                stored(
+                    RESULTS / "rare-classes" / f"{task.replace(':', '-')}.{percent:g}.{method}.{seed}.json",
+                    partial(run, method, seed) if method in options.methods else None,
+                )
+                for seed in options.seeds
+            ]
+            if all(curves):
+                found[method] = curves
+                counts = (means(curves, figure)[-1] for figure in ("rare labels", "until all seen"))
+                table.append([task, where, method, *means(curves, "balanced accuracy"), *counts])
+        if found.keys() >= {"balanced", "margin"}:
+            halving.append([task, where, *leads_with_half(found["balanced"], found["margin"])])
     marks = (f"{mark} labels" for mark in MARKS)
     print(markdown(["Data", "Setting", "Method", *marks, "Rare labels", "Labels until all are seen"], table))
+    if halving:
+        pairs = (f"balanced at {few} less margin at {many}" for few, many in pairwise(MARKS))
+        print(f"\n{markdown(['Data', 'Setting', *pairs], halving)}")
 
 
 if __name__ == "__main__":
