@@ -116,7 +116,7 @@ class Resemblance(NamedTuple):
         loudness = _LOUDNESS + _FEW_LOUDNESS / held.clamp(min=1)
         predicting = loudness * background.regress(to_predict, explained, guessed, members)
         both = 2 * torch.cat([predicting, background.regress(to_ask, explained, nobody, members)], dim=1)
-        theirs, own = both.split([len(references), labels.size])
+        theirs, own = both[: len(references)], both[len(references) :]
         sums = background.sample_kernel @ theirs + quick_ntk(chords(background.sample, points)) @ own
         # An isolated event is likelier to be of a rare class, however little it resembles that class's labels.
         isolation = background.sample_isolation

@@ -11,7 +11,7 @@ from torch import Tensor
 from labelsieve.learners.directed.isolation import SAME, shortest_chords
 from labelsieve.learners.interface import Ranking
 
-_GAIN = 1.2
+_GAIN = 0.8
 """A rank is divided by e to this power for each standard deviation of distance."""
 _NEAREST, _FURTHEST = -10.0, 1.0
 """In standard deviations. Beyond the furthest nothing is gained, or stray events would take every label."""

@@ -22,7 +22,7 @@ _MOST_PLACED = 1000
 _EAGER_SEARCH_UNTIL = 100
 _CROWDED_ONE_IN = 8
 """Of the searches. They find a rare class of near-copies, and show the pool which class is the common one."""
-_LEAN = 0.6
+_LEAN = 0.4
 """A rare class is asked for outside its boundary, where its events are least like its labels."""
 _RANK_FLOOR = 0.01
 """Added to every rank: among events that are all near a boundary, the furthest from the labels is the best."""

@@ -66,7 +66,7 @@ def test_spacing_matches_a_search_that_measures_everything_anew():
     usual = cdist(sample, asked).min(axis=1) / 2**0.5
     for pick, row in enumerate(rows):
         distances = cdist(points, np.vstack([asked, points[rows[:pick]]])).min(axis=1) / 2**0.5
-        expected = ranks / np.exp(1.2 * np.minimum((distances - usual.mean()) / (usual.std() + 0.005), 1))
+        expected = ranks / np.exp(0.8 * np.minimum((distances - usual.mean()) / (usual.std() + 0.005), 1))
         expected[rows[:pick]] = np.inf
         assert (row, ratios[pick]) == (expected.argmin(), pytest.approx(expected.min()))
 
