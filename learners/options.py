@@ -61,16 +61,18 @@ MemberName = Literal[
     "scaled",
     "gradient",
     "within-class",
+    "shapes",
     "graph",
     "recent",
     "trained",
     "boosted",
     "forest",
-    "stationary",
     "frozen-finite",
     "growing",
 ]
-_USUAL_MEMBERS = tuple(name for name in get_args(MemberName) if name not in ("frozen-finite", "growing"))
+_USUAL_MEMBERS = tuple(
+    name for name in get_args(MemberName) if name not in ("within-class", "frozen-finite", "growing")
+)
 
 RegressorName = Literal["rotated", "stepped", "boosted", "trained", "growing"]
 

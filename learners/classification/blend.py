@@ -13,7 +13,7 @@ from labelsieve.learners.classification.distillation import Student
 from labelsieve.learners.interface import Arrays, Matrix, Scores, under, within
 from labelsieve.learners.margins import least_ratio, spot_checks, top_two_margin
 from labelsieve.learners.members.base import ChainFunction, ScoreFunction
-from labelsieve.learners.transforms.steps import Diffuse, Layers
+from labelsieve.learners.transforms.steps import Diffuse, Gaussians, Layers
 from labelsieve.learners.trees.ensemble import Trees
 
 NAMES = "class-names"
@@ -46,7 +46,7 @@ class Blend:
         leader = self.functions[max(self.weights, key=self.weights.__getitem__)]
         if not isinstance(leader, ChainFunction) or isinstance(leader.chain[0], Trees):
             return self
-        view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Layers))
+        view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Gaussians | Layers))
         cost = sum(function.cost for function in self.functions.values())
         return replace(self, student=Student.distil(self, cost, view, sample, labelled))
 

@@ -133,7 +133,7 @@ class ClassPool(Pool):
 
     def _amend(self, corrected: Labels) -> Tensor:
         store, count = self.store, self.store.class_count
-        classes = store.drop_empty_classes()
+        classes, self.data.guess = store.drop_empty_classes(), None
         if len(classes) != count or classes[-1] != count - 1:
             self._drift.watch.clear()
         corrected = corrected._replace(y=torch.searchsorted(classes, corrected.y))
@@ -175,7 +175,7 @@ class ClassPool(Pool):
 
     def _served(self) -> dict[str, float]:
         costs = {name: member.function().cost for name, member in self._members.items()}
-        return affordable(self._weights.shares(), costs, len(self.data.columns.kind))
+        return affordable(self._weights.shares(), costs, len(self.data.columns.kind), self.store.size)
 
     def _publish(self) -> None:
         weights, in_dispute = self._served(), self._drift.disputed is not None
@@ -183,6 +183,7 @@ class ClassPool(Pool):
         checked = self._drift.classes_to_check(self._confidence.sharpness) if self._adapts else ()
         calibration = self._confidence.served(self.store.learned, in_dispute)
         self.blend = Blend(functions, weights, calibration, checked, in_dispute=in_dispute) if weights else None
+        self.data.guess = self.blend
 
     def _status(self) -> SamplerStatus:
         weights, drift = dict.fromkeys(self._specs, 0.0) | dict(self.blend.weights if self.blend else {}), self._drift

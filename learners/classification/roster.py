@@ -42,7 +42,7 @@ _BUILT_IN: Mapping[str, MemberSpec] = {
     "scaled": _kernel(KernelDesign(softened_view, ridge=0.2, learns_scales=True)),
     "gradient": _kernel(KernelDesign(learns_scales=True, geometry="gradient")),
     "within-class": _kernel(KernelDesign(geometry="within-class")),
-    "stationary": _kernel(KernelDesign(ridge=0.005, geometry="within-class", stationary=True)),
+    "shapes": _kernel(KernelDesign(ridge=0.05, sees_shapes=True)),
     "graph": _kernel(KernelDesign(ridge=0.05, geometry="within-class", diffuses=True)),
     "recent": _kernel(
         KernelDesign(softened_view, ridge=0.1, learns_scales=True, window=240, fading=Fading(ReluNtk(), 0.9, 20.0)),

@@ -21,6 +21,7 @@ from labelsieve.learners.trees.ensemble import Trees
 BaseView = Callable[[Columns, Tensor], Chain]
 Data = TypeVar("Data", bound="TrainingData")
 _LEAST_SAMPLE = 50
+_LABEL_WEIGHT, _GUESS_SHARPNESS = 3.0, 12.0
 _PERIODS = 5
 _STEADY_SHARE = 0.045
 """Of the variance, this much may lie between the periods of a stream that does not move."""
@@ -33,6 +34,8 @@ class TrainingData:
         self.columns, self.seed = columns, seed % 2**63
         named = 0 if columns.class_names is None else len(columns.class_names)
         self.store = LabelStore(columns.narrowed(capacity), len(columns.kind), named)
+        self.guess: Callable[[Tensor], Tensor] | None = None
+        """The pool's scores, as of its last update."""
         self.observe(self.store.core.x)
 
     def observe(self, unlabelled: Tensor) -> None:
@@ -54,6 +57,15 @@ class TrainingData:
     def outputs(self, labels: Labels) -> Tensor:
         """What members that use all labels aim at: here the classes, one-hot."""
         return torch.nn.functional.one_hot(labels.y, self.store.class_count).float()
+
+    def guessed(self) -> tuple[Tensor, Tensor]:
+        """The core and the sample, with each event's weight in each class: by its label, or else as the pool thinks."""
+        x, weights = self.store.core.x, _LABEL_WEIGHT * self.outputs(self.store.core)
+        if self.guess is None or not len(self.unlabelled):
+            return x, weights
+        guesses = (_GUESS_SHARPNESS * self.guess(self.unlabelled)).softmax(dim=1)
+        guesses = torch.nn.functional.pad(guesses, (0, weights.shape[1] - guesses.shape[1]))
+        return torch.cat([x, self.unlabelled]), torch.cat([weights, guesses])
 
     def with_era(self, x: Tensor, serials: Tensor) -> Tensor:
         """Where a pool keeps the labels from before a drift, a further column tells them from the newer ones."""

@@ -14,17 +14,16 @@ from labelsieve.learners.kernels.metric_learning import (
     gradient_metric,
     within_class_metric,
 )
-from labelsieve.learners.kernels.multiquadric import Multiquadric
 from labelsieve.learners.kernels.ntk import Fading, Kernel, ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.base import BaseView, ChainFunction, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.members.names import trust
+from labelsieve.learners.transforms.class_shapes import class_shapes
 from labelsieve.learners.transforms.steps import (
     Append,
     Chain,
     KernelSum,
-    MetricSum,
     Project,
     Rescale,
     chain_arrays,
@@ -46,11 +45,11 @@ class KernelDesign:
     geometry: Literal["gradient", "within-class"] | None = None
     diffuses: bool = False
     """Within that geometry, it also sees where an event lies on the sample's neighbour graph."""
+    sees_shapes: bool = False
+    """It also sees how well an event fits the shape of each class in the sample."""
     window: int | None = None
     """It holds about this many of the latest labels, and not the whole core."""
     fading: Fading | None = None
-    stationary: bool = False
-    """It goes by distance alone, where the NTK goes by angle. That suits classes that differ in spread."""
 
 
 class KernelMember(Member[TrainingData]):
@@ -78,7 +77,11 @@ class KernelMember(Member[TrainingData]):
         self._keep(data, posterior.extended(points, store.one_hot(labels.y)))
 
     def amend(self, data: TrainingData, corrected: Labels, classes: Tensor) -> None:
-        self._fit(data, self._own(data.store.core))
+        labels = self._own(data.store.core)
+        if torch.equal(labels.serials, self._serials):
+            self._keep(data, self._posterior.with_y(data.store.one_hot(labels.y)))
+        else:
+            self._fit(data, labels)
 
     def function(self) -> ChainFunction:
         return self._function
@@ -111,13 +114,16 @@ class KernelMember(Member[TrainingData]):
         if latest.size < _LEAST_FOR_METRIC or len(present) < 2:
             return view
         y = torch.nn.functional.one_hot(classes).float() - 1 / len(present)
-        reduced = data.view(design.base, reduced=True)[len(view) :] if design.geometry else ()
+        reduced = data.view(design.base, reduced=True)[len(view) :] if design.geometry or design.sees_shapes else ()
         if design.learns_scales:
             fields = torch.tensor(np.unique(data.columns.field, return_inverse=True)[1])
             start = torch.zeros(2, len(fields), dtype=torch.float32) if self._log_scales is None else self._log_scales
             self._log_scales = fit_log_scales(run(view, latest.x), y, design.ridge, fields, start)
             view += (Rescale(column_scales(self._log_scales, fields), torch.zeros(len(fields), dtype=torch.float32)),)
         view += reduced
+        if design.sees_shapes:
+            x, memberships = data.guessed()
+            return view + class_shapes(run(view, x), memberships)
         if design.geometry is None:
             return view
         sample = run(view, data.sample)
@@ -133,7 +139,7 @@ class KernelMember(Member[TrainingData]):
         self._keep(data, Posterior.fit(self._kernel(), self._design.ridge, points, y))
 
     def _keep(self, data: TrainingData, posterior: Posterior) -> None:
-        self._posterior, self._now = posterior, data.store.now
+        self._posterior, self._now, self._serials = posterior, data.store.now, self._own(data.store.core).serials
         # The kernel learns what the class names leave to explain.
         self._residual, prior = posterior, data.likeness_to_names
         if prior:
@@ -145,20 +151,15 @@ class KernelMember(Member[TrainingData]):
         self._function = ChainFunction(self._view + self._mean(), prior)
 
     def _kernel(self) -> Kernel:
-        return self._design.fading or (Multiquadric() if self._design.stationary else ReluNtk())
+        return self._design.fading or ReluNtk()
 
     def _embed(self, x: Tensor, serials: Tensor) -> Tensor:
         # In float64 a point does not depend on the batch it came in, so a restored member equals an unbroken one.
-        if self._design.stationary:
-            return run(self._view, x.double())
         points = on_sphere(run(self._view, x.double()))
         return torch.cat([points, serials[:, None]], dim=1) if self._design.fading else points
 
     def _mean(self) -> Chain:
         points, coefficients = self._residual.points, self._residual.coefficients
-        if self._design.stationary:
-            scale, none = torch.ones(1, dtype=torch.float32), torch.zeros(0, dtype=torch.float32)
-            return (MetricSum(scale, none, none, none, points.float(), coefficients.float().contiguous()),)
         if fading := self._design.fading:
             points, coefficients = points[:, :-1], coefficients * fading.likeness(self._now - points[:, -1:])
         return (KernelSum(points.float(), coefficients.float().contiguous()),)

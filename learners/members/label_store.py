@@ -34,6 +34,13 @@ class Labels(NamedTuple):
     def drawn(self, count: int, random: np.random.Generator) -> "Labels":
         return self.take(torch.tensor(random.integers(self.size, size=count)))
 
+    def relabelled(self, corrected: "Labels") -> "Labels":
+        if not (rows := torch.isin(self.serials, corrected.serials)).any():
+            return self
+        serials, order = corrected.serials.sort()
+        y = corrected.y[order[torch.searchsorted(serials, self.serials[rows])]]
+        return self._replace(y=self.y.index_put((rows,), y))
+
     def among(self, classes: Sequence[int]) -> Tensor:
         return torch.isin(self.y, torch.tensor(classes, dtype=torch.int64))
 
@@ -108,13 +115,13 @@ class LabelStore:
         self.core = self.core.take(slice(self.room_made - self.capacity, None))
 
     def amend(self, gone: Tensor, corrected: Labels) -> None:
-        """A corrected label stays out of the core if it was: corrections are no fair sample of the stream."""
-        parts = self.core, self.reserve, self.held_back
-        to_core = torch.isin(corrected.serials, self.core.serials) | (not self.reserve.size)
-        self.core, self.reserve, self.held_back = (part.take(~torch.isin(part.serials, gone)) for part in parts)
-        if corrected.size:
-            self.core = self.core.then(corrected.take(to_core))
-            self._retire(corrected.take(~to_core))
+        """A corrected label keeps its place. Moved to the core, corrections would make it no fair sample."""
+        self.held_back = self.held_back.take(~torch.isin(self.held_back.serials, gone))
+        retracted = gone[~torch.isin(gone, corrected.serials)]
+        parts = (part.take(~torch.isin(part.serials, retracted)) for part in (self.core, self.reserve))
+        self.core, self.reserve = (part.relabelled(corrected) for part in parts)
+        if (unheld := corrected.take(~torch.isin(corrected.serials, self.serials()))).size:
+            self.core = self.core.then(unheld)
         self.edits += 1
 
     def drop_empty_classes(self) -> Tensor:

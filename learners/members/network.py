@@ -24,7 +24,7 @@ _LEARNING_RATE, _DECAY, _SQUARES_RATE = 0.006, 7e-4, 0.01
 _INPUT_NOISE, _NOISE_PROBES = 0.5, 128
 """The length of the noise added to each replayed input, beside the usual distance from one label to the next."""
 _STEPS_PER_LABEL = 0.3
-_FIRST_STEPS, _REFIT_STEPS, _AMENDING_STEPS, _MOST_STEPS = 400, 100, 200, 6000
+_FIRST_STEPS, _REFIT_STEPS, _AMENDING_STEPS, _MOST_STEPS = 400, 100, 200, 10_000
 _LEAST_AVERAGED, _AVERAGED_STEPS_PER_LABEL = 100, 0.03
 _MOST_ERROR = 2.0
 """A wild number pulls no harder than one this far off."""

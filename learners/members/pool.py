@@ -18,7 +18,9 @@ from labelsieve.logs import Log
 
 LEAST_CHUNK, _GROWTH = 20, 0.4
 """Many labels are taken in small chunks, so that members are judged and drift is found as if they came singly. The
-members are brought up to date whenever the labels have grown by this share, or have doubled once the core is full."""
+members are brought up to date whenever the labels have grown by this share."""
+_TRIAL_SHARE, _MOST_ON_TRIAL = 0.3, 20_000
+"""Past the core's capacity that is costly, and is done only once: for a trial on the last labels."""
 _MOST_AMENDED_SHARE = 0.1
 _LONGEST_REFIT_GAP = 400
 _NUMERICAL_FAILURES = (torch.linalg.LinAlgError, ArithmeticError, ValueError)  # type: ignore[attr-defined]
@@ -50,12 +52,14 @@ class Pool(ABC):
 
     def learn(self, labels: Labels, untimely: Ints) -> None:
         store, start, updated_at = self.store, 0, self.store.learned
+        last_trial = store.learned + labels.size - min(_TRIAL_SHARE * (store.learned + labels.size), _MOST_ON_TRIAL)
         while start < labels.size:
             size = min(max(int(_GROWTH * store.learned), LEAST_CHUNK), store.room_made)
             chunk, classes = labels.take(slice(start, start := start + size)), store.class_count
             changed = self._take_in(chunk, timely=~torch.isin(chunk.serials, torch.tensor(untimely)))
-            grown = store.learned - updated_at >= (updated_at if store.reserve.size else int(_GROWTH * updated_at))
-            if changed or grown or start >= labels.size or store.class_count > classes:
+            grown = store.learned - updated_at >= int(_GROWTH * updated_at)
+            due = grown and (updated_at < store.capacity or store.learned >= last_trial)
+            if changed or due or start >= labels.size or store.class_count > classes:
                 self._update()
                 updated_at = store.learned
 

@@ -104,6 +104,27 @@ class Diffuse(NamedTuple):
         return torch.cat([x, located], dim=1).mul_(0.5**0.5)
 
 
+class Gaussians(NamedTuple):
+    """Appends how likely each class is, under one Gaussian for each in the span of `basis`."""
+
+    basis: Tensor
+    whiteners: Tensor
+    """(dimensions, classes x dimensions)"""
+    shifts: Tensor
+    offsets: Tensor
+    gain: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.cat([x, self.memberships(x).mul_(self.gain)], dim=1).mul_(0.5**0.5)
+
+    def memberships(self, x: Tensor) -> Tensor:
+        """(n, classes) Probabilities less their mean."""
+        basis, whiteners, shifts, offsets, _ = (part.to(x.dtype) for part in self)
+        whitened = torch.addmm(shifts[:, None], whiteners.T, (x @ basis).T).square_()
+        logits = offsets[:, None] - whitened.view(len(offsets), len(whiteners), len(x)).sum(dim=1)
+        return logits.softmax(dim=0).sub_(1 / len(offsets)).T
+
+
 class KernelSum(NamedTuple):
     """The mean of a posterior over the closed-form NTK."""
 
@@ -191,7 +212,7 @@ class ResidualLayers(NamedTuple):
         return ResidualNetwork((self.first, *self.inner, self.last), connections=())(x)
 
 
-_ViewStep = Rescale | Squash | Project | Stretch | Diffuse | Ramps | Append | Normalise
+_ViewStep = Rescale | Squash | Project | Stretch | Diffuse | Gaussians | Ramps | Append | Normalise
 Step = _ViewStep | KernelSum | MetricSum | TangentSum | Layers | ResidualLayers | Softmax | Trees
 Chain = tuple[Step, ...]
 _STEPS: Mapping[str, type[Step]] = {kind.__name__: kind for kind in get_args(Step)}

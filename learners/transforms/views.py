@@ -51,7 +51,7 @@ def principal_view(columns: Columns, sample: Tensor) -> Chain:
     if min(sample.shape) <= _STRETCHED_DIRECTIONS:
         return view
     rows = run(view, sample)
-    basis = _leading_subspace(rows, _STRETCHED_DIRECTIONS)
+    basis = leading_subspace(rows, _STRETCHED_DIRECTIONS)
     variances, rotation = torch.linalg.eigh((rows @ basis).T.cov())
     usual = variances[0].clamp(min=0.02 * float(variances[-1]) + 1e-9)
     stretch = Stretch(basis @ rotation, (variances / usual).clamp(min=1.0).sqrt() - 1)
@@ -60,7 +60,7 @@ def principal_view(columns: Columns, sample: Tensor) -> Chain:
 
 def reduction(sample: Tensor) -> Chain:
     """Keeps the leading principal components of a centred sample that has many columns."""
-    return (Project(_leading_subspace(sample, _MOST_DIMENSIONS)),) if sample.shape[1] > _MOST_DIMENSIONS else ()
+    return (Project(leading_subspace(sample, _MOST_DIMENSIONS)),) if sample.shape[1] > _MOST_DIMENSIONS else ()
 
 
 def graph_step(sample: Tensor) -> Chain:
@@ -88,7 +88,7 @@ def typical_length(rows: Tensor) -> float:
     return length if length > 1e-4 else 1.0
 
 
-def _leading_subspace(sample: Tensor, dimensions: int) -> Tensor:
+def leading_subspace(sample: Tensor, dimensions: int) -> Tensor:
     """An orthonormal basis, found by a few rounds of power iteration."""
     basis = normal(torch.Generator().manual_seed(0), sample.shape[1], dimensions)
     for _ in range(3):

@@ -12,11 +12,12 @@ from labelsieve.learners.interface import Floats, Ints, Matrix
 from labelsieve.learners.trees.ensemble import MOST_LEAVES, Trees
 from labelsieve.learners.trees.nursery import Nursery, sums_by_leaf
 
-_FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_LEAF_VALUES = 40, 200, 400_000
-_TOTAL_RATE, _MOST_RATE = 24.0, 0.15
-_ROW_SHARE, _MOST_ROWS = 0.6, 10_000
-_LEAST_GAIN = 1.0
-"""A test must gain this many times what a given one would gain by chance. So noise keeps the trees small."""
+_FEWEST_ROUNDS, _MOST_LEAF_VALUES = 40, 400_000
+_COLUMNS, _MOST_ROUNDS = (8, 24), (480, 200)
+_RATE = 0.11
+_ROW_SHARE, _MOST_ROWS = 0.6, 20_000
+_CAUTIOUS_UNTIL = 4000
+"""Up to so many labels, a test must gain what a given one would gain by chance. So noise keeps the trees small."""
 _LEAF_PRIOR = 2.0
 _KEPT_SHARE = 0.8
 _FEWEST_COLUMNS = 4
@@ -44,9 +45,11 @@ def boost(
     Most of the `earlier` trees keep their tests, and only get new leaves. That is several times quicker.
     """
     count, outputs = y.shape
-    leaves = int(np.clip(2 ** np.ceil(np.log2(count) / 2 - 1), 4, MOST_LEAVES))
-    rounds = int(min(np.clip(3 * count**0.5, _FEWEST_ROUNDS, _MOST_ROUNDS), _MOST_LEAF_VALUES / leaves / outputs + 1))
     nursery, start = Nursery(x, y, usable, random), loss.start(y.mean(axis=0))
+    leaves = int(np.clip(2 ** np.ceil(np.log2(count) / 2 - 1), 4, MOST_LEAVES))
+    # A tree on few columns is quick to grow and to serve, so there can be more of them.
+    most = min(np.interp(nursery.width, _COLUMNS, _MOST_ROUNDS), _MOST_LEAF_VALUES / leaves / outputs + 1)
+    rounds = int(min(max(3 * count**0.5, _FEWEST_ROUNDS), most))
     kept = earlier.places(torch.tensor(x))[:, : int(_KEPT_SHARE * rounds)].T.copy() if earlier else ()
     # Sums and gradients are laid out by output, since numpy is slow along a short last axis.
     y = np.asfortranarray(y, np.float32)
@@ -59,7 +62,7 @@ def boost(
             # Random thresholds are quick and smooth, and the best ones find sharp rules.
             places, grown = _grow(nursery, gradients, curvatures, leaves, turn % 3 == 2 or bool(earlier), random)
         steps = sums_by_leaf(gradients, places, grown) / (sums_by_leaf(curvatures, places, grown) + _LEAF_PRIOR)
-        steps *= min(_TOTAL_RATE / rounds, _MOST_RATE)
+        steps *= _RATE
         nursery.set_leaves(steps)
         sums += steps.T.astype(np.float32).take(places, axis=1).T
     return nursery.trees(start)
@@ -83,5 +86,5 @@ def _grow(
         max_leaf_nodes=leaves,
         max_features=min(max(nursery.width * 3 // 10, _FEWEST_COLUMNS) * (1 if best else 2), nursery.width),
         min_samples_leaf=3,
-        min_impurity_decrease=_LEAST_GAIN * noise / drawn_weights.sum() / outputs,
+        min_impurity_decrease=min(_CAUTIOUS_UNTIL / count, 1) * noise / drawn_weights.sum() / outputs,
     )

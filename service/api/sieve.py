@@ -1,7 +1,7 @@
 """The whole loop for a Python program: events in, predictions and requests out, labels back."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
@@ -110,7 +110,7 @@ class Sieve:
             raise UserError(f"there are {len(ids):,} events and {len(labels):,} labels")
         self._taught += len(ids)
         texts = map(msgspec.Raw, map(json_of, range(len(ids))))
-        self._answer([{"id": i, "label": y, "event": x} for i, x, y in zip(ids, texts, labels, strict=True)])
+        self._answer({"id": i, "label": y, "event": x} for i, x, y in zip(ids, texts, labels, strict=True))
 
     def status(self) -> LearnerStatus:
         """Counts, and in `.figures` the risk and the regret with their 95% intervals."""
@@ -131,18 +131,17 @@ class Sieve:
         self._requests += [LabelRequest(r.id, r.kind, msgspec.json.decode(r.event), r.probability) for r in new]
         return self._requests
 
-    def _answer(self, given: Sequence[Mapping[str, Any]]) -> None:
+    def _answer(self, given: Iterable[Mapping[str, Any]]) -> None:
         answers, refusals = [], []
         for answer in given:
             try:
                 answers.append(cast(Answer, self._decoder.answer(_answer_json(answer))))
             except BadMessageError as error:
                 refusals.append((answer["id"], error.detail))
+        count = len(answers) + len(refusals)
         if refusals := refusals + self._loop.answer(answers, self._clock()):
             identifier, detail = refusals[0]
-            raise UserError(
-                f"{len(refusals)} of {len(given)} labels were refused, such as that of {identifier!r}: {detail}"
-            )
+            raise UserError(f"{len(refusals)} of {count} labels were refused, such as that of {identifier!r}: {detail}")
 
 
 def _answer_json(answer: Mapping[str, Any]) -> bytes:
