@@ -16,7 +16,7 @@ from labelsieve.learners.trees.boosting import LOGISTIC, SOFTMAX, SQUARED, boost
 from labelsieve.learners.trees.ensemble import Trees
 from labelsieve.learners.trees.forest import forest
 
-_REGROWTH = 0.05
+_REGROWTH = 0.09
 _MOST_OUTPUT_VALUES = 400_000
 """With many classes, only the newest labels are used: the time grows with labels x classes."""
 
@@ -33,7 +33,7 @@ class Plot(NamedTuple):
 
 
 class TreeMember(Member[TrainingData]):
-    """Trees cannot take in one more label. They are grown again when the labels have grown by a twentieth."""
+    """Trees cannot take in one more label. They are grown again when the labels have grown by about a tenth."""
 
     def __init__(self, grow: Callable[[Plot], Chain]) -> None:
         self._grow, self._regrow_at, self._edits = grow, 0, 0

@@ -7,7 +7,7 @@ from labelsieve.learners.interface import Floats, Matrix
 from labelsieve.learners.trees.ensemble import MOST_LEAVES, Trees
 from labelsieve.learners.trees.nursery import Nursery, sums_by_leaf
 
-_TREES = 48
+_TREES = 32
 
 
 def forest(x: Matrix, y: Floats, usable: NDArray[np.bool_], random: np.random.Generator) -> Trees:
