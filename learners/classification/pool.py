@@ -32,6 +32,7 @@ _YOUNG_REFIT_GROWTH, _YOUNG_UNTIL = 0.1, 300
 """With few labels a refit costs little and changes much."""
 _LEAST_TO_DISTIL = 1000
 _SURE_WIDTHS = 1.5
+_LEAST_LEFT_OUT = 0.3
 
 
 class ClassPool(Pool):
@@ -167,11 +168,15 @@ class ClassPool(Pool):
         self._weights.fail(name, self.store.learned)
 
     def _left_out(self, count: int) -> Tensor | None:
-        """The blend's scores for the latest labels of the core, if most of it can leave one out."""
+        """The blend's scores for the latest labels of the core, if enough of it can leave one out."""
         scores = ((weight, self._members[name].left_out(count)) for name, weight in self._served().items())
         weighted = [(weight, each) for weight, each in scores if each is not None]
         total = sum(weight for weight, _ in weighted)
-        return torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0) if total > 0.5 else None
+        return (
+            torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0)
+            if total > _LEAST_LEFT_OUT
+            else None
+        )
 
     def _served(self) -> dict[str, float]:
         costs = {name: member.function().cost for name, member in self._members.items()}

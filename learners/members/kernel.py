@@ -90,7 +90,8 @@ class KernelMember(Member[TrainingData]):
         return Uncertainty(self._posterior, lambda x: self._embed(x, torch.full((len(x),), self._now)))
 
     def left_out(self, count: int) -> Tensor | None:
-        if self._since:
+        # The shapes follow from the very labels that would be left out.
+        if self._since or self._design.sees_shapes:
             return None
         return (self._residual.left_out(count) + (self._posterior.y - self._residual.y)[-count:]).float()
 
@@ -129,6 +130,9 @@ class KernelMember(Member[TrainingData]):
         sample = run(view, data.sample)
         if design.geometry == "gradient":
             matrix = gradient_metric(run(view, latest.x), y, design.ridge)
+        elif design.diffuses and reduced:
+            # Among so many columns a metric would fit the labels too closely, and so overstate the confidence.
+            return view + graph_step(sample)
         else:
             matrix = within_class_metric(run(view, labels.x), labels.y)
         metric = Project(matrix / typical_length(sample @ matrix))
