@@ -19,7 +19,7 @@ from labelsieve.learners.transforms.steps import Chain, Layers, Softmax, Tangent
 from labelsieve.learners.transforms.views import natural_view
 
 _WIDTH = 192
-_BATCH, _BATCHES_DRAWN_TOGETHER = 128, 16
+_BATCH, _MOST_BATCHES_AT_ONCE, _MOST_VALUES_AT_ONCE = 128, 16, 2**22
 _LEARNING_RATE, _DECAY, _SQUARES_RATE = 0.006, 7e-4, 0.01
 _INPUT_NOISE, _NOISE_PROBES = 0.5, 128
 """The length of the noise added to each replayed input, beside the usual distance from one label to the next."""
@@ -116,8 +116,9 @@ class NetworkMember(Member[TrainingData]):
         """Each corrected label is replayed about as often as the others have been."""
         random = np.random.default_rng([data.seed, data.store.learned, self._steps])
         generator = torch.Generator().manual_seed(int(random.integers(2**62)))
-        for start in range(0, count, _BATCHES_DRAWN_TOGETHER):
-            batches = min(count - start, _BATCHES_DRAWN_TOGETHER)
+        at_once = min(_MOST_VALUES_AT_ONCE // _BATCH // len(data.columns.kind), _MOST_BATCHES_AT_ONCE) or 1
+        for start in range(0, count, at_once):
+            batches = min(count - start, at_once)
             extra = min(math.ceil(corrected.size * _STEPS_PER_LABEL * _BATCH / count), _BATCH // 4) if corrected else 0
             labels = data.store.draw(batches * (_BATCH - extra), random)
             if corrected and extra:
