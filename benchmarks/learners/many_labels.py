@@ -60,11 +60,12 @@ class Split:
             if not sizes:
                 return
 
-    def errors(self, sieve: Sieve, rows: Sequence[int]) -> dict[str, float]:
+    def errors(self, sieve: Sieve, rows: Sequence[int], alone: bool) -> dict[str, float]:
         """In percent: of the rows, or for numbers of their standard deviation."""
-        ours = [each.prediction for each in sieve.model().predict(self._events(range(HELD_OUT)))]
+        predict = sieve.model().predict if rows else sieve.process
+        ours = [each.prediction for each in predict(self._events(range(HELD_OUT)))]
         errors = {"labelsieve": self._error(np.array(ours))}
-        for name, peer in self._peers().items() if rows else ():
+        for name, peer in self._peers().items() if rows and not alone else ():
             peer.fit(self._features[rows], self._labels[rows])
             errors[name] = self._error(peer.predict(self._features[:HELD_OUT]))
         return errors
@@ -110,7 +111,7 @@ def report(errors: Errors) -> str:
         for by_size in errors.values():
             means = {model: fmean(each) for model, each in by_size.get(size, {}).items()}
             ours, best = means.pop("labelsieve", None), min(means.values(), default=None)
-            cells.append("" if ours is None else f"{ours:.2f} / {best:.2f}")
+            cells.append(" / ".join(f"{each:.2f}" for each in (ours, best) if each is not None))
             ratios += [ours / best] if ours and best else []
         rows.append([f"{size:,}", *cells, f"{geometric_mean(ratios):.3f}" if ratios else ""])
     return markdown(["Labels", *errors, "ratio"], rows)
@@ -124,6 +125,7 @@ def main() -> None:
     add("--sizes", nargs="+", type=int, default=[2000, 5000, 15_000, 40_000])
     add("--seeds", nargs="+", type=int, default=[0])
     add("--chosen", action="store_true", help=f"labelsieve picks the labels, {CHOSEN_SHARE} of a stream")
+    add("--alone", action="store_true", help="without the peers")
     add("--plot", type=Path, metavar="OUT.png")
     arguments = parser.parse_args()
     errors: Errors = {name: defaultdict(lambda: defaultdict(list)) for name in arguments.sets}
@@ -133,7 +135,7 @@ def main() -> None:
             with threadpool_limits(1):
                 started = time.process_time()
                 for size, sieve, rows in (split.chosen if arguments.chosen else split.given)(arguments.sizes):
-                    seconds, found = time.process_time() - started, split.errors(sieve, rows)
+                    seconds, found = time.process_time() - started, split.errors(sieve, rows, arguments.alone)
                     for model, error in found.items():
                         errors[name][size][model].append(error)
                     figures = ", ".join(f"{model} {error:.2f}" for model, error in found.items())

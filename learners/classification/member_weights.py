@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from labelsieve.learners.calibration import SHARPNESS, log_probabilities
-from labelsieve.learners.interface import FAILURE, Arrays, Floats
+from labelsieve.learners.interface import FAILURE, Arrays, Floats, Ints
 from labelsieve.logs import Log
 
 TEST = "paired-log-loss"
@@ -28,7 +28,7 @@ _MOVEMENT_CREDIT = 0.03
 _LEAN = 0.5
 """A member is judged by the blend moved this far towards it. Labels are chosen where the blend is undecided, so on its
 own any member but the leader would look overconfident."""
-_JUDGED_TOGETHER = 20
+_JUDGED_TOGETHER, _SHARPENING_RATE = 20, 0.015
 _AVERAGED_SHARE, _AVERAGED_FROM = 0.15, 300
 _SPARED_SHARE = 0.1
 
@@ -58,6 +58,8 @@ class MemberWeights:
         self._enters_at = np.array([schedule.joins_at for schedule in schedules.values()], dtype=np.float64)
         """Infinite while a member is in the running."""
         self._running, self._shares = np.zeros(count, dtype=np.bool_), np.zeros(count)
+        self._log_sharpening = np.zeros(1)
+        """It keeps the judged blend calibrated. Were that too sure, the members with the faintest scores would win."""
         self._eliminations, self._failures = np.zeros((2, count), dtype=np.int64)
 
     def judge(self, scores: Mapping[str, Tensor], y: Tensor, sharpness: float, movement: float, held: int) -> None:
@@ -68,7 +70,9 @@ class MemberWeights:
         for start in range(0, len(classes), _JUDGED_TOGETHER):
             part, answers = table[:, start : start + _JUDGED_TOGETHER], classes[start : start + _JUDGED_TOGETHER]
             blended = np.tensordot(self._normalised()[self._rows(list(scores))], part, 1)
-            logs = log_probabilities(blended + _LEAN * (part - blended), math.sqrt(SHARPNESS * sharpness))
+            fitting = math.sqrt(SHARPNESS * sharpness) * math.exp(self._log_sharpening.item())
+            self._log_sharpening += _SHARPENING_RATE * _gain_from_sharpening(blended * fitting, answers)
+            logs = log_probabilities(blended + _LEAN * (part - blended), fitting)
             losses = np.fmin(-logs[:, np.arange(len(answers)), answers], _MOST_LOSS) / _LEAN - credit
             self.record(dict(zip(scores, losses, strict=True)), movement)
             self._shares += (self._normalised() - self._shares) * min(len(answers) / max(averaged, 1), 1)
@@ -169,3 +173,9 @@ class MemberWeights:
 
     def _rows(self, names: Sequence[str]) -> list[int]:
         return [self._names.index(name) for name in names]
+
+
+def _gain_from_sharpening(logits: Floats, classes: Ints) -> float:
+    """The slope of the log likelihood by the logarithm of a factor on the logits. No one label may count for much."""
+    expected = (np.exp(log_probabilities(logits, 1.0)) * logits).sum(axis=1)
+    return float(np.nan_to_num(logits[np.arange(len(classes)), classes] - expected).clip(-_MOST_LOSS, _MOST_LOSS).sum())

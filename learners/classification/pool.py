@@ -113,7 +113,8 @@ class ClassPool(Pool):
             scores, classes = {name: each[trusted] for name, each in scores.items()}, judged.y[trusted]
             self._weights.judge(scores, classes, self._confidence.sharpness, self.data.movement, store.size)
             spared = next((name for name in self._weights.shares() if self._specs[name].gives_widths), None)
-            for name in self._weights.eliminate(store.learned, spared):
+            # In an import, a member that has seen only its start must be due again by its end.
+            for name in self._weights.eliminate(min(store.learned, self._updated_at + labels.size), spared):
                 del self._members[name]
         return False
 

@@ -51,17 +51,17 @@ class Pool(ABC):
         self.targets = targets
 
     def learn(self, labels: Labels, untimely: Ints) -> None:
-        store, start, updated_at = self.store, 0, self.store.learned
+        store, start, self._updated_at = self.store, 0, self.store.learned
         last_trial = store.learned + labels.size - min(_TRIAL_SHARE * (store.learned + labels.size), _MOST_ON_TRIAL)
         while start < labels.size:
             size = min(max(int(_GROWTH * store.learned), LEAST_CHUNK), store.room_made)
             chunk, classes = labels.take(slice(start, start := start + size)), store.class_count
             changed = self._take_in(chunk, timely=~torch.isin(chunk.serials, torch.tensor(untimely)))
-            grown = store.learned - updated_at >= int(_GROWTH * updated_at)
-            due = grown and (updated_at < store.capacity or store.learned >= last_trial)
+            grown = store.learned - self._updated_at >= int(_GROWTH * self._updated_at)
+            due = grown and (self._updated_at < store.capacity or store.learned >= last_trial)
             if changed or due or start >= labels.size or store.class_count > classes:
                 self._update()
-                updated_at = store.learned
+                self._updated_at = store.learned
 
     def amend(self, gone: Tensor, corrected: Labels) -> Tensor | None:
         """As `Sampler.amend`."""

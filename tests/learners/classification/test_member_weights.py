@@ -1,4 +1,5 @@
 import numpy as np
+import torch
 from structlog.testing import capture_logs
 
 from labelsieve.learners.classification.member_weights import TEST, MemberWeights, Schedule
@@ -58,3 +59,12 @@ def test_a_short_memory_eliminates_nobody_and_soon_loses_its_lead():
     assert next(iter(scoreboard.weights())) == "hasty"
     scoreboard.record({"lasting": np.zeros(3), "hasty": np.full(3, 4.0)})
     assert next(iter(scoreboard.weights())) == "lasting"
+
+
+def test_on_noisy_labels_faint_scores_do_not_beat_true_ones():
+    random, scoreboard = np.random.default_rng(0), board(true=Schedule(), faint=Schedule())
+    chance = random.uniform(0.15, 0.85, 3000)
+    leads = {"true": chance - 0.5, "faint": 0.4 * (chance - 0.5 + random.normal(0, 0.15, 3000))}
+    scores = {name: torch.tensor(np.c_[-lead, lead]) for name, lead in leads.items()}
+    scoreboard.judge(scores, torch.tensor(random.random(3000) < chance).long(), 5.0, movement=0.0, held=5000)
+    assert scoreboard.shares()["faint"] < 0.7
