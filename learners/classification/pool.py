@@ -181,7 +181,8 @@ class ClassPool(Pool):
 
     def _served(self) -> dict[str, float]:
         costs = {name: member.function().cost for name, member in self._members.items()}
-        return affordable(self._weights.shares(), costs, len(self.data.columns.kind), self.store.size)
+        trees = [name for name in costs if self._specs[name].splits]
+        return affordable(self._weights.shares(), costs, trees, len(self.data.columns.kind), self.store.size)
 
     def _publish(self) -> None:
         weights, in_dispute = self._served(), self._drift.disputed is not None

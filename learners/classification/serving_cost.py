@@ -1,25 +1,26 @@
 """Which members scorers can afford to run for every event."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 _LEAST_WEIGHT = 0.04
-_WEIGHT_AT_ANY_COST, _MEMBERS_AT_ANY_COST = 0.25, 3
+_WEIGHT_AT_ANY_COST = 0.4
+"""For trees, which cost as much as all the others, and which no other member can stand in for."""
 _COST, _COST_PER_COLUMN = 3200, 15
 """In kernel evaluations. Wide events take longer to decode, so they can afford more."""
-_YOUNG_LABELS, _YOUNG_FACTORS = (400, 900), (4, 1)
+_YOUNG_FACTORS = (400, 900), (4, 1)
 """While labels are few, it is not clear which members are best, and blending many of them gains most."""
 
 
-def affordable(weights: Mapping[str, float], costs: Mapping[str, int], columns: int, labels: int) -> dict[str, float]:
+def affordable(
+    weights: Mapping[str, float], costs: Mapping[str, int], trees: Collection[str], columns: int, labels: int
+) -> dict[str, float]:
     """The leading members, with weights that sum to 1. `weights` are relative to the leader's, which comes first."""
-    served, left = (
-        dict[str, float](),
-        (_COST + _COST_PER_COLUMN * columns) * np.interp(labels, _YOUNG_LABELS, _YOUNG_FACTORS),
-    )
+    served, left = dict[str, float](), (_COST + _COST_PER_COLUMN * columns) * np.interp(labels, *_YOUNG_FACTORS)
     for name, weight in weights.items():
-        needed = weight >= _WEIGHT_AT_ANY_COST and len(served) < _MEMBERS_AT_ANY_COST
-        if needed or (weight >= _LEAST_WEIGHT and costs[name] <= left):
+        if name in trees and weight >= _WEIGHT_AT_ANY_COST:
+            served[name] = weight
+        elif not served or (weight >= _LEAST_WEIGHT and costs[name] <= left):
             served[name], left = weight, left - costs[name]
     return {name: weight / sum(served.values()) for name, weight in served.items()}

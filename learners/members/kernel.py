@@ -132,11 +132,11 @@ class KernelMember(Member[TrainingData]):
             matrix = gradient_metric(run(view, latest.x), y, design.ridge)
         elif design.diffuses and reduced:
             # Among so many columns a metric would fit the labels too closely, and so overstate the confidence.
-            return view + graph_step(sample)
+            return view + graph_step(sample, labels.size)
         else:
             matrix = within_class_metric(run(view, labels.x), labels.y)
         metric = Project(matrix / typical_length(sample @ matrix))
-        return (*view, metric, *(graph_step(metric(sample)) if design.diffuses else ()))
+        return (*view, metric, *(graph_step(metric(sample), labels.size) if design.diffuses else ()))
 
     def _fit(self, data: TrainingData, labels: Labels) -> None:
         points, y = self._embed(labels.x, labels.serials), data.store.one_hot(labels.y)

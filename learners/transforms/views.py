@@ -15,7 +15,8 @@ _MOST_DIMENSIONS = 128
 """Full matrices and graphs are learned in at most this many principal components."""
 _STRETCHED_DIRECTIONS = 32
 _LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 4.0, 12.0
-_MOST_ANCHORS = 2000
+_MOST_ANCHORS, _FEW_LABELS = (2000, 1000), 600
+"""With few labels and with more. A finer graph is slower to serve, and pays only while labels are few."""
 _GRAPH_COORDINATES = 64
 _DIFFUSION_STEPS = 20
 
@@ -63,9 +64,9 @@ def reduction(sample: Tensor) -> Chain:
     return (Project(leading_subspace(sample, _MOST_DIMENSIONS)),) if sample.shape[1] > _MOST_DIMENSIONS else ()
 
 
-def graph_step(sample: Tensor) -> Chain:
+def graph_step(sample: Tensor, labels: int) -> Chain:
     """Coordinates under which events are close if short walks over the sample's neighbour graph join them."""
-    anchors = sample[:: math.ceil(len(sample) / _MOST_ANCHORS)].contiguous()
+    anchors = sample[:: math.ceil(len(sample) / _MOST_ANCHORS[labels > _FEW_LABELS])].contiguous()
     rows, weights = nearest(anchors, anchors)
     found, weights = rows.flatten().numpy(force=True), weights.flatten().numpy(force=True)
     own = np.arange(len(anchors)).repeat(rows.shape[1])

@@ -45,7 +45,7 @@ def test_chosen_labels_beat_random_ones():
 
 def test_the_member_that_suits_the_stream_wins_and_a_hopeless_one_is_eliminated():
     x, blind = blobs(200, columns=30, spread=0)[0], {"blind": {"classifier": "dummy.PriorClassifier"}}
-    sampler = fitted(x[:20], x[:20, 0] > 0, unlabelled=x, members=["graph", "gradient"], river=blind)
+    sampler = fitted(x[:20], x[:20, 0] > 0, unlabelled=x, members=["plain", "gradient"], river=blind)
     teach(sampler, x[20:], (x[20:, 0] > 0).astype(int), 20, batch=20)
     status = sampler.status()
     assert status.weights["gradient"] > 0.8

@@ -79,7 +79,7 @@ def test_reduction_keeps_distances_in_data_of_low_rank():
 def test_graph_coordinates_follow_clusters_and_not_distance():
     along = torch.linspace(-1, 1, 60)
     lines = torch.cat([torch.stack([along, torch.full((60,), height)], dim=1) for height in (0.0, 0.2)])
-    located = run(graph_step(lines), torch.tensor([[0.0, 0.0], [0.25, 0.0], [0.0, 0.2]]))
+    located = run(graph_step(lines, labels=0), torch.tensor([[0.0, 0.0], [0.25, 0.0], [0.0, 0.2]]))
     assert torch.dist(located[0], located[1]) < 0.75 * torch.dist(located[0], located[2])
 
 
