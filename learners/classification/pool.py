@@ -131,12 +131,14 @@ class ClassPool(Pool):
     def _amendable(self, gone: Tensor, corrected: Labels) -> Labels | None:
         if self._drift.rests_on(gone.numpy(force=True)):
             return None
-        return corrected.take(corrected.serials >= self._drift.forgotten_before)
+        serials = corrected.serials
+        return corrected.take((serials >= self._drift.forgotten_before) | torch.isin(serials, self.store.serials()))
 
-    def _amend(self, corrected: Labels) -> Tensor:
+    def _amend(self, gone: Tensor, corrected: Labels) -> Tensor:
         store, count = self.store, self.store.class_count
         classes, self.data.guess = store.drop_empty_classes(), None
-        if len(classes) != count or classes[-1] != count - 1:
+        self._drift.watch.take_back(gone.numpy(force=True))
+        if not torch.equal(classes[:count], torch.arange(count)):
             self._drift.watch.clear()
         corrected = corrected._replace(y=torch.searchsorted(classes, corrected.y))
         self._each(lambda _, member: member.amend(self.data, corrected, classes))
@@ -173,11 +175,9 @@ class ClassPool(Pool):
         scores = ((weight, self._members[name].left_out(count)) for name, weight in self._served().items())
         weighted = [(weight, each) for weight, each in scores if each is not None]
         total = sum(weight for weight, _ in weighted)
-        return (
-            torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0)
-            if total > _LEAST_LEFT_OUT
-            else None
-        )
+        if total < _LEAST_LEFT_OUT:
+            return None
+        return torch.stack([weight / total * each for weight, each in weighted]).sum(dim=0)
 
     def _served(self) -> dict[str, float]:
         costs = {name: member.function().cost for name, member in self._members.items()}

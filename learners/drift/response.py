@@ -34,9 +34,9 @@ class DriftResponse:
         """The serials at which the last drift began, and was confirmed."""
 
     def rests_on(self, serials: Ints) -> bool:
-        """Whether one of these labels is evidence in the open dispute, or was for the last drift."""
-        in_dispute = (serials >= self._disputed_since) & (self.disputed is not None)
-        return bool((in_dispute | ((serials >= self.forgotten_before) & (serials < self._confirmed_at))).any())
+        """Whether a dispute is open, or one of these labels was evidence for the last drift."""
+        was_evidence = (serials >= self.forgotten_before) & (serials < self._confirmed_at)
+        return self.disputed is not None or bool(was_evidence.any())
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         if self.watch.add_quizzes(mistakes) and self._since is None:

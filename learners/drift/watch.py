@@ -83,9 +83,12 @@ class DriftWatch:
 
     def drop(self, until: int) -> None:
         """The labels up to this serial have been dealt with."""
-        kept = self.serials > until
-        self.serials, self.scores, self.classes = self.serials[kept], self.scores[kept], self.classes[kept]
+        self.take_back(self.serials[self.serials <= until])
         self._quiz_mistakes = self._quiz_mistakes[:0]
+
+    def take_back(self, serials: Ints) -> None:
+        kept = ~np.isin(self.serials, serials)
+        self.serials, self.scores, self.classes = self.serials[kept], self.scores[kept], self.classes[kept]
 
     def add_quizzes(self, mistakes: NDArray[np.bool_]) -> bool:
         """Whether quizzes now fail more often than they did."""

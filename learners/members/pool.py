@@ -40,7 +40,8 @@ class Pool(ABC):
     def __init__(self, data: TrainingData) -> None:
         self.data, self.store = data, data.store
         self._members: dict[str, Member[Any]] = {}
-        self._refit_at, self._fitted = 0, self.store.core.serials
+        self._refit_at = self._updated_at = 0
+        self._fitted = self.store.core.serials
         """The members have learned the core as it was with these serials."""
 
     def observe(self, unlabelled: Matrix, targets: Tensor) -> None:
@@ -66,10 +67,11 @@ class Pool(ABC):
     def amend(self, gone: Tensor, corrected: Labels) -> Tensor | None:
         """As `Sampler.amend`."""
         wanted = self._amendable(gone, corrected)
-        if wanted is None or len(gone) > _MOST_AMENDED_SHARE * self.store.size:
+        retracted = torch.isin(self.store.core.serials, gone[~torch.isin(gone, corrected.serials)])
+        if wanted is None or len(gone) > _MOST_AMENDED_SHARE * self.store.size or 2 * retracted.sum() > len(retracted):
             return None
         self.store.amend(gone, wanted)
-        classes = self._amend(wanted)
+        classes = self._amend(gone, wanted)
         self._fitted = self.store.core.serials
         self._publish()
         return classes
@@ -156,8 +158,8 @@ class Pool(ABC):
         return corrected
 
     @abstractmethod
-    def _amend(self, corrected: Labels) -> Tensor:
-        """Fit the members to the store, where these labels are new. Returns the indices of the remaining classes."""
+    def _amend(self, gone: Tensor, corrected: Labels) -> Tensor:
+        """Fit the members to the store, which has been amended so. Returns the indices of the remaining classes."""
 
     @abstractmethod
     def _refit(self) -> float:

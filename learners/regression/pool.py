@@ -92,7 +92,7 @@ class RegressionPool(Pool):
             self.store.keep_newest()
         return self._drifts > drifts
 
-    def _amend(self, corrected: Labels) -> Tensor:
+    def _amend(self, gone: Tensor, corrected: Labels) -> Tensor:
         no_classes = torch.zeros(0, dtype=torch.int64)
         self._fit_with(lambda member: member.amend(self.data, corrected, no_classes))
         return no_classes

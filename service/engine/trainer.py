@@ -68,7 +68,7 @@ class Trainer:
         targets: Sequence[Event],
     ) -> None:
         self._settings, self._books, self._ledger, self._sample = settings, books, ledger, sample
-        self._pupil, self._worker = Pupil(settings, targets), ThreadPoolExecutor(1, "training")
+        self._pupil = Pupil(settings, targets)
         self._underway: _Underway | None = None
         self._refit_due, self._quiz_mistakes = False, list[bool]()
         self.changes = 0
@@ -197,8 +197,9 @@ class Trainer:
             before = self.sampler.status()
             self._after(lesson, self._pupil.take(lesson), before)
         else:
-            twin = self._pupil.fork()
-            self._underway = _Underway(twin, lesson, self._worker.submit(twin.take, lesson))
+            twin, worker = self._pupil.fork(), ThreadPoolExecutor(1, "training")
+            self._underway = _Underway(twin, lesson, worker.submit(twin.take, lesson))
+            worker.shutdown(wait=False)
             self._collect(patience)
 
     def _collect(self, patience: float | None) -> None:

@@ -7,7 +7,7 @@ from labelsieve.learners.factory import load_predictor, make_sampler
 from labelsieve.learners.forking import fork
 from labelsieve.learners.interface import Labelled
 from labelsieve.learners.options import ModelOptions
-from tests.learners.classification.helpers import number_columns
+from tests.learners.classification.helpers import blobs, number_columns
 
 OPTIONS = ModelOptions(capacity=100)
 TASKS = pytest.mark.parametrize("classes", [True, False], ids=["classes", "numbers"])
@@ -121,3 +121,33 @@ def test_after_a_drift_in_numbers_the_old_labels_still_teach_the_shape(taught):
         sampler.learn(part(later._replace(y=later.y + 1), slice(start, start + 20)))
     assert sampler.status().drifts >= 1
     assert error(sampler, test._replace(y=test.y + 1)) < 0.05
+
+
+@TASKS
+def test_the_newest_labels_can_be_retracted_even_if_the_kernels_hold_no_others(taught, classes):
+    sampler, labels = fork(taught[classes]), stripes(2000, classes=classes)
+    if sampler.amend(labels.serials[-190:], part(labels, slice(0))) is not None:
+        assert error(sampler, stripes(1000, 1, classes)) < 0.05
+    assert np.isfinite(outputs(sampler, labels.x)).all()
+
+
+def test_a_slip_that_is_corrected_at_once_opens_no_dispute_later(taught):
+    sampler, later = fork(taught[True]), stripes(200, 2, first=2000)
+    for start in range(0, 60, 3):
+        right = part(later, slice(start, start + 3))
+        sampler.learn(right._replace(y=1 - right.y))
+        assert sampler.amend(right.serials, right) is not None
+    sampler.learn(part(later, slice(60, None)))
+    assert (sampler.status().disputes, len(sampler.held())) == (taught[True].status().disputes, 2200)
+
+
+def test_after_a_drift_of_two_classes_an_old_label_of_a_third_is_still_corrected():
+    x, y = blobs(1000, classes=4, spread=4.0)
+    sampler = make_sampler(ModelOptions(members=["plain"]), 0)
+    sampler.restart(
+        number_columns(4), x, Labelled(np.arange(1000), x, np.where((np.arange(1000) > 600) & (y < 2), 1 - y, y))
+    )
+    row = np.flatnonzero(y == 2)[:1]
+    assert sampler.status().drifts == 1
+    assert sampler.amend(row, Labelled(row, x[row], np.array([3]))) is not None
+    assert row in sampler.held()
