@@ -7,6 +7,8 @@ from labelsieve.learners.margins import lead_of
 from labelsieve.learners.members.label_store import Labels
 
 _NOISE_LEAD = -0.2
+_RARE_SHARE = 0.4
+"""Of an even share. Favouring a class that is merely the smaller one would make the kernels predict it too often."""
 
 
 def worth_keeping(core: Labels, left_out: Tensor | None) -> Tensor:
@@ -15,7 +17,7 @@ def worth_keeping(core: Labels, left_out: Tensor | None) -> Tensor:
     One that they contradict is worth little too, or the core of a noisy stream would fill up with its noise.
     """
     counts = core.y.bincount()
-    rarity = (core.size / len(counts) / counts[core.y]).clamp(min=1.0).square()
+    rarity = (_RARE_SHARE * core.size / len(counts) / counts[core.y]).clamp(min=1.0).square()
     if left_out is None:
         return rarity
     lead = lead_of(core.y, left_out).clamp(max=1.0)

@@ -41,7 +41,8 @@ class Schedule(NamedTuple):
     joins_at: float = 0
     """Before this it has no chance against the others."""
     longest_absence: float = math.inf
-    """An eliminated member returns when the labels have grown by half, or by this many."""
+    absence: float = 0.5
+    """An eliminated member returns when the labels have grown by this share, or by `longest_absence`."""
     short_memory: bool = False
     """Its lead may end with the next change in the stream. So that lead is limited, and eliminates nobody."""
 
@@ -159,7 +160,8 @@ class MemberWeights:
             setattr(self, f"_{name}", arrays[name].reshape(mine.shape).astype(mine.dtype))
 
     def _withdraw(self, name: str, learned: int) -> None:
-        row, absence = self._names.index(name), min(max(learned // 2, 1), self._schedules[name].longest_absence)
+        row, schedule = self._names.index(name), self._schedules[name]
+        absence = min(max(int(schedule.absence * learned), 1), schedule.longest_absence)
         self._running[row], self._enters_at[row], self._shares[row] = False, learned + absence, 0.0
 
     def _normalised(self) -> Floats:

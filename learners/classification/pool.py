@@ -104,19 +104,22 @@ class ClassPool(Pool):
             self._drift.review(self.data, self._confidence.sharpness, labels.size)
         if self._drift.drifts > drifts:
             # Every member begins anew, with an equal chance on the changed stream.
-            self._refit_at = 0
-            self._weights.level()
-            self._admit([*self._members, *self._weights.eliminated()])
+            self._begin_trial()
+            self._admit(list(self._members))
             return True
         if scores:
             trusted = torch.isin(judged.serials, store.core.serials)
             scores, classes = {name: each[trusted] for name, each in scores.items()}, judged.y[trusted]
             self._weights.judge(scores, classes, self._confidence.sharpness, self.data.movement, store.size)
             spared = next((name for name in self._weights.shares() if self._specs[name].gives_widths), None)
-            # In an import, a member that has seen only its start must be due again by its end.
-            for name in self._weights.eliminate(min(store.learned, self._updated_at + labels.size), spared):
+            for name in self._weights.eliminate(store.learned, spared):
                 del self._members[name]
         return False
+
+    def _begin_trial(self) -> None:
+        super()._begin_trial()
+        self._weights.level()
+        self._admit(self._weights.eliminated())
 
     def _watched_scores(self, labels: Labels) -> dict[str, Tensor]:
         """Each member's for labels that it has not learned. The drift watch gets the blend's."""

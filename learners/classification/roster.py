@@ -49,7 +49,7 @@ _BUILT_IN: Mapping[str, MemberSpec] = {
         joins_at=60,
         longest_absence=40,
     ),
-    "trained": MemberSpec(TrainedMember, Schedule(joins_at=300)),
+    "trained": MemberSpec(TrainedMember, Schedule(joins_at=300, absence=0.25)),
     "boosted": MemberSpec(partial(TreeMember, boosted_classes), Schedule(joins_at=20), gives_widths=False, splits=True),
     "forest": MemberSpec(
         partial(TreeMember, forest_of_classes), Schedule(joins_at=20), gives_widths=False, splits=True

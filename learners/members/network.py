@@ -23,7 +23,7 @@ _BATCH, _MOST_BATCHES_AT_ONCE, _MOST_VALUES_AT_ONCE = 128, 16, 2**22
 _LEARNING_RATE, _DECAY, _SQUARES_RATE = 0.006, 7e-4, 0.01
 _INPUT_NOISE, _NOISE_PROBES = 0.5, 128
 """The length of the noise added to each replayed input, beside the usual distance from one label to the next."""
-_STEPS_PER_LABEL = 0.3
+_STEPS_PER_LABEL = 0.5
 _FIRST_STEPS, _REFIT_STEPS, _AMENDING_STEPS, _MOST_STEPS = 400, 100, 200, 10_000
 _LEAST_AVERAGED, _AVERAGED_STEPS_PER_LABEL = 100, 0.03
 _MOST_ERROR = 2.0

@@ -40,8 +40,7 @@ class Pool(ABC):
     def __init__(self, data: TrainingData) -> None:
         self.data, self.store = data, data.store
         self._members: dict[str, Member[Any]] = {}
-        self._refit_at = self._updated_at = 0
-        self._fitted = self.store.core.serials
+        self._refit_at, self._fitted = 0, self.store.core.serials
         """The members have learned the core as it was with these serials."""
 
     def observe(self, unlabelled: Matrix, targets: Tensor) -> None:
@@ -52,17 +51,21 @@ class Pool(ABC):
         self.targets = targets
 
     def learn(self, labels: Labels, untimely: Ints) -> None:
-        store, start, self._updated_at = self.store, 0, self.store.learned
-        last_trial = store.learned + labels.size - min(_TRIAL_SHARE * (store.learned + labels.size), _MOST_ON_TRIAL)
+        store, start, updated_at = self.store, 0, self.store.learned
+        total = store.learned + labels.size
+        trial_at = total - min(_TRIAL_SHARE * total, _MOST_ON_TRIAL)
+        on_trial = False
         while start < labels.size:
             size = min(max(int(_GROWTH * store.learned), LEAST_CHUNK), store.room_made)
             chunk, classes = labels.take(slice(start, start := start + size)), store.class_count
             changed = self._take_in(chunk, timely=~torch.isin(chunk.serials, torch.tensor(untimely)))
-            grown = store.learned - self._updated_at >= int(_GROWTH * self._updated_at)
-            due = grown and (self._updated_at < store.capacity or store.learned >= last_trial)
+            due = store.learned - updated_at >= int(_GROWTH * updated_at) and store.size < store.capacity
+            if store.size > store.capacity and not on_trial and total - labels.size < trial_at <= store.learned < total:
+                due = on_trial = True
+                self._begin_trial()
             if changed or due or start >= labels.size or store.class_count > classes:
                 self._update()
-                self._updated_at = store.learned
+                updated_at = store.learned
 
     def amend(self, gone: Tensor, corrected: Labels) -> Tensor | None:
         """As `Sampler.amend`."""
@@ -121,6 +124,10 @@ class Pool(ABC):
             self._extend(store.core.take(slice(known, None)))
         self._fitted = store.core.serials
         self._publish()
+
+    def _begin_trial(self) -> None:
+        """How the members did on an import's first labels says little about how they will do on all."""
+        self._refit_at = 0
 
     def _extend(self, added: Labels) -> None:
         if added.size:

@@ -151,3 +151,12 @@ def test_after_a_drift_of_two_classes_an_old_label_of_a_third_is_still_corrected
     assert sampler.status().drifts == 1
     assert sampler.amend(row, Labelled(row, x[row], np.array([3]))) is not None
     assert row in sampler.held()
+
+
+def test_members_that_lost_on_the_start_of_an_import_are_tried_on_its_end():
+    labels, sampler = stripes(3000), make_sampler(ModelOptions(capacity=100, members=["plain", "boosted"]), 0)
+    # On the first labels the class follows a slanted line, which suits the kernel.
+    easy = labels.x[:, 2] < -1.2
+    x, y = np.vstack([labels.x[easy], labels.x[~easy]]), np.r_[labels.x[easy, :2].sum(axis=1) > 0, labels.y[~easy]]
+    sampler.restart(number_columns(3), x[:0], Labelled(np.arange(3000), x, y.astype(np.int64)))
+    assert sampler.status().weights["boosted"] > 0.7
