@@ -19,8 +19,8 @@ from labelsieve.logs import Log
 LEAST_CHUNK, _GROWTH = 20, 0.4
 """Many labels are taken in small chunks, so that members are judged and drift is found as if they came singly. The
 members are brought up to date whenever the labels have grown by this share."""
-_TRIAL_SHARE, _MOST_ON_TRIAL = 0.3, 20_000
-"""Past the core's capacity that is costly, and is done only once: for a trial on the last labels."""
+_COSTLY_GROWTH, _TRIAL_SHARE, _MOST_ON_TRIAL = 5, 0.3, 20_000
+"""Past the core's capacity that is costly. It waits for this factor, and for a trial on an import's last labels."""
 _MOST_AMENDED_SHARE = 0.1
 _LONGEST_REFIT_GAP = 400
 _NUMERICAL_FAILURES = (torch.linalg.LinAlgError, ArithmeticError, ValueError)  # type: ignore[attr-defined]
@@ -59,7 +59,10 @@ class Pool(ABC):
             size = min(max(int(_GROWTH * store.learned), LEAST_CHUNK), store.room_made)
             chunk, classes = labels.take(slice(start, start := start + size)), store.class_count
             changed = self._take_in(chunk, timely=~torch.isin(chunk.serials, torch.tensor(untimely)))
-            due = store.learned - updated_at >= int(_GROWTH * updated_at) and store.size < store.capacity
+            if store.size < store.capacity:
+                due = store.learned - updated_at >= int(_GROWTH * updated_at)
+            else:
+                due = _COSTLY_GROWTH * updated_at <= store.learned < trial_at / 2
             if store.size > store.capacity and not on_trial and total - labels.size < trial_at <= store.learned < total:
                 due = on_trial = True
                 self._begin_trial()
