@@ -1,5 +1,5 @@
-# Any base with Python 3.11 or later and its venv module will do.
-ARG BASE=python:3.12-slim
+# Any base with Python 3.14 and its venv module will do.
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS build
 # PyPI's torch brings gigabytes of GPU libraries. This index has the CPU build.

@@ -2,12 +2,10 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-
-Forked = TypeVar("Forked")
 
 
 class _SharingTensors(TorchFunctionMode):
@@ -17,7 +15,7 @@ class _SharingTensors(TorchFunctionMode):
         return args[0] if func is Tensor.__deepcopy__ else func(*args, **kwargs or {})
 
 
-def fork(original: Forked) -> Forked:
+def fork[Forked](original: Forked) -> Forked:
     """The two share their tensors: a learner replaces those that it keeps, and never writes to one."""
     with _SharingTensors():
         return copy.deepcopy(original)

@@ -60,4 +60,5 @@ def class_margins(scores: AnyFloats) -> AnyFloats:
     if scores.shape[1] < 2:
         return np.zeros_like(scores)
     second, best = np.hsplit(np.partition(scores, -2, axis=1)[:, -2:], 2)
-    return scores - np.where(scores < best, best, second)
+    margins: AnyFloats = scores - np.where(scores < best, best, second)
+    return margins

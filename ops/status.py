@@ -15,10 +15,10 @@ class Histogram(NamedTuple):
     total: float
 
     @classmethod
-    def empty(cls, *bounds: float) -> "Histogram":
+    def empty(cls, *bounds: float) -> Histogram:
         return cls(bounds, (0,) * (len(bounds) + 1), 0.0)
 
-    def added(self, value: float) -> "Histogram":
+    def added(self, value: float) -> Histogram:
         bucket = bisect_left(self.bounds, value)
         counts = tuple(count + (index == bucket) for index, count in enumerate(self.counts))
         return Histogram(self.bounds, counts, self.total + value)

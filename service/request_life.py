@@ -22,7 +22,7 @@ class Move(Enum):
     FORGET = auto()
 
     @classmethod
-    def of(cls, label: object, reopen: bool = False, earlier: object = None) -> "Move":
+    def of(cls, label: object, reopen: bool = False, earlier: object = None) -> Move:
         if label is None:
             return cls.REOPEN if reopen else cls.NULL
         return cls.SAME_LABEL if label == earlier else cls.LABEL

@@ -2,12 +2,9 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
 
 
-class Reservoir(Generic[Item]):
+class Reservoir[Item]:
     """A uniform sample."""
 
     def __init__(self, size: int, seed: int) -> None:
@@ -30,7 +27,7 @@ class Reservoir(Generic[Item]):
         return [item for _, item in sorted(self._kept, key=lambda pair: pair[0])]
 
 
-def in_parts(items: Sequence[Item], size_of: Callable[[Item], int], size: int) -> Iterator[Sequence[Item]]:
+def in_parts[Item](items: Sequence[Item], size_of: Callable[[Item], int], size: int) -> Iterator[Sequence[Item]]:
     """Each part ends with the item that makes it `size` or larger."""
     start = total = 0
     for stop, item in enumerate(items, 1):

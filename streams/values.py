@@ -21,14 +21,14 @@ def as_number(value: Any) -> float:
         return math.nan
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
 
 
 def as_numbers(values: Sequence[Any]) -> Floats:
     try:
         return np.frombuffer(struct.pack(f"{len(values)}d", *values))
-    except (struct.error, OverflowError):
+    except struct.error, OverflowError:
         return np.array([value if type(value) is float else as_number(value) for value in values], np.float64)
 
 

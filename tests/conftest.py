@@ -98,5 +98,5 @@ def _docker_answers():
     try:
         with closing(docker.from_env(timeout=5)) as engine:
             return engine.ping()
-    except (docker.errors.DockerException, OSError):
+    except docker.errors.DockerException, OSError:
         return False

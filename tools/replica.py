@@ -56,7 +56,7 @@ class Replica:
         self.process.kill()
         self.process.wait()
 
-    def __enter__(self) -> "Replica":
+    def __enter__(self) -> Replica:
         return self
 
     def __exit__(self, *_: object) -> None:

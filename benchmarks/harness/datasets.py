@@ -35,7 +35,7 @@ class Stream:
     answers: list[str]
     """What the labeller says when asked."""
 
-    def with_wrong_answers(self, share: float) -> "Stream":
+    def with_wrong_answers(self, share: float) -> Stream:
         """Each answer is, with this probability, one of the other classes."""
         draw = random.Random(f"wrong answers {self.seed}")
         classes = sorted(set(self.labels))

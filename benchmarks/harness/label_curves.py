@@ -37,7 +37,7 @@ class Rows:
     values: NDArray[np.float32]
     labels: Labels
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints) -> Rows:
         return Rows(self.columns, self.values[rows], self.labels[rows])
 
     def events(self) -> Sequence[Event]:

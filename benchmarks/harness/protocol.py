@@ -102,9 +102,9 @@ def calibration_error(confidences: NDArray[np.float64], right: NDArray[np.bool_]
 class OwnRule(Protocol):
     """A peer that chooses its labels itself, once it has the first ones."""
 
-    def wanted(self, x: "Features", scores: "Features") -> NDArray[np.int64]: ...
+    def wanted(self, x: Features, scores: Features) -> NDArray[np.int64]: ...
 
-    def granted(self, x: "Features", rows: NDArray[np.int64]) -> None:
+    def granted(self, x: Features, rows: NDArray[np.int64]) -> None:
         """Those of the rows just wanted that the ceiling had room for."""
 
 
@@ -137,7 +137,7 @@ class SmallestMargins:
         return np.sort(chosen)
 
 
-def run_peer(make_peer: "PeerFactory", stream: Stream, features: "Features", conditions: Conditions) -> Outcome:
+def run_peer(make_peer: PeerFactory, stream: Stream, features: Features, conditions: Conditions) -> Outcome:
     """Predict each batch, then ask. Until the first answer comes, a peer guesses one class and asks at random."""
     started = time.process_time()
     names, answers = np.unique(stream.answers, return_inverse=True)

@@ -124,7 +124,7 @@ def main() -> None:
     add("--sets", nargs="+", default=["adult", "electricity", "letter", "magic", "weather"])
     add("--sizes", nargs="+", type=int, default=[2000, 5000, 15_000, 40_000])
     add("--seeds", nargs="+", type=int, default=[0])
-    add("--chosen", action="store_true", help=f"labelsieve picks the labels, {CHOSEN_SHARE} of a stream")
+    add("--chosen", action="store_true", help=f"labelsieve picks the labels, {CHOSEN_SHARE}% of a stream")
     add("--alone", action="store_true", help="without the peers")
     add("--plot", type=Path, metavar="OUT.png")
     arguments = parser.parse_args()

@@ -105,7 +105,9 @@ class Experiment:
         kept = np.full(QUIZ_LABELS, 0.5)
         if self._feedback == "chosen":
             wrong = beliefs[newest].argmax(axis=1) != self._labels[QUIZZABLE[newest]]
-            kept = np.array(list(map(risk.hold_out_probability, wrong, self._diversity(QUIZZABLE[newest]))))
+            kept = np.array(
+                list(map(risk.hold_out_probability, wrong, self._diversity(QUIZZABLE[newest]), strict=True))
+            )
         stays = self._random.random(QUIZ_LABELS) < kept
         self._survival[-QUIZ_LABELS:] = stays / kept
         self._trained = np.append(self._trained, QUIZZABLE[newest[~stays]])

@@ -25,7 +25,7 @@ class Measures(NamedTuple):
     calibration: float
 
     @classmethod
-    def of(cls, script: Script, played: Played) -> "Measures":
+    def of(cls, script: Script, played: Played) -> Measures:
         pairs = list(zip(script.rows, played.predictions, strict=True))
         right = np.array([said == row.label for row, (said, _) in pairs if row.judged])
         confidences = np.array([confidence or 0 for row, (_, confidence) in pairs if row.judged])
@@ -54,7 +54,7 @@ class Verdict(NamedTuple):
     twin_calibration: float
 
     @classmethod
-    def of(cls, runs: Sequence[Measures], twins: Sequence[Measures]) -> "Verdict":
+    def of(cls, runs: Sequence[Measures], twins: Sequence[Measures]) -> Verdict:
         errors = (fmean(run.error for run in each) for each in (runs, twins))
         calibrations = (fmean(run.calibration for run in each) for each in (runs, twins))
         covered = [run.covered for run in runs if run.covered is not None]

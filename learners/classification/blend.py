@@ -41,7 +41,7 @@ class Blend:
         rows = torch.tensor(x)
         return self.judged(self.student.scores(rows, self) if self.student else self(rows))
 
-    def distilled(self, sample: Tensor, labelled: Tensor) -> "Blend":
+    def distilled(self, sample: Tensor, labelled: Tensor) -> Blend:
         """With a student in the leading member's view, if one would save time."""
         leader = self.functions[max(self.weights, key=self.weights.__getitem__)]
         if not isinstance(leader, ChainFunction) or isinstance(leader.chain[0], Trees):

@@ -79,7 +79,7 @@ class DriftWatch:
         self.scores = np.concatenate([earlier, scores])[kept]
         self.classes = np.concatenate([self.classes, classes])[kept]
         sure = np.flatnonzero(_is_sure(scores) & (scores.argmax(axis=1) == classes))
-        self._unchecked = len(serials) - 1 - sure[-1] if len(sure) else self._unchecked + len(serials)
+        self._unchecked = len(serials) - 1 - int(sure[-1]) if len(sure) else self._unchecked + len(serials)
 
     def drop(self, until: int) -> None:
         """The labels up to this serial have been dealt with."""

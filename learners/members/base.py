@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -19,7 +19,6 @@ from labelsieve.learners.transforms.views import reduction, softened_view
 from labelsieve.learners.trees.ensemble import Trees
 
 BaseView = Callable[[Columns, Tensor], Chain]
-Data = TypeVar("Data", bound="TrainingData")
 _LEAST_SAMPLE = 50
 _LABEL_WEIGHT, _GUESS_SHARPNESS = 3.0, 12.0
 _PERIODS = 5
@@ -150,12 +149,12 @@ class Uncertainty(NamedTuple):
     embed: Callable[[Tensor], Tensor]
     """From encoded events to points of the posterior."""
 
-    def expecting(self, pending: Tensor) -> "Uncertainty":
+    def expecting(self, pending: Tensor) -> Uncertainty:
         """With the open requests counted as observed."""
         return Uncertainty(self.posterior.expecting(self.embed(pending)), self.embed) if len(pending) else self
 
 
-class Member(ABC, Generic[Data]):
+class Member[Data: "TrainingData"](ABC):
     """It exists while it is in the running: elimination drops it, and a new one returns."""
 
     @abstractmethod

@@ -28,13 +28,13 @@ class Labels(NamedTuple):
     def size(self) -> int:
         return len(self.serials)
 
-    def take(self, rows: Tensor | slice) -> "Labels":
+    def take(self, rows: Tensor | slice) -> Labels:
         return Labels(*(part[rows] for part in self))
 
-    def drawn(self, count: int, random: np.random.Generator) -> "Labels":
+    def drawn(self, count: int, random: np.random.Generator) -> Labels:
         return self.take(torch.tensor(random.integers(self.size, size=count)))
 
-    def relabelled(self, corrected: "Labels") -> "Labels":
+    def relabelled(self, corrected: Labels) -> Labels:
         if not (rows := torch.isin(self.serials, corrected.serials)).any():
             return self
         serials, order = corrected.serials.sort()
@@ -44,7 +44,7 @@ class Labels(NamedTuple):
     def among(self, classes: Sequence[int]) -> Tensor:
         return torch.isin(self.y, torch.tensor(classes, dtype=torch.int64))
 
-    def then(self, later: "Labels") -> "Labels":
+    def then(self, later: Labels) -> Labels:
         return Labels(*(torch.cat(parts) for parts in zip(self, later, strict=True)))
 
 

@@ -68,7 +68,7 @@ class RiverFunction:
         x, classes = torch.tensor(arrays["x"]), torch.tensor(arrays["classes"])
         return cls.trained(options, x, classes, arrays["class_count"].item())
 
-    def extended(self, labels: Labels, class_count: int) -> "RiverFunction":
+    def extended(self, labels: Labels, class_count: int) -> RiverFunction:
         classifier = _teach(copy.deepcopy(self.classifier), labels.x, labels.y)
         return RiverFunction(
             classifier, torch.cat([self.x, labels.x]), torch.cat([self.classes, labels.y]), class_count

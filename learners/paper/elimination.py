@@ -147,7 +147,7 @@ class AskedRounds(dict[int, AskedRound]):
         return {"serial": np.array(list(self), dtype=np.int64), **columns}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "AskedRounds":
+    def from_arrays(cls, arrays: Arrays) -> AskedRounds:
         columns = (arrays[name].tolist() for name in ("serial", *AskedRound._fields))
         return cls(
             (serial, AskedRound(action, learner, threshold, np.array(rivals)))

@@ -240,7 +240,9 @@ class LiteralSampler:
         """`dropped` marks rows of the table of held labels."""
         for learner in np.unique(self._held[dropped, LEARNER]).tolist():
             old, kept = self._model.posteriors[learner], ~dropped[self._held[:, LEARNER] == learner]
-            refitted = self._prior.extended(old.points[kept], old.y[kept]) if kept.any() else self._prior
+            refitted = (
+                self._prior.extended(old.points[kept.tolist()], old.y[kept.tolist()]) if kept.any() else self._prior
+            )
             self._set_posterior(learner, refitted)
         self._held = self._held[~dropped]
 

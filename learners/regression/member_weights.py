@@ -31,14 +31,14 @@ class RecentErrors(NamedTuple):
     def empty(cls, y: int, members: int) -> Self:
         return cls(np.zeros((0, y, members)), np.zeros((0, y)))
 
-    def added(self, by_member: Floats, blended: Floats, held: int) -> "RecentErrors":
+    def added(self, by_member: Floats, blended: Floats, held: int) -> RecentErrors:
         # No single label may decide the weights.
         by_member = by_member / np.maximum(np.abs(blended) / _MOST_ERROR, 1)[..., None]
         parts = zip(self, (by_member, blended.clip(-1e6, 1e6)), strict=True)
         kept = int(np.clip(_REMEMBERED_SHARE * held, _REMEMBERED, _MOST_REMEMBERED))
         return RecentErrors(*(np.concatenate(pair)[-kept:] for pair in parts))
 
-    def with_newcomer(self) -> "RecentErrors":
+    def with_newcomer(self) -> RecentErrors:
         """Until it has a record of its own, it counts as a little worse than the blend."""
         errors = _NEWCOMER_ERROR * self.blended.clip(-_MOST_ERROR, _MOST_ERROR)
         return self._replace(by_member=np.dstack([self.by_member, errors]))

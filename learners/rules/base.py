@@ -2,7 +2,6 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -12,10 +11,8 @@ from labelsieve.learners.directed.pool import DirectedPool
 from labelsieve.learners.interface import Matrix, Predictor, Ranking
 from labelsieve.learners.members.pool import Pool, Screening
 
-Asked = TypeVar("Asked", bound=Pool)
 
-
-class Rule(ABC, Generic[Asked]):
+class Rule[Asked: Pool](ABC):
     screening = Screening.DOUBT | Screening.TARGETS
     windowed = False
     """Whether it looks again at the candidates of earlier intervals."""

@@ -54,7 +54,8 @@ class ForRareClasses(DirectedRule):
         rows, ratios = np.zeros(limit, np.int64), np.zeros(limit)
         rows[searching] = found
         if not searching.all():
-            picked, ratios[~searching] = self._refine(pool, x[rest], torch.cat([waiting, x[found]]), limit - len(found))
+            asked = torch.cat([waiting, x[found.tolist()]])
+            picked, ratios[~searching] = self._refine(pool, x[rest.tolist()], asked, limit - len(found))
             rows[~searching] = rest[picked]
         return Ranking(rows, ratios)
 
@@ -92,7 +93,7 @@ def _search(pool: DirectedPool, x: Tensor, waiting: Tensor, crowded: list[bool])
     # With targets, only the candidates that are most like them are searched.
     penalties = pool.geometry.penalty(x).numpy(force=True)
     rows = np.flatnonzero(penalties <= np.sort(penalties)[len(crowded) - 1])
-    return rows[pool.geometry.isolation.pick(x[rows], torch.cat([pool.store.core.x, waiting]), crowded)]
+    return rows[pool.geometry.isolation.pick(x[rows.tolist()], torch.cat([pool.store.core.x, waiting]), crowded)]
 
 
 def _by_width(pool: DirectedPool, x: Tensor, waiting: Tensor, ranks: Tensor, limit: int) -> Ranking:

@@ -26,7 +26,7 @@ class ForTargets(DirectedRule):
 
     def pick(self, pool: DirectedPool, x: Tensor, waiting: Tensor, limit: int) -> Ranking:
         targets, (posterior, embed) = pool.geometry.reference, pool.uncertainty().expecting(waiting)
-        targets = targets[pool.random().permutation(len(targets))[:_MOST_TARGETS]] if len(targets) else x
+        targets = targets[pool.random().permutation(len(targets))[:_MOST_TARGETS].tolist()] if len(targets) else x
         rows, gains = pick_for_targets(posterior, embed(x), embed(targets), self._gain, limit, self._worth(pool, x))
         return Ranking(rows, np.exp(-gains))
 

@@ -100,8 +100,8 @@ class ActiveFineTuner:
         rows = self._random.permutation(np.flatnonzero(~self._asked))[: max(self._most_candidates, count)]
         if not len(rows):
             return rows
-        observed = self._embedded(self._pool[np.flatnonzero(self._asked)]) if self._asked.any() else None
-        candidates, targets = self._embedded(self._pool[rows]), self._embedded(self._targets)
+        observed = self._embedded(self._pool[np.flatnonzero(self._asked).tolist()]) if self._asked.any() else None
+        candidates, targets = self._embedded(self._pool[rows.tolist()]), self._embedded(self._targets)
         picked: Ints = rows[pick_by_embedding(candidates, targets, count, self._rule, self._noise, observed).rows]
         self._asked[picked] = True
         return picked
@@ -136,9 +136,11 @@ class ActiveFineTuner:
         with _evaluating(self._module), torch.enable_grad():
             for _ in range(steps):
                 rows = self._random.permutation(len(inputs))[: self._batch_size]
-                logits = self._module(inputs[rows].to(self._device))
+                logits = self._module(inputs[rows.tolist()].to(self._device))
                 optimiser.zero_grad()
-                torch.autograd.backward(nn.functional.cross_entropy(logits, classes[rows].to(self._device).long()))
+                torch.autograd.backward(
+                    nn.functional.cross_entropy(logits, classes[rows.tolist()].to(self._device).long())
+                )
                 optimiser.step()
 
     @property

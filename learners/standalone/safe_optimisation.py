@@ -129,7 +129,7 @@ class SafeOptimiser:
 
     def ask(self) -> Floats:
         """(d,) The safe point to measure next. It stays the same until `tell`."""
-        candidates = self._points[np.flatnonzero(self.safe_set())]
+        candidates = self._points[torch.tensor(self.safe_set())]
         targets = self._likely_optima()
         gains = torch.stack([gains_for_targets(each, candidates, targets, "itl") for each in self._posteriors])
         return candidates[gains.sum(dim=0).argmax()].numpy().copy()
@@ -154,7 +154,7 @@ class SafeOptimiser:
     def _likely_optima(self) -> Tensor:
         """The safe optimum of each of some functions drawn from the posteriors, among the potential optima."""
         random = np.random.default_rng([self._seed, len(self._posteriors[0])])
-        points = self._points[random.permutation(np.flatnonzero(self.potential_optima()))[:_MOST_COMPARED]]
+        points = self._points[random.permutation(np.flatnonzero(self.potential_optima()))[:_MOST_COMPARED].tolist()]
         draws = []
         for prior, posterior in zip(self._priors, self._posteriors, strict=True):
             covariance = posterior.covariance(points, points) + _JITTER * prior.scale**2 * torch.eye(

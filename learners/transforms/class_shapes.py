@@ -32,6 +32,6 @@ def class_shapes(x: Tensor, memberships: Tensor) -> Chain:
     factors = torch.linalg.cholesky(covariances)
     whiteners = torch.linalg.inv(factors) / math.sqrt(2 * _TEMPERATURE)
     offsets = (sizes.log() - factors.diagonal(dim1=1, dim2=2).log().sum(dim=1)) / _TEMPERATURE
-    parts = whiteners.flatten(0, 1).T, -(whiteners @ means[:, :, None]).flatten(), offsets
-    step = Gaussians(basis, *(part.float().contiguous() for part in parts), x.new_ones(1))
+    shifts, stacked = -(whiteners @ means[:, :, None]).flatten(), whiteners.flatten(0, 1).T
+    step = Gaussians(basis, stacked.float().contiguous(), shifts.float(), offsets.float(), x.new_ones(1))
     return (step._replace(gain=step.gain / max(typical_length(step.memberships(x)), 0.1)),)

@@ -204,7 +204,7 @@ class ResidualLayers(NamedTuple):
     last: Tensor
 
     @classmethod
-    def of(cls, network: ResidualNetwork, output_scale: float = 1.0) -> "ResidualLayers":
+    def of(cls, network: ResidualNetwork, output_scale: float = 1.0) -> ResidualLayers:
         first, *inner, last = network.weights
         return cls(first, torch.stack(inner), last * output_scale)
 

@@ -68,9 +68,9 @@ def graph_step(sample: Tensor, labels: int) -> Chain:
     """Coordinates under which events are close if short walks over the sample's neighbour graph join them."""
     anchors = sample[:: math.ceil(len(sample) / _MOST_ANCHORS[labels > _FEW_LABELS])].contiguous()
     rows, weights = nearest(anchors, anchors)
-    found, weights = rows.flatten().numpy(force=True), weights.flatten().numpy(force=True)
+    found, strengths = rows.flatten().numpy(force=True), weights.flatten().numpy(force=True)
     own = np.arange(len(anchors)).repeat(rows.shape[1])
-    edges = scipy.sparse.csr_array((weights * (found != own), (own, found)), shape=(len(anchors),) * 2)
+    edges = scipy.sparse.csr_array((strengths * (found != own), (own, found)), shape=(len(anchors),) * 2)
     edges = edges + edges.T
     scale = scipy.sparse.diags_array(edges.sum(axis=1).clip(min=1e-9) ** -0.5)
     walk = scale @ edges @ scale

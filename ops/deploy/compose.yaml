@@ -17,7 +17,7 @@ x-labelsieve: &labelsieve
 
 services:
   kafka:
-    image: apache/kafka:4.3.2
+    image: apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: "1"
       KAFKA_PROCESS_ROLES: broker,controller

@@ -58,5 +58,5 @@ class Shortlist:
 
     def _fingerprints(self, x: Matrix) -> Floats:
         # A matrix product may round the same row differently in different places; a sum along it does not.
-        fingerprints: Floats = (x * self._direction).sum(axis=1)
+        fingerprints: Floats = (x * self._direction).sum(axis=1, dtype=np.float64)
         return fingerprints

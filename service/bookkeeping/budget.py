@@ -54,7 +54,7 @@ class BudgetBooks(msgspec.Struct):
     """The share, the rate and the advance under which the balances were earned."""
 
     @classmethod
-    def opening(cls, settings: Settings) -> "BudgetBooks":
+    def opening(cls, settings: Settings) -> BudgetBooks:
         for_quizzes = settings.advance * settings.quiz_share
         return cls(learning=settings.advance - for_quizzes, quizzes=for_quizzes)
 

@@ -49,7 +49,7 @@ def inspect(
         _print_table(found)
 
 
-def _print_table(found: "Inspection") -> None:
+def _print_table(found: Inspection) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 

@@ -78,7 +78,7 @@ def replay(
     print(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode() if json else as_text(summary))
 
 
-def _run(file: Path, label: str, settings: "Settings", batch: int, delay: int, decisions: Path | None) -> "Summary":
+def _run(file: Path, label: str, settings: Settings, batch: int, delay: int, decisions: Path | None) -> Summary:
     from itertools import chain
 
     from labelsieve.streams.files.read import read_chunks

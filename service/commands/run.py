@@ -69,7 +69,7 @@ def run(
             os._exit(0)
 
 
-def _reload_when_asked(asked: threading.Semaphore, config: Path | None, daemon: "Daemon") -> None:
+def _reload_when_asked(asked: threading.Semaphore, config: Path | None, daemon: Daemon) -> None:
     import structlog
 
     while asked.acquire():

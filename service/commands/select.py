@@ -68,7 +68,7 @@ def _label_column(pool: Path, label: str) -> str | None:
     return find_column({name for row in next(read_rows(pool), []) for name in row}, label)
 
 
-def _to_fill_in(row: "Event", column: str | None, label: str) -> "Event":
+def _to_fill_in(row: Event, column: str | None, label: str) -> Event:
     """The row with a column for its label: the pool's own under its own name, or else an empty one."""
     known = row.pop("label") if column else None
     return row | {column or label: row.get(label, known)}

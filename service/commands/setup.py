@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from labelsieve.streams.transport import Transport
 
 
-def configured(config: Path | None, quiet: bool = False, **overrides: Any) -> "Settings":
+def configured(config: Path | None, quiet: bool = False, **overrides: Any) -> Settings:
     """A `quiet` command logs only warnings, unless the settings name a level."""
     from labelsieve.ops.logs import configure_logging
     from labelsieve.service.settings import load_settings
@@ -23,7 +23,7 @@ def configured(config: Path | None, quiet: bool = False, **overrides: Any) -> "S
 
 
 @contextmanager
-def opened(config: Path | None, quiet: bool = False) -> Iterator[tuple["Settings", "Transport"]]:
+def opened(config: Path | None, quiet: bool = False) -> Iterator[tuple[Settings, Transport]]:
     from labelsieve.service.topics import open_transport
 
     settings = configured(config, quiet)

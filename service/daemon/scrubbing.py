@@ -48,7 +48,7 @@ def scrub(settings: Settings, log: EmbeddedLog, forgotten: Forgotten, names: Col
         try:
             message = msgspec.json.decode(record.value or b"", type=_Named)
             return not message.forget and bool(forgotten.name_of(str(message.id), bytes(message.event) or None))
-        except (ValueError, RecursionError, AttributeError):
+        except ValueError, RecursionError, AttributeError:
             return names_one((record.value or b"").decode(errors="replace"))
 
     def is_rejection(record: Record) -> bool:

@@ -20,7 +20,7 @@ def examples(settings: Settings, transport: Transport, flat: bool) -> Iterator[d
         try:
             example = msgspec.json.decode(record.value or b"", type=Example)
             event = msgspec.json.decode(example.event, type=dict[str, Any])
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             raise UserError(
                 f"offset {record.offset} of {topic} is not an example; only the learner may write there"
             ) from None

@@ -73,7 +73,7 @@ def _json_lines(source: io.BufferedIOBase, warn: Callable[[str], None]) -> Itera
                 values.append(value)
                 try:
                     _check_object(value)
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     warn(f"Line {number} is not a JSON object. It is appended all the same, for the daemon to reject.")
         yield values
 
@@ -90,6 +90,6 @@ def _whole_lines(source: io.BufferedIOBase) -> Iterator[list[bytes]]:
 def _key(value: bytes) -> bytes | None:
     try:
         identifier = _check_object(value).id
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return None if identifier is None else str(identifier).encode()[:1000]

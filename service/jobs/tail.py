@@ -39,7 +39,7 @@ def _line(record: Record) -> bytes:
         return msgspec.json.encode({"id": record.key and record.key.decode(errors="replace"), "deleted": True})
     try:
         _check_json(record.value.decode())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return msgspec.json.encode({"not_json": record.value.decode(errors="replace")})
     # In valid JSON a line break can only be white space.
     return record.value.replace(b"\n", b" ").replace(b"\r", b" ")

@@ -40,14 +40,14 @@ class Evidence(NamedTuple):
     """The open stratum, unless answers are awaited before it."""
 
     @classmethod
-    def gather(cls, strata: Strata, ledger: Ledger) -> "Evidence":
+    def gather(cls, strata: Strata, ledger: Ledger) -> Evidence:
         """Stops at the last quiz that is settled. An open one before that was passed over, and counts as unanswered."""
         quizzes = [Quiz(stratum, ledger.get(stratum.quiz_id)) for stratum in strata.closed]
         while quizzes and quizzes[-1].stratum.quiz_id in ledger.open:
             quizzes.pop()
         return cls(quizzes, [strata.open] if len(quizzes) == len(strata.closed) else [])
 
-    def newest(self, count: int, since: int = 0) -> "Evidence":
+    def newest(self, count: int, since: int = 0) -> Evidence:
         return Evidence([quiz for quiz in self.quizzes[-count:] if quiz.stratum.start >= since], self.tail)
 
     @property
@@ -77,7 +77,7 @@ class Rescored(NamedTuple):
     sample: Predictions
     sampled: list[Sampled]
 
-    def newest(self, count: int = _CURRENT_QUIZZES, since: int = 0) -> "Rescored":
+    def newest(self, count: int = _CURRENT_QUIZZES, since: int = 0) -> Rescored:
         evidence = self.evidence.newest(count, since)
         first = len(self.evidence.quizzes) - len(evidence.quizzes)
         return self._replace(evidence=evidence, quizzes=Predictions._make(column[first:] for column in self.quizzes))

@@ -81,9 +81,8 @@ def _regret(rescored: Rescored) -> Interval | None:
 
 def _errors(quizzes: Sequence[Quiz], predictions: Sequence[Value | None], power: int) -> Floats:
     """NaN where the label or the prediction is missing."""
-    return np.array(
-        [
-            math.nan if quiz.label is None or said is None else (np.abs(np.subtract(said, quiz.label)) ** power).mean()
-            for quiz, said in zip(quizzes, predictions, strict=True)
-        ]
-    )
+    errors = np.full(len(quizzes), math.nan)
+    for row, (quiz, said) in enumerate(zip(quizzes, predictions, strict=True)):
+        if quiz.label is not None and said is not None:
+            errors[row] = (np.abs(np.asarray(said) - np.asarray(quiz.label)) ** power).mean()
+    return errors

@@ -35,7 +35,7 @@ class DecisionLog:
     def add(self, rows: Sequence[Event], served: Predictions) -> None:
         ids = [given or f"{number}" for number, given in enumerate(self._ids(rows), self._rows)]
         self._rows += len(rows)
-        decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs)
+        decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs, strict=True)
         self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
 
     def _ids(self, rows: Sequence[Event]) -> Sequence[str | None]:

@@ -34,7 +34,7 @@ class ClassTruth:
         """Store the next rows' labels, and judge their predictions."""
         try:
             numbers = list(map(self._numbers.__getitem__, labels))
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             numbers = list(map(self._number, labels))
         self._rows.extend(numbers)
         self._last_said = served.values
@@ -46,7 +46,7 @@ class ClassTruth:
     @property
     def losses(self) -> list[float | None]:
         """Of the last batch; None for a row without a label."""
-        return list(map(self._loss, self._rows[-len(self._last_said) :], self._last_said))
+        return list(map(self._loss, self._rows[-len(self._last_said) :], self._last_said, strict=True))
 
     def label(self, row: int) -> Any:
         return self._labels[self._rows[row]]

@@ -2,15 +2,13 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
 from labelsieve.service.settings import Settings
 from labelsieve.streams.encoding.sentences import sentence_model
 from labelsieve.streams.errors import UserError
-
-Part = TypeVar("Part")
 
 
 def open_device(settings: Settings) -> None:
@@ -27,7 +25,7 @@ def open_device(settings: Settings) -> None:
         sentence_model(settings.events.text_model).move_to(settings.device)
 
 
-def on_device(device: str, make: Callable[..., Part], *arguments: object) -> Part:
+def on_device[Part](device: str, make: Callable[..., Part], *arguments: object) -> Part:
     """`make(*arguments)`, which is a sampler or a predictor: numpy arrays go in and out, and its tensors stay inside.
 
     The device is torch's default only within its calls, so other threads and the host program are left alone.
@@ -43,7 +41,7 @@ class _OnDevice:
     def __init__(self, part: object, device: str) -> None:
         self._part, self._device = part, device
 
-    def __deepcopy__(self, memo: dict[int, object]) -> "_OnDevice":
+    def __deepcopy__(self, memo: dict[int, object]) -> _OnDevice:
         return _OnDevice(copy.deepcopy(self._part, memo), self._device)
 
     def __getattr__(self, name: str) -> Any:

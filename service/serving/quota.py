@@ -38,7 +38,7 @@ class ScorerQuota(NamedTuple):
         """The share of events to pass on where batches are too small to choose within."""
         return min(max(8 * self.requests, 0.01), 1.0)
 
-    def far_from(self, other: "ScorerQuota") -> bool:
+    def far_from(self, other: ScorerQuota) -> bool:
         """Whether the difference is worth publishing a model for."""
         return any(a > 2 * b or b > 2 * a for a, b in zip(self, other, strict=True))
 

@@ -40,8 +40,8 @@ class Lot(msgspec.Struct, array_like=True, gc=False):
     deviation: _Amount = 0.0
     """The sum of the expected losses' square roots, for the absolute error in regression."""
 
-    def __add__(self, other: "Lot") -> "Lot":
-        return Lot(*map(add, astuple(self), astuple(other)))
+    def __add__(self, other: Lot) -> Lot:
+        return Lot(*map(add, astuple(self), astuple(other), strict=True))
 
 
 class Draw(msgspec.Struct, array_like=True):
@@ -69,7 +69,7 @@ class Report(msgspec.Struct, omit_defaults=True):
         if self.draw and self.draw.mass > 1.001 * self.lot.mass:
             raise ValueError("its draw outweighs its lot")
 
-    def with_events(self, change: Callable[[Scored], Scored | None]) -> "Report":
+    def with_events(self, change: Callable[[Scored], Scored | None]) -> Report:
         """Each event is replaced by what `change` returns, or left out for None. The lot still counts it."""
         drawn = change(self.draw.scored) if self.draw else None
         draw = msgspec.structs.replace(self.draw, scored=drawn) if self.draw and drawn else None

@@ -1,15 +1,12 @@
 """Files that hold a model or a state: a name, a checksum, a format version and MessagePack. Nothing is pickled."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from labelsieve.service.storage.chunked import NewerFormatError, Sealed, seal, unseal
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.write import replacing
-
-Content = TypeVar("Content")
 
 
 def write_sealed(path: Path, kind: str, content: object) -> None:
@@ -18,7 +15,7 @@ def write_sealed(path: Path, kind: str, content: object) -> None:
         draft.write_bytes(heading + (seal("", heading, Sealed(msgspec.msgpack.encode(content))).value or b""))
 
 
-def read_sealed(path: Path, kind: str, content_type: type[Content]) -> Content:
+def read_sealed[Content](path: Path, kind: str, content_type: type[Content]) -> Content:
     heading = _heading(kind)
     try:
         with path.open("rb") as file:

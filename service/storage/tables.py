@@ -2,15 +2,13 @@
 
 from collections import UserDict
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
 from labelsieve.streams.errors import BadMessageError
 
 FORMAT_VERSION = 2
-
-Row = TypeVar("Row")
 
 
 class SavedState(NamedTuple):
@@ -23,17 +21,17 @@ class SavedState(NamedTuple):
     entries: dict[str, bytes | None]
     """The rows of all tables. None deletes a row."""
 
-    def copy(self) -> "SavedState":
+    def copy(self) -> SavedState:
         """For a learner, which empties the entries that it is restored from."""
         return self._replace(entries=dict(self.entries))
 
-    def after(self, changes: "SavedState") -> "SavedState":
+    def after(self, changes: SavedState) -> SavedState:
         entries = self.entries | changes.entries
         kept: dict[str, bytes | None] = {key: value for key, value in entries.items() if value is not None}
         return SavedState(changes.books, changes.model or self.model, kept)
 
 
-class TrackedDict(UserDict[str, Row]):
+class TrackedDict[Row](UserDict[str, Row]):
     """A dict whose changes can be collected. After changing a row in place, `touch` it."""
 
     def __init__(
@@ -99,7 +97,7 @@ class Store:
         self._saved, self._vet = saved or {}, vet
         self._tables: list[TrackedDict[object]] = []
 
-    def table(self, name: str, row_type: type[Row]) -> TrackedDict[Row]:
+    def table[Row](self, name: str, row_type: type[Row]) -> TrackedDict[Row]:
         table = TrackedDict(name, row_type, self._saved, self._vet)
         self._tables.append(table)  # type: ignore[arg-type]
         return table

@@ -43,4 +43,4 @@ class Regression(Task):
         """Whether the number was far from the label."""
         if prediction is None or label is None:
             return False
-        return bool(np.square(np.subtract(prediction, label)).mean() > _FAR**2 * expected_loss)
+        return bool(np.square(np.asarray(prediction) - np.asarray(label)).mean() > _FAR**2 * expected_loss)

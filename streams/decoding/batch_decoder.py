@@ -121,7 +121,7 @@ class BatchDecoder:
                 types = _widened(shape.types if shape else {}, as_event(items[len(rows)]))
                 self._keys_in_hand -= len(types)
                 shape = self._shape = _Shape(types, self._options)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return None
         return None
 

@@ -122,7 +122,7 @@ class Decoder:
             raise self._too_large(value)
         try:
             message = _decode_json(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return self._object(self._as_standard_json(value), max_bytes)
         if type(message) is not dict:
             raise BadMessageError("not_an_object", "the message is not a JSON object")

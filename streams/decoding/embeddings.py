@@ -23,7 +23,7 @@ def vectors_from_json(texts: Sequence[msgspec.Raw | None]) -> Floats | None:
         return None
     try:
         return _stacked([array and memoryview(parse(array).as_buffer(of_type="d")).cast("B") for array in arrays])
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         return None
 
 
@@ -34,7 +34,7 @@ def vectors_from_lists(values: Sequence[Any]) -> Floats | None:
     pack = struct.Struct(f"{max(len(value or ()) for value in values)}d").pack
     try:
         return _stacked([None if value is None else pack(*value) for value in values])
-    except (struct.error, OverflowError):
+    except struct.error, OverflowError:
         return None
 
 

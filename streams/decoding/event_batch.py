@@ -29,8 +29,8 @@ class EventBatch(Sequence[_Event]):
     @overload
     def __getitem__(self, index: int) -> _Event: ...
     @overload
-    def __getitem__(self, index: slice) -> "EventBatch": ...
-    def __getitem__(self, index: int | slice) -> "_Event | EventBatch":
+    def __getitem__(self, index: slice) -> EventBatch: ...
+    def __getitem__(self, index: int | slice) -> _Event | EventBatch:
         if isinstance(index, slice):
             vectors = {key: matrix[index] for key, matrix in self.vectors.items()}
             return replace(self, rows=self.rows[index], vectors=vectors)

@@ -99,7 +99,7 @@ def _is_busy(error: sqlite3.Error) -> bool:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
+    except sqlite3.ProgrammingError, sqlite3.IntegrityError:
         raise
     except sqlite3.DatabaseError as error:
         code = error.sqlite_errorcode & 0xFF

@@ -136,13 +136,13 @@ class EmbeddedLog:
         """Until then, what was deleted is still in the files."""
         self._database.checkpoint()
 
-    def reader(self, topics: Sequence[str], start: Positions | None = None) -> "_Reader":
+    def reader(self, topics: Sequence[str], start: Positions | None = None) -> _Reader:
         return _Reader(Database(self._path), {topic: (start or {}).get((topic, 0), 0) for topic in topics})
 
-    def writer(self, group: str) -> "_Writer":
+    def writer(self, group: str) -> _Writer:
         return _Writer(Database(self._path), group)
 
-    def join(self, group: str, topic: str) -> "_GroupMember":
+    def join(self, group: str, topic: str) -> _GroupMember:
         lock = self.election(group, topic)
         return _GroupMember(lock, self.writer(group), self.reader([topic], self.committed(group)))
 

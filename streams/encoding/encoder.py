@@ -110,7 +110,7 @@ class Encoding:
     def _blank_row(self) -> NDArray[np.float32]:
         return self.encode([{}])
 
-    def outdated_by(self, newer: "Encoding") -> bool:
+    def outdated_by(self, newer: Encoding) -> bool:
         """Whether `newer` is better by enough to be worth encoding the labels again and refitting the model."""
         if self._settings != newer._settings or newer._knows_blanks > self._knows_blanks:
             return True
@@ -136,7 +136,7 @@ class Encoding:
         )
 
     @classmethod
-    def from_json(cls, data: bytes, options: EventOptions) -> "Encoding":
+    def from_json(cls, data: bytes, options: EventOptions) -> Encoding:
         """Raises ValueError if the data is not sound, or needs another text model than the settings name."""
         stored = msgspec.json.decode(data, type=_Stored)
         if stored.version > FORMAT_VERSION:

@@ -67,7 +67,7 @@ class Field(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field=
     def outdated_by(self, newer: Self) -> bool:
         if self.width != newer.width:
             return newer.certain
-        return any(map(Scale.far_from, self.column_scales, newer.column_scales))
+        return any(map(Scale.far_from, self.column_scales, newer.column_scales, strict=False))
 
 
 class Ignored(Field, frozen=True, kw_only=True):

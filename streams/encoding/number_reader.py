@@ -66,12 +66,12 @@ class NumberReader:
         while len(rows) < len(holders):
             try:
                 rows.extend(packed)
-            except (KeyError, struct.error, OverflowError):
+            except KeyError, struct.error, OverflowError:
                 # The list keeps what came before, and the iterator goes on after the odd one.
                 rows.append(odd(holders[len(rows)]))
         return np.frombuffer(b"".join(rows)).reshape(len(rows), -1)
 
-    def _odd_event(self, holder: Event) -> "bytes | array[float]":
+    def _odd_event(self, holder: Event) -> bytes | array[float]:
         if 2 * len(holder) > len(self._keys):
             return self._odd_values(map(holder.get, self._keys))
         row = self._all_missing[:]

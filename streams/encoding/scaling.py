@@ -32,7 +32,7 @@ class Scale(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     sentinel: float | None = None
     """A value that recurs far from all others, such as -999999. It is a code, not a quantity."""
 
-    def far_from(self, newer: "Scale") -> bool:
+    def far_from(self, newer: Scale) -> bool:
         if self.sentinel is None and newer.sentinel is not None:
             return True
         if newer.varied < (0.1 if self.varied else 0.02):

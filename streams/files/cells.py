@@ -138,5 +138,5 @@ def _bare_number(cell: str) -> int | float | str | None:
 def _nested(cell: str) -> Any:
     try:
         return msgspec.json.decode(cell)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return cell

@@ -101,7 +101,7 @@ def _object(text: str | None, number: int) -> Event:
     try:
         try:
             row = _decode_json(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             row = _decode_json(standard_json(text.encode()))
     except BadMessageError as error:
         raise UserError(f"row {number:,}: {error.detail}") from None

@@ -16,7 +16,7 @@ from kafka.admin import ConfigResource
 
 from labelsieve.logs import Log
 from labelsieve.streams.kafka.clients import Partition
-from labelsieve.streams.kafka.failures import REQUEST_SECONDS, Result
+from labelsieve.streams.kafka.failures import REQUEST_SECONDS
 from labelsieve.streams.kafka.kafka_python.connection import bounded, connect, translated_errors
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.kafka.topics import needed_configs, wanted_configs
@@ -43,7 +43,7 @@ class Admin:
         self._mutex = threading.Lock()
         self._client: Any = connect(kafka.KafkaAdminClient, options)
 
-    def call(self, call: Callable[[Any], Result]) -> Result:
+    def call[Result](self, call: Callable[[Any], Result]) -> Result:
         client = self._client or self._reconnect()
         try:
             return bounded(REQUEST_SECONDS, lambda: _retried(call, client))
@@ -144,7 +144,7 @@ class Admin:
         self._discard(self._client)
 
 
-def _retried(call: Callable[[Any], Result], client: Any) -> Result:
+def _retried[Result](call: Callable[[Any], Result], client: Any) -> Result:
     """The admin client gives up when told that a leader or coordinator is still being chosen."""
     deadline = time.monotonic() + REQUEST_SECONDS / 2
     while True:

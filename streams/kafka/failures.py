@@ -3,11 +3,8 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
 
 from labelsieve.streams.transport import TransportError
-
-Result = TypeVar("Result")
 
 REQUEST_SECONDS = 15
 
@@ -16,7 +13,7 @@ TOO_LARGE = "A message is too large for Kafka or for its topic's max.message.byt
 UNWORKABLE = "Kafka cannot work with these settings: {}"
 
 
-def within(seconds: float, call: Callable[[], Result]) -> Result:
+def within[Result](seconds: float, call: Callable[[], Result]) -> Result:
     """Run a client call that has no time limit of its own. After a timeout its client must not be used again."""
     outcome: Future[Result] = Future()
 

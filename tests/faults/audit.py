@@ -78,6 +78,6 @@ def _compare_labels(labels, rejected, examples):
 def _id(record):
     try:
         identifier = json.loads(record.value)["id"]
-    except (TypeError, ValueError, KeyError):
+    except TypeError, ValueError, KeyError:
         return None
     return identifier if isinstance(identifier, str) else None

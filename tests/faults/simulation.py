@@ -111,7 +111,7 @@ class Simulation:
         try:
             sessions[index] = sessions[index] or start()
             sessions[index].step(timeout=0)
-        except (Crash, TransportError):
+        except Crash, TransportError:
             if sessions[index]:
                 sessions[index].close()
             sessions[index] = None

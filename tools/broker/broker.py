@@ -37,12 +37,13 @@ def fetch_jars(version: str | None = None) -> Path:
     jars = CACHE / (hashlib.sha256(POM.read_bytes()).hexdigest()[:12] + (version or ""))
     for program in ["java"] if jars.exists() else ["java", "mvn"]:
         if not shutil.which(program):
-            raise BrokerError(f"The broker needs Java 17 or later and Maven, but `{program}` is not on the PATH.")
+            raise BrokerError(f"The broker needs Java 25 and Maven 3.10, but `{program}` is not on the PATH.")
     if not jars.exists():
         CACHE.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             fetched = Path(scratch, "jars")
-            goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={fetched}"]
+            goal = ["enforcer:enforce", "dependency:copy-dependencies"]
+            goal += ["-DincludeScope=runtime", f"-DoutputDirectory={fetched}"]
             goal += [f"-Dkafka.version={version}"] if version else []
             _run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *goal])
             if not jars.exists():
@@ -127,7 +128,7 @@ class Broker:
             self.process.kill()
             self.process.wait()
 
-    def __enter__(self) -> "Broker":
+    def __enter__(self) -> Broker:
         self.format(new_cluster_id())
         try:
             self.start()

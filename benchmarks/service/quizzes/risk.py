@@ -84,7 +84,7 @@ def measure(data: Path, name: str, seed: int, condition: Condition) -> Run:
         served, labels = fitted.predict(fresh), [row["label"] for row in fresh]
         chances = np.pad(served.outputs, ((0, 0), (0, 1)))
         columns = [fitted.classes.index(label) if label in fitted.classes else -1 for label in labels]
-        run["truth"]["current_risk"] = error = fmean(map(str.__ne__, served.values, labels))
+        run["truth"]["current_risk"] = error = fmean(map(str.__ne__, served.values, labels, strict=True))
         run["truth"]["cross_entropy"] = -np.log(chances[np.arange(len(fresh)), columns].clip(min=1e-3)).mean()
         if not condition.drifts:
             run["truth"]["regret"] = (run["error"] - error) * run["events"]

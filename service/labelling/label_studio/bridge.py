@@ -107,9 +107,7 @@ def _already_running(settings: Settings) -> str:
     return f"Another bridge is already running for {settings.name}."
 
 
-def _keep_stepping(
-    bridge: "Bridge", elected: Callable[[], bool | None], interval: float, stop: threading.Event
-) -> None:
+def _keep_stepping(bridge: Bridge, elected: Callable[[], bool | None], interval: float, stop: threading.Event) -> None:
     wait = interval
     while not stop.is_set() and elected():
         try:

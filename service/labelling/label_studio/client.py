@@ -4,15 +4,13 @@ import ssl
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 import urllib3
 
 from labelsieve.streams.errors import UserError
-
-Body = TypeVar("Body")
 
 REQUEST_SECONDS = 60
 _PAGE = 200
@@ -110,7 +108,7 @@ class LabelStudio:
     def close(self) -> None:
         self._pool.clear()
 
-    def _call(self, method: str, path: str, reply: type[Body], body: object = None) -> Body:
+    def _call[Body](self, method: str, path: str, reply: type[Body], body: object = None) -> Body:
         response = self._send(method, path, body, self._authorization or self._refresh())
         if response.status == 401 and self._personal:
             response = self._send(method, path, body, self._refresh())
@@ -139,7 +137,7 @@ class LabelStudio:
             self.clock = datetime.now(UTC)
         return response
 
-    def _decoded(self, response: urllib3.BaseHTTPResponse, call: str, reply: type[Body]) -> Body:
+    def _decoded[Body](self, response: urllib3.BaseHTTPResponse, call: str, reply: type[Body]) -> Body:
         """Errors never quote the reply, which may quote an event."""
         status = response.status
         problem = f"Label Studio at {self.url} answered {status} to {call}."

@@ -96,9 +96,9 @@ class Consumer:
         if any(map(confluent.Message.error, fetched)):
             fetched = [each for each in fetched if _is_record(each, self._reading.joins)]
         self._polled_bytes += sum(map(len, fetched))
-        records = map(Record, *(map(field, fetched) for field in _RECORD_FIELDS))
+        records = map(Record, *(map(field, fetched) for field in _RECORD_FIELDS), strict=True)
         if self._reading.schema_headers:
-            records = map(with_schema_id, records, map(confluent.Message.headers, fetched))
+            records = map(with_schema_id, records, map(confluent.Message.headers, fetched), strict=True)
         return list(records)
 
     def position(self, partition: Partition) -> int | None:

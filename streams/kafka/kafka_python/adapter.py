@@ -68,7 +68,9 @@ class Consumer:
         messages = list(chain.from_iterable(fetched.values()))
         records = [Record(each.topic, each.partition, each.offset, each.key, each.value) for each in messages]
         return (
-            list(map(with_schema_id, records, (each.headers for each in messages))) if self._schema_headers else records
+            list(map(with_schema_id, records, (each.headers for each in messages), strict=True))
+            if self._schema_headers
+            else records
         )
 
     def seek(self, positions: Positions) -> None:

@@ -16,7 +16,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
 
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.kafka.failures import ACCESS_DENIED, REQUEST_SECONDS, TOO_LARGE, UNWORKABLE, Result, within
+from labelsieve.streams.kafka.failures import ACCESS_DENIED, REQUEST_SECONDS, TOO_LARGE, UNWORKABLE, within
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.kafka.tokens import tokens_for
 from labelsieve.streams.transport import TransportError
@@ -76,7 +76,7 @@ def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
         while chunk := connection.recv(_RECEIVE_BYTES):
             chunks.append(chunk)
         failure = errors.KafkaConnectionError("socket disconnected")
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+    except BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError:
         pass
     except OSError as error:
         failure = errors.KafkaConnectionError(error)
@@ -84,7 +84,7 @@ def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
     return b"".join(chunks), None if chunks else failure
 
 
-def connect(client_class: Callable[..., Result], options: KafkaOptions, **config: Any) -> Result:
+def connect[Result](client_class: Callable[..., Result], options: KafkaOptions, **config: Any) -> Result:
     """Make a client. It tries briefly at first, so that a refused login is told at once."""
     config = {**_shared_config(options), **config}
     deadline = time.monotonic() + options.connect_timeout_seconds
@@ -105,7 +105,7 @@ def connect(client_class: Callable[..., Result], options: KafkaOptions, **config
     )
 
 
-def _construct(client_class: Callable[..., Result], **config: Any) -> Result:
+def _construct[Result](client_class: Callable[..., Result], **config: Any) -> Result:
     """A constructor that fails leaves its I/O thread and sockets open, so keep hold of them."""
     networks = []
 
@@ -193,6 +193,6 @@ def translated_errors() -> Iterator[None]:
         raise TransportError(str(error)) from None
 
 
-def bounded(seconds: float, call: Callable[[], Result]) -> Result:
+def bounded[Result](seconds: float, call: Callable[[], Result]) -> Result:
     with translated_errors():
         return within(seconds, call)
