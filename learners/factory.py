@@ -64,7 +64,7 @@ def regression_sampler(options: ModelOptions, seed: int) -> PoolSampler:
 
 def load_predictor(arrays: Arrays, options: ModelOptions, classes: bool = True) -> Predictor:
     """Raises ValueError unless the arrays are a sound model."""
-    if not all(np.isfinite(array).all() for array in map(np.asarray, arrays.values())):
+    if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("a value is not finite")
     try:
         if not classes:

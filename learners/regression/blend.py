@@ -86,7 +86,7 @@ class BlendedEstimator:
             isinstance(base, MetricSum)
             and (weights.shape, errors.shape) == ((len(chains),), base.coefficients.shape)
             and calibration.shape == (len(IntervalScale._fields), errors.shape[1])
-            and not any(np.signbit(part.astype(float)).any() for part in (weights, errors, calibration[1:]))
+            and not any(np.signbit(part).any() for part in (weights, errors, calibration[1:]))
         ):
             raise ValueError("the regression model's parts do not fit together")
         parts = IntervalScale(*calibration.astype(np.float64))
