@@ -73,6 +73,8 @@ def roster(options: ModelOptions, columns: Columns) -> dict[str, MemberSpec]:
     if options.recipe.model == "one-kernel":
         return {"frozen": known["frozen"]}
     suitable = [name for name in options.members if splittable(columns).any() or not known[name].splits]
+    # Texts cluster by their wording. Gaussians follow that, and then confirm their own mistakes.
+    suitable = [name for name in suitable if name != "shapes" or "text" not in columns.kind]
     # The query rule needs widths, which trees do not have.
     helper = [] if any(known[name].gives_widths for name in suitable) else ["plain"]
     specs: dict[str, MemberSpec] = {name: known[name] for name in (*helper, *suitable)}

@@ -47,7 +47,7 @@ def boundary_ranks(scores: AnyFloats, sample_scores: AnyFloats, label_counts: Fl
     distances = distances_from(class_margins(scores))
     usual = np.sort(distances_from(class_margins(sample_scores)), axis=0)
     levels = np.linspace(0, 1, len(usual) + 1)
-    shares = [np.interp(distances[:, k], np.append(0, usual[:, k]), levels) for k in range(scores.shape[1])]
+    shares = [np.interp(distances[:, k], np.pad(usual[:, k], (1, 0)), levels) for k in range(scores.shape[1])]
     plenty = np.sqrt((label_counts + 1) / (label_counts.min() + 1))
     ranks: Floats = (np.column_stack(shares) * plenty).min(axis=1)
     return ranks

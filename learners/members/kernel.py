@@ -149,7 +149,9 @@ class KernelMember(Member[TrainingData]):
         if prior:
             named = run(prior, self._own(data.store.core).x).double()
             unnamed = data.store.class_count - named.shape[1]
-            factor = trust(posterior, named := torch.nn.functional.pad(named, (0, unnamed)))
+            # A label of a class without a name says nothing against the names.
+            telling = (posterior.y.argmax(dim=1) < named.shape[1])[:, None]
+            factor = trust(posterior, telling * (named := torch.nn.functional.pad(named, (0, unnamed))))
             self._residual, zeros = posterior.with_y(posterior.y - factor * named), named.new_zeros(unnamed).float()
             prior += (Append(zeros), Rescale(zeros.new_full((1,), factor), zeros.new_zeros(1)))
         self._function = ChainFunction(self._view + self._mean(), prior)

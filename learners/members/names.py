@@ -9,6 +9,7 @@ from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.transforms.steps import Chain, Normalise, Project, Rescale, Softmax, run
 
 _SHARPNESS, _CLAIM_SHARPNESS = 10.0, 25.0
+_MEANING_OVER_HASHES = 2.0
 _BALANCING_ROUNDS, _PULL, _LEAST_CLAIM = 3, 1.5, 2.0
 
 
@@ -17,6 +18,10 @@ def likeness_to_names(columns: Columns, sample: Tensor) -> Chain:
     if columns.class_names is None:
         return ()
     text = torch.tensor(columns.kind == "text").float()
+    meaning = text * torch.tensor(columns.centre != 0)
+    # Where numbers in the texts have given the hashes more weight, names are still matched mostly by meaning.
+    if size := float((sample * meaning).norm()):
+        text += meaning * max(_MEANING_OVER_HASHES * float((sample * (text - meaning)).norm()) / size - 1, 0)
     view: Chain = (Rescale(text, -text * sample.sum(dim=0) / (len(sample) + 1)), Normalise(text.new_ones(1)))
     names, events = run(view, torch.tensor(columns.class_names)), run(view, sample)
     # People word things otherwise than a name does, so each name moves towards the events that it claims.

@@ -78,6 +78,31 @@ def test_labels_override_names_that_say_nothing_or_the_wrong_thing(names):
     assert errors[1] <= errors[0] + 0.02
 
 
+def numbered_messages(count):
+    draw = np.random.default_rng(0)
+    subjects = {"billing": ["invoice", "refund"], "delivery": ["parcel", "courier"], "account": ["password", "login"]}
+    openings = ["Help with my", "Something is wrong with the", "A question about the", "Still no news on my"]
+    return [
+        {
+            "text": f"{draw.choice(openings)} {draw.choice(subjects[name])}, since {draw.integers(99)} hours",
+            "label": name,
+        }
+        for name in draw.choice(list(subjects), count).tolist()
+    ]
+
+
+def test_names_predict_texts_that_all_hold_a_number():
+    events = numbered_messages(300)
+    assert error(Sieve(labels={"classes": ["billing", "delivery", "account"]}).process(events), events) < 0.25
+
+
+def test_no_member_fits_shapes_to_the_wording_of_texts():
+    sieve, events = Sieve(), numbered_messages(30)
+    sieve.teach(events, [event["label"] for event in events])
+    assert "plain" in sieve.status().member_weights
+    assert "shapes" not in sieve.status().member_weights
+
+
 def test_an_import_is_not_cut_to_the_shares_that_names_guess():
     sieve, events = Sieve(labels={"classes": ["food", "k2", "k3"]}), texts(300, names=("k3", "k2", "food"))
     sieve.process(events)

@@ -182,4 +182,4 @@ def test_a_device_that_cannot_compute_is_refused_at_the_start(role, device):
 def test_the_simulation_notices_a_missing_conversion(gpu, monkeypatch, draw, refusal):
     monkeypatch.setattr(views, "normal", draw)
     with pytest.raises((RuntimeError, TypeError), match=refusal):
-        messages("pool", "cuda")
+        messages("wide", "cuda")
