@@ -1,6 +1,6 @@
 """What the service needs from a learning strategy. Everything here is arrays: no events, no I/O, no clock."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -88,6 +88,7 @@ class SamplerStatus:
     """Runs of answers that contradicted the earlier ones."""
     disputed_labels: int = 0
     """Of those answers, the ones that the model does without."""
+    in_dispute: bool = False
     depth: int | None = None
     """Hidden layers of the growing network, if there is one."""
     growths: int = 0
@@ -128,6 +129,9 @@ class Sampler(Protocol):
         nothing was changed, and that it takes a `restart`.
         """
 
+    def weigh(self, costs: Sequence[float]) -> None:
+        """Ask near the boundary that these costs of missing each class draw. It lasts until the model changes."""
+
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         """Tell drift detection whether the served prediction was wrong on each newly answered quiz."""
 
@@ -142,9 +146,6 @@ class Sampler(Protocol):
 
     def widths(self, x: Matrix) -> Floats:
         """(n,) Posterior standard deviations, from 0 to about 1."""
-
-    def excess_risk_bound(self, x: Matrix) -> Floats:
-        """(n,) The sampler's own upper bound on P(best class | x) - P(predicted class | x), within [0, 1]."""
 
     def predictor(self, distilled: bool = False) -> Predictor | None:
         """None without a label or class names. A distilled one is slower to make, and may be much quicker to run."""

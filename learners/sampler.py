@@ -1,6 +1,6 @@
 """A pool of models and the rule that picks its labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,9 @@ class PoolSampler:
         classes = self.pool.amend(torch.tensor(gone), Labels.of(corrected))
         return None if classes is None else classes.numpy(force=True)
 
+    def weigh(self, costs: Sequence[float]) -> None:
+        self.pool.weigh(costs)
+
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         self.pool.note_quizzes(mistakes)
 
@@ -68,9 +71,6 @@ class PoolSampler:
 
     def widths(self, x: Matrix) -> Floats:
         return self.pool.widths(torch.tensor(x)).numpy(force=True)
-
-    def excess_risk_bound(self, x: Matrix) -> Floats:
-        return self.pool.excess_risk_bound(torch.tensor(x)).numpy(force=True)
 
     def predictor(self, distilled: bool = False) -> Predictor | None:
         return self.pool.first_guess() or self._rule.served(self.pool, distilled)

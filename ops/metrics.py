@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple
 from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -10,7 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from labelsieve.learners.risk.interval import Interval
-from labelsieve.ops.status import Figures, Histogram, LearnerStatus, Status
+from labelsieve.ops.status import Automation, BaselineFigures, Figures, Histogram, LearnerStatus, Status
 
 Samples = Mapping[tuple[str, ...], float | None]
 
@@ -40,6 +41,8 @@ def metric_families(status: Status) -> Iterator[Metric]:
         yield from _request_families(learner)
         yield from _model_families(learner)
         yield from _quiz_families(learner.figures)
+        yield from _automation_families(learner.automation, learner.figures)
+        yield from _baseline_families(learner.figures.baseline or BaselineFigures())
     yield _counter("rejected", "Messages sent to the rejected topic.", _by_label(rejected), ["reason"])
 
 
@@ -88,10 +91,34 @@ def _quiz_families(figures: Figures) -> Iterator[Metric]:
     yield _gauge("absolute_error", "Mean absolute error in regression.", errors, ["model", "bound"])
     yield _gauge("cross_entropy", "Log loss of the current model.", _bounds(figures.cross_entropy), ["bound"])
     yield _gauge("regret", "Total loss beyond that of the current model.", _bounds(figures.regret), ["bound"])
+    yield _gauge("recent_regret", "The regret for each recent event.", _bounds(figures.recent_regret), ["bound"])
+    yield from _class_families("", "served", figures)
+    yield _gauge("quizzes_answered_ratio", "Share of quizzes that have an answer.", figures.answered_share)
+
+
+def _automation_families(automation: Automation | None, figures: Figures) -> Iterator[Metric]:
+    limit, events, share, least, needed = astuple(automation) if automation else (None,) * 5
+    yield _gauge("max_error", "The limit on the error of automatic predictions.", limit)
+    yield _counter("auto_events", "Events whose prediction was automatic.", events)
+    yield _gauge("auto_ratio", "Share of predictions that are automatic now.", share)
+    yield _gauge("auto_confidence", "The least confidence of an automatic prediction.", least)
+    yield _gauge("auto_quizzes_needed", "The fewest further quizzes that could give a certificate.", needed)
+    risks = {**_bounds(figures.auto, "all"), **_bounds(figures.recent_auto, "recent")}
+    yield _gauge("auto_risk", "Share of wrong ones among automatic predictions.", risks, ["period", "bound"])
+
+
+def _baseline_families(baseline: BaselineFigures) -> Iterator[Metric]:
+    yield _gauge("baseline_risk", "The risk of the baseline's predictions.", _bounds(baseline.risk), ["bound"])
+    leads = {**_bounds(baseline.served_difference, "served"), **_bounds(baseline.current_difference, "current")}
+    yield _gauge("baseline_difference", "The baseline's risk less ours, on the same events.", leads, ["model", "bound"])
+    yield from _class_families("baseline_", "the baseline's", baseline)
+
+
+def _class_families(prefix: str, whose: str, figures: Figures | BaselineFigures) -> Iterator[Metric]:
     for name, by_class in (("precision", figures.precision), ("recall", figures.recall)):
         samples = {key: value for label, each in by_class.items() for key, value in _bounds(each, label).items()}
-        yield _gauge(name, f"The {name} of served predictions.", samples, ["class", "bound"])
-    yield _gauge("quizzes_answered_ratio", "Share of quizzes that have an answer.", figures.answered_share)
+        yield _gauge(prefix + name, f"The {name} of {whose} predictions.", samples, ["class", "bound"])
+    yield _gauge(f"{prefix}cost", f"The mean cost of {whose} predictions.", _bounds(figures.cost), ["bound"])
 
 
 def _by_label(values: Mapping[str, float]) -> Samples:

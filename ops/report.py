@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
@@ -40,6 +40,8 @@ class Run:
     learner: LearnerStatus
     class_changes: int = 0
     """How often a row's class differs from that of the row before."""
+    truths: Mapping[str, float] = field(default_factory=dict)
+    """Further true figures, by their names in `replay --json`."""
 
     @property
     def sorted_by_class(self) -> bool:

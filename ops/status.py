@@ -40,6 +40,42 @@ class ScorerStatus:
 
 
 @dataclass(frozen=True)
+class BaselineFigures:
+    """Of the user's other model. A difference is its risk less ours on the same events: above 0, ours is better."""
+
+    risk: Interval | None = None
+    precision: Mapping[str, Interval] = field(default_factory=dict)
+    recall: Mapping[str, Interval] = field(default_factory=dict)
+    cost: Interval | None = None
+    served_difference: Interval | None = None
+    current_difference: Interval | None = None
+
+
+@dataclass(frozen=True)
+class Automation:
+    """Where `decisions.max_error` stands."""
+
+    max_error: float
+    events: int
+    """Whose prediction was automatic."""
+    share: float
+    """Of predictions, under the present certificate."""
+    least_confidence: float | None
+    """Of an automatic prediction. None while there is no certificate."""
+    quizzes_needed: int
+    """At least, for a first certificate."""
+
+    @property
+    def in_words(self) -> str:
+        if self.least_confidence is not None:
+            limit = f"an error of at most {100 * self.max_error:.3g}%"
+            return f"{self.share:.0%} are certified for {limit}, from a confidence of {self.least_confidence:.3f}"
+        if self.quizzes_needed:
+            return f"none is certified; that takes at least {self.quizzes_needed:,} more quizzes"
+        return "none, while the model doubts itself"
+
+
+@dataclass(frozen=True)
 class Figures:
     """What the quizzes say. None, or a missing class, means not known yet.
 
@@ -58,6 +94,14 @@ class Figures:
     served_absolute: Interval | None = None
     current_absolute: Interval | None = None
     answered_share: float | None = None
+    recent_regret: Interval | None = None
+    """For each event."""
+    auto: Interval | None = None
+    """The risk of the automatic predictions."""
+    recent_auto: Interval | None = None
+    cost: Interval | None = None
+    """For each served prediction, by `decisions.costs`."""
+    baseline: BaselineFigures | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +143,7 @@ class LearnerStatus:
     pseudo_regret_bound: float | None
     settled: bool | None
     figures: Figures
+    automation: Automation | None = None
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.strategies import STRATEGIES
 from labelsieve.section import Section
+from labelsieve.service.decision_options import BaselineOptions, DecisionOptions
 from labelsieve.service.targets import TargetOptions
-from labelsieve.streams.decoding.class_labels import class_texts
+from labelsieve.streams.decoding.class_labels import ClassNames, class_texts
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.options import EventOptions, LabelOptions
@@ -130,6 +131,8 @@ class Settings(Section):
     events: EventOptions = EventOptions()
     labels: LabelOptions = LabelOptions()
     targets: TargetOptions = TargetOptions()
+    decisions: DecisionOptions = DecisionOptions()
+    baseline: BaselineOptions = BaselineOptions()
     topics: TopicNames = TopicNames()
     kafka: KafkaOptions = KafkaOptions()
     http: HttpOptions = HttpOptions()
@@ -143,6 +146,12 @@ class Settings(Section):
     def class_rules(self) -> LabelOptions:
         """The [labels] table, within what the strategy can learn: the paper's own rules are binary."""
         return self.labels.model_copy(update={"max_classes": 2}) if self.model.recipe.self_contained else self.labels
+
+    @property
+    def features(self) -> EventOptions:
+        """The [events] table, with the baseline left out: a model that leaned on it could not replace it."""
+        ignored = (*self.events.ignore, self.baseline.field) if self.baseline.field else self.events.ignore
+        return self.events.model_copy(update={"ignore": ignored})
 
     def topic(self, short: str) -> str:
         return getattr(self.topics, short) or f"{self.name}.{short}"
@@ -181,6 +190,27 @@ class Settings(Section):
             class_texts(self.class_rules)
         except BadMessageError as error:
             raise ValueError(f"labels: {error.detail}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _decisions_can_be_made(self) -> Self:
+        decisions, baseline = self.decisions, self.baseline.field
+        if self.task == "regression" and decisions != DecisionOptions():
+            raise ValueError("[decisions] is about classes; in regression each prediction has an interval instead")
+        if not self.quiz_share and (decisions.max_error or baseline):
+            raise ValueError("decisions.max_error and baseline.field rest on quizzes, so quiz_share cannot be 0")
+        if decisions.costs and self.model.goal == "balanced":
+            raise ValueError("decisions.costs and the goal balanced each say which class to predict; choose one")
+        if decisions.costs and (self.model.recipe.self_contained or self.model.recipe.rule == "galaxy"):
+            raise ValueError(f"the strategy {self.model.strategy} has its own boundary, and takes no decisions.costs")
+        if baseline in ("label", "id", self.events.id_field):
+            raise ValueError(f"baseline.field must hold another model's prediction, which {baseline!r} does not")
+        try:
+            names = ClassNames(self.labels)
+            if len(set(map(names.resolve, decisions.costs))) < len(decisions.costs):
+                raise ValueError("decisions.costs names one class twice")
+        except BadMessageError as error:
+            raise ValueError(f"decisions.costs: {error.detail}") from None
         return self
 
 

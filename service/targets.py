@@ -23,17 +23,17 @@ class TargetOptions(Section):
 
 def matches(options: TargetOptions, event: dict[str, Any]) -> bool:
     """Whether every field of the filter has one of its values. A field that is a list must hold one of them."""
-    return all(not _texts(wanted).isdisjoint(_texts(_lookup(event, name))) for name, wanted in options.where.items())
+    return all(not _texts(wanted).isdisjoint(_texts(lookup(event, name))) for name, wanted in options.where.items())
 
 
-def _lookup(holder: object, name: str) -> object:
+def lookup(holder: object, name: str) -> object:
     """A dot leads into a nested object, unless a key is spelled with it."""
     if not isinstance(holder, dict):
         return None
     if name in holder:
         return holder[name]
     outer, dot, inner = name.partition(".")
-    return _lookup(holder.get(outer), inner) if dot else None
+    return lookup(holder.get(outer), inner) if dot else None
 
 
 def _texts(value: object) -> set[str]:

@@ -39,7 +39,7 @@ class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     """What the model with the version `model` says of one event. It is None before any label.
 
     >>> Sieve().process([{"id": "e1", "size": 3}])
-    [Prediction(id='e1', prediction=None, confidence=None, model=..., low=None, high=None)]
+    [Prediction(id='e1', prediction=None, confidence=None, model=..., low=None, high=None, auto=None, ...)]
     """
 
     id: str
@@ -49,6 +49,10 @@ class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     low: Value | None = None
     high: Value | None = None
     """In regression, the interval that holds the label with probability `confidence`."""
+    auto: bool | None = None
+    """With `decisions.max_error`: whether it is safe to act on."""
+    probabilities: dict[str, float] | None = None
+    """With `decisions.probabilities`: the likeliest classes, in order."""
 
 
 class Request(msgspec.Struct, omit_defaults=True):

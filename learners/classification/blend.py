@@ -32,9 +32,14 @@ class Blend:
     """False when picks are random, so that the scorer's choice of candidates must be random too."""
     student: Student | None = None
     in_dispute: bool = False
+    leans: tuple[float, ...] = ()
+    """Added to the scores, they move the boundary to where the classes' costs balance."""
 
     def __call__(self, x: Tensor) -> Tensor:
         return mix(self.weights, {name: function(x) for name, function in self.functions.items()})
+
+    def leaned(self, scores: Tensor) -> Tensor:
+        return scores + scores.new_tensor(self.leans) if self.leans else scores
 
     @torch.inference_mode()
     def score(self, x: Matrix) -> Scores:
@@ -44,7 +49,8 @@ class Blend:
     def distilled(self, sample: Tensor, labelled: Tensor) -> Blend:
         """With a student in the leading member's view, if one would save time."""
         leader = self.functions[max(self.weights, key=self.weights.__getitem__)]
-        if not isinstance(leader, ChainFunction) or isinstance(leader.chain[0], Trees):
+        # A student is exact only near the boundary that it knows.
+        if self.leans or not isinstance(leader, ChainFunction) or isinstance(leader.chain[0], Trees):
             return self
         view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Gaussians | Layers))
         cost = sum(function.cost for function in self.functions.values())
@@ -52,7 +58,8 @@ class Blend:
 
     def judged(self, scores: Tensor) -> Scores:
         """From this blend's scores, which it overwrites."""
-        bound = least_ratio(top_two_margin(scores)) if self.screens else torch.zeros(len(scores), dtype=torch.float32)
+        margins = top_two_margin(self.leaned(scores))
+        bound = least_ratio(margins) if self.screens else torch.zeros(len(scores), dtype=torch.float32)
         if rows := spot_checks(
             scores,
             self.checked_classes,
@@ -66,6 +73,7 @@ class Blend:
         arrays: Arrays = {name: np.array([value]) for name, value in self.calibration._asdict().items()}
         arrays |= {"screens": np.array([self.screens]), "in_dispute": np.array([self.in_dispute])}
         arrays["checked_class"] = np.array(self.checked_classes or [-1])
+        arrays |= {"leans": np.array(self.leans)} if self.leans else {}
         for name, function in self.functions.items():
             arrays |= {f"weights/{name}": np.array([self.weights[name]])} | under(f"experts/{name}", function.arrays())
         return arrays | (under("student", self.student.arrays()) if self.student else {})
@@ -85,7 +93,8 @@ class Blend:
         numbers = calibration.sharpness, 1 + calibration.bend, calibration.ceiling, *weights.values()
         if not weights or len(functions) < len(weights) or min(numbers) <= 0:
             raise ValueError("the model lacks a member, or its weights are not positive numbers")
-        return cls(functions, weights, calibration, checked, screens, student, in_dispute)
+        leans = tuple(arrays["leans"].tolist()) if "leans" in arrays else ()
+        return cls(functions, weights, calibration, checked, screens, student, in_dispute, leans)
 
 
 def mix(weights: Mapping[str, float], scores: Mapping[str, Tensor]) -> Tensor:

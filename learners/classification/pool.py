@@ -1,5 +1,6 @@
 """A pool of classifiers that share all labels, and are blended by how well each predicted them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -54,6 +55,13 @@ class ClassPool(Pool):
     def scores(self, x: Tensor) -> Tensor:
         return self.blend(x) if self.blend else torch.zeros(len(x), 0, dtype=torch.float32)
 
+    def weigh(self, costs: Sequence[float]) -> None:
+        if self.blend:
+            self.blend = replace(self.blend, leans=tuple((np.log(costs) / self.blend.calibration.sharpness).tolist()))
+
+    def leaned(self, scores: Tensor) -> Tensor:
+        return self.blend.leaned(scores) if self.blend else scores
+
     def novel(self, x: Matrix, pending: Matrix) -> NDArray[np.int64]:
         """The rows that are no near-copy of an open request, or of labels that settle them."""
         settled = self.copies.settled(x, self.store.core.x.numpy(force=True), self.store.core.y.numpy(force=True))
@@ -69,12 +77,9 @@ class ClassPool(Pool):
         return Uncertainty(prior, lambda x: on_sphere(run(view, x.double())))
 
     def sure(self, x: Tensor) -> Tensor:
-        return (top_two_margin(self.scores(x)) > _SURE_WIDTHS * self.widths(x)) & (self.store.class_count > 1)
-
-    def excess_risk_bound(self, x: Tensor) -> Tensor:
-        if self.store.class_count < 2:
-            return super().excess_risk_bound(x)
-        return (2 * self.widths(x) - top_two_margin(self.scores(x))).clamp(0.0, 1.0)
+        return (top_two_margin(self.leaned(self.scores(x))) > _SURE_WIDTHS * self.widths(x)) & (
+            self.store.class_count > 1
+        )
 
     def first_guess(self) -> Predictor | None:
         """It screens nothing, since the texts that no name fits make poor first labels."""
@@ -198,7 +203,9 @@ class ClassPool(Pool):
     def _status(self) -> SamplerStatus:
         weights, drift = dict.fromkeys(self._specs, 0.0) | dict(self.blend.weights if self.blend else {}), self._drift
         unused = drift.set_aside + self.store.held_back.size
-        return SamplerStatus(weights, self._weights.eliminations(), drift.drifts, drift.disputes, unused)
+        return SamplerStatus(
+            weights, self._weights.eliminations(), drift.drifts, drift.disputes, unused, drift.disputed is not None
+        )
 
     def _arrays(self) -> Arrays:
         arrays: Arrays = {"confidence": np.array([self._confidence.sharpness, self._confidence.bend])}

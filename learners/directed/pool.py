@@ -55,7 +55,7 @@ class DirectedPool(ClassPool):
 
     def asking_scores(self, x: Tensor) -> Tensor:
         scores, resemblance = self.scores(x), self.balance().resemblance if self._is_balanced else None
-        return resemblance(self.geometry.isolation, x, scores)[0].to_ask if resemblance else scores
+        return resemblance(self.geometry.isolation, x, scores)[0].to_ask if resemblance else self.leaned(scores)
 
     def balance(self) -> Balance:
         key = self.blend, self.geometry

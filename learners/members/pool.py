@@ -1,7 +1,7 @@
 """The life of a pool, whatever its labels are: take a chunk of them in, refit or extend each member, and publish."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import Flag, auto
 from typing import Any
@@ -90,8 +90,8 @@ class Pool(ABC):
         posterior, embed = self.uncertainty()
         return posterior.variance(embed(x)).sqrt()
 
-    def excess_risk_bound(self, x: Tensor) -> Tensor:
-        return torch.ones(len(x), dtype=torch.float64)
+    def weigh(self, costs: Sequence[float]) -> None:
+        raise NotImplementedError
 
     def first_guess(self) -> Predictor | None:
         """What can be served while there is no label."""

@@ -1,5 +1,6 @@
 """The paper's strategies with their literal constants. `paper-frozen` and `paper-gd` are a pool of one learner."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -82,6 +83,9 @@ class LiteralSampler:
     def amend(self, gone: Ints, corrected: Labelled) -> None:
         """It takes a restart."""
 
+    def weigh(self, costs: Sequence[float]) -> None:
+        raise NotImplementedError
+
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         """The paper assumes that there is no drift."""
 
@@ -128,10 +132,6 @@ class LiteralSampler:
 
     def widths(self, x: Matrix) -> Floats:
         return self._model.verdicts(x, self._model.draw(x)).widths
-
-    def excess_risk_bound(self, x: Matrix) -> Floats:
-        verdicts = self._model.verdicts(x, self._model.draw(x))
-        return np.where(verdicts.asks, verdicts.thresholds.clip(max=1), 0.0)
 
     def predictor(self, distilled: bool = False) -> PaperModel | None:
         return self._converted or (self._model if self._model.class_count else None)

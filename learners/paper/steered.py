@@ -6,6 +6,7 @@ take every label. Nothing about a request has to be remembered until its answer 
 """
 
 import math
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -31,14 +32,7 @@ from labelsieve.learners.options import PaperOptions
 from labelsieve.learners.paper.draws import draw_learners, uniforms
 from labelsieve.learners.paper.elimination import Grid, Mask, outplayed
 from labelsieve.learners.paper.network import mirrored_network, network_arrays, stored_network, train_further
-from labelsieve.learners.paper.rule import (
-    FROZEN_KERNEL,
-    KEPT_WHEN_FULL,
-    classes_after,
-    frozen_gamma,
-    threshold,
-    trained_gamma,
-)
+from labelsieve.learners.paper.rule import FROZEN_KERNEL, KEPT_WHEN_FULL, classes_after, frozen_gamma, trained_gamma
 from labelsieve.learners.paper.steered_model import SteeredModel, least_factor
 from labelsieve.learners.strategies import ModelName
 
@@ -89,6 +83,9 @@ class SteeredSampler:
 
     def amend(self, gone: Ints, corrected: Labelled) -> None:
         """It takes a restart."""
+
+    def weigh(self, costs: Sequence[float]) -> None:
+        raise NotImplementedError
 
     def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
         """The paper assumes that there is no drift."""
@@ -148,14 +145,6 @@ class SteeredSampler:
             own = drawn == learner
             widths[own] = self._posteriors[learner].variance(features[torch.tensor(own)]).sqrt().numpy(force=True)
         return widths
-
-    def excess_risk_bound(self, x: Matrix) -> Floats:
-        """From the unscaled confidence terms: the factor says what the budget affords, not what is known."""
-        drawn = draw_learners(self._model.chances, x, self._seed)
-        gammas = {learner: self._gamma(learner) for learner in self._posteriors}
-        bounds = threshold(self.widths(x), np.array([gammas[learner] for learner in drawn.tolist()]), self._slack)
-        gaps = self._model.gaps(self._model.points(x))[np.arange(len(x)), drawn]
-        return np.where(2 * np.abs(gaps) <= bounds, bounds.clip(max=1), 0.0)
 
     def predictor(self, distilled: bool = False) -> SteeredModel | None:
         return self._converted or (self._model if self._model.class_count else None)

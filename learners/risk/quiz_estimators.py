@@ -16,7 +16,7 @@ Z = 1.959964
 UNANSWERED = -1
 _UNIFORM_FLOOR = 0.5
 """The mass that every event gets, relative to the mean that uncertainty gives."""
-_LEAST_PROBABILITY = 0.002
+LEAST_PROBABILITY = 0.002
 """However sure the model is, intervals allow for its being wrong."""
 _TILTS = np.linspace(-12, 12, 97)
 _STEPS = np.linspace(-1, 1, 4001)
@@ -39,12 +39,13 @@ class Quizzes(NamedTuple):
     """Of the control variates' total, where that is itself an estimate."""
 
 
-def quiz_proposal(expected_loss: Floats) -> Floats:
+def quiz_proposal(expected_loss: Floats, variance: Floats | None = None) -> Floats:
     """Each event's relative chance of being a quiz: the spread of its zero-one loss, plus a uniform floor.
 
-    With the expected loss g as control variate, sqrt(g (1 - g)) is the proposal of least variance.
+    With the expected loss g as control variate, sqrt(g (1 - g)) is the proposal of least variance. Another loss
+    has another `variance`.
     """
-    spread = np.sqrt(expected_loss * (1 - expected_loss) + _LEAST_PROBABILITY**2)
+    spread = np.sqrt((expected_loss * (1 - expected_loss) if variance is None else variance) + LEAST_PROBABILITY**2)
     masses: Floats = spread + _UNIFORM_FLOOR * spread.mean()
     return masses
 
@@ -64,7 +65,7 @@ def total_loss(quizzes: Quizzes) -> Interval:
     weights, losses, probabilities, outcomes = quizzes[:4]
     answered = outcomes != UNANSWERED
     reach = float(np.ptp(losses, axis=1).max(initial=1e-9))
-    floor = _LEAST_PROBABILITY / max(int(losses.shape[1]) - 1, 1)
+    floor = LEAST_PROBABILITY / max(int(losses.shape[1]) - 1, 1)
     tilted = scipy.special.softmax(np.log(probabilities + floor) + _TILTS[:, None, None] * (losses / reach), axis=2)
     means, squares = (tilted * losses).sum(axis=2), (tilted * losses**2).sum(axis=2)
 
@@ -91,6 +92,14 @@ def _score_interval(quizzes: Quizzes, observed: Floats, means: Floats, squares: 
     candidates = total + _STEPS * Z * np.sqrt(variances.max())
     kept = candidates[(candidates - total) ** 2 <= Z**2 * np.interp(candidates, totals, variances) + 1e-12]
     return float(kept[0]), float(kept[-1])
+
+
+def after_few(interval: Interval, mistakes: int) -> Interval:
+    """After up to three mistakes a score interval's low end is too high, and Poisson's exact one takes its place."""
+    if mistakes > 3:
+        return interval
+    share = scipy.special.gammaincinv(mistakes, 0.025) / mistakes if mistakes else 0.0
+    return interval._replace(low=min(interval.low, float(share * interval.estimate)))
 
 
 def integrate_rounds(weights: Floats, variances: Floats, rounds: Ints) -> Floats:
@@ -122,8 +131,10 @@ def proportion(hits: Floats, misses: Floats, unknown_hits: Floats, unknown_misse
 
 def _wilson(hits: Floats, misses: Floats) -> Interval:
     weights = np.concatenate([hits, misses])
-    count = weights.sum() ** 2 / (weights**2).sum()
-    share = float(hits.sum() / weights.sum())
+    return wilson(float(hits.sum() / weights.sum()), weights.sum() ** 2 / (weights**2).sum())
+
+
+def wilson(share: float, count: float) -> Interval:
     centre = share + Z**2 / (2 * count)
     half = Z * np.sqrt(max(share * (1 - share), 0) / count + Z**2 / (4 * count**2))
     shrink = 1 + Z**2 / count

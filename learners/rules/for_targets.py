@@ -44,4 +44,4 @@ class UnsureNearTargets(ForTargets):
         return rank(pool, candidates, pending, limit)
 
     def _worth(self, pool: DirectedPool, x: Tensor) -> Tensor:
-        return torch.exp(-top_two_margin(pool.scores(x)) / _UNSURE_MARGIN)
+        return torch.exp(-top_two_margin(pool.asking_scores(x)) / _UNSURE_MARGIN)

@@ -28,7 +28,7 @@ class MarginOverWidth(Rule[ClassPool]):
         if pool.store.class_count > 1 and len(posterior) <= _INFLUENCE_UNTIL and len(sample):
             drawn = torch.tensor(pool.random().permutation(len(sample))[:_INFLUENCE_SAMPLE])
             influences = influence(posterior, points, embed(sample[drawn]))
-        weighed = weighed_margin(top_two_margin(scores), influences)
+        weighed = weighed_margin(top_two_margin(pool.leaned(scores)), influences)
         if checks := _checks(pool, scores, waiting, limit):
             weighed[checks] = 0.0
         rows, ratios = rank_by_ratio(posterior, points, weighed, limit, pool.copies.between(candidates, candidates))

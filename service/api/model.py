@@ -65,7 +65,7 @@ class Model:
             raise UserError(f"cannot use {path}: {error}") from None
 
     def save(self, path: str | PathLike[str]) -> None:
-        settings = portable_settings(self._settings, "task", "model", "events")
+        settings = portable_settings(self._settings, "task", "model", "events", "decisions", "baseline")
         write_sealed(Path(path), "model", _Saved(settings, self._served.to_bytes()))
 
     def predict(self, events: Given, first_number: int = 0) -> list[Prediction]:
@@ -98,7 +98,8 @@ class Model:
         for part in _in_slices(events):
             batch = self._reader.read(part, number)
             number += len(batch.ids)
-            yield batch.ids, self._fitted.predict(batch.events)
+            served = self._fitted.predict(batch.events)
+            yield batch.ids, self._served.decided(served, self.classes, self._settings.decisions)
 
 
 def _in_slices(events: Given) -> Iterator[Given]:

@@ -85,12 +85,13 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     random = np.random.default_rng(settings.seed)
     examples = [survey.examples[index] for index in random.permutation(len(survey.examples))]
     events = [example.event for example in examples]
-    encoding = infer_encoding(survey.sample, events[:SAMPLE_SIZE], settings.events)
+    encoding = infer_encoding(survey.sample, events[:SAMPLE_SIZE], settings.features)
     fitting, known = Fitting(settings), encoding.encode(events)
     fitting.sampler.aim(encoding.encode(survey.targets))
     columns = fitting.start(encoding)
     labelled = fitting.labelled(np.arange(len(examples)), known, [example.label for example in examples])
     fitting.sampler.restart(columns, encoding.encode(survey.sample), labelled)
+    fitting.weigh_classes()
     model = fitting.fitted(encoding)
 
     screen = fitting.fitted(encoding, distilled=True) if survey.size >= _LEAST_TO_DISTIL else model

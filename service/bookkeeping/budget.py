@@ -14,6 +14,8 @@ _LEAST_BANK = 20
 _RESERVE_SHARE = 0.015
 """Of all that was spent, this much may wait for better candidates."""
 _MOST_RESERVE = 8
+_REVISIT_SHARE = 0.2
+"""Of the quizzes, unless a certificate or a baseline needs them all."""
 _GAMMA_MEMORY = 48
 """Gamma is a quantile of the ratios of this many intervals, or of fewer where each has many."""
 _MOST_AT_ONCE = 256
@@ -39,6 +41,8 @@ class DecayedRatio(msgspec.Struct, array_like=True):
 class BudgetBooks(msgspec.Struct):
     learning: float = 0.0
     quizzes: float = 0.0
+    revisits: float = 0.0
+    """For quizzes on past disagreements."""
     spent: int = 0
     clock: float | None = None
     interval_earned: float = 0.0
@@ -60,11 +64,12 @@ class BudgetBooks(msgspec.Struct):
 
 
 class Budget:
-    """Two balances, for learning and for quizzes. Neither ever goes below zero."""
+    """Balances for learning and for quizzes. None ever goes below zero."""
 
     def __init__(self, settings: Settings, books: BudgetBooks) -> None:
         self._rate = settings.rate
         self._quiz_share = settings.quiz_share
+        self._revisit_share = 0.0 if settings.decisions.max_error or settings.baseline.field else _REVISIT_SHARE
         self._most_for_quizzes = settings.advance * settings.quiz_share + 3 if settings.quiz_share else 0
         self._bank = max(_LEAST_BANK, self._rate.per_second * _BANKED_SECONDS) if self._rate.per_second else math.inf
         self._quizzes_per_event = 0.0
@@ -78,7 +83,7 @@ class Budget:
 
     @property
     def balance(self) -> float:
-        return self._books.learning + self._books.quizzes
+        return self._books.learning + self._books.quizzes + self._books.revisits
 
     @property
     def per_event(self) -> float:
@@ -114,6 +119,8 @@ class Budget:
         offered = self._rate.per_event * events + self._rate.per_second * seconds
         for_quizzes = min(offered, self._bank) * self._quiz_share
         for_learning = offered * (1 - self._quiz_share) + unused
+        for_revisits = self._revisit_share * for_quizzes if books.revisits < 1 else 0.0
+        books.revisits, for_quizzes = books.revisits + for_revisits, for_quizzes - for_revisits
         self._quizzes_per_event = for_quizzes / max(events, 1)
         books.quizzes += for_quizzes
         books.stratum_earned += for_quizzes
@@ -165,12 +172,23 @@ class Budget:
         self._books.quizzes -= paid
         self._spend(paid)
 
+    @property
+    def revisit_due(self) -> bool:
+        return _whole(self._books.revisits) >= 1
+
+    def end_revisit(self, paid: bool) -> None:
+        """If there was nothing to revisit, the other quizzes get its place."""
+        self._books.revisits -= 1
+        self._books.quizzes += not paid
+        self._spend(paid)
+
     def _cut_balance(self, most: float) -> None:
         """What a larger budget has saved up is not a lower one's to spend."""
         books = self._books
         if self.balance > most + _ROUNDING:
             kept = most / self.balance
             books.learning, books.quizzes, books.earned = kept * books.learning, kept * books.quizzes, DecayedRatio()
+            books.revisits *= kept
             self._end_interval()
 
     def _reserve(self) -> float:

@@ -12,6 +12,7 @@ from labelsieve.learners.risk.quiz_estimators import hold_out_probability
 from labelsieve.logs import Log
 from labelsieve.service.event_names import qualified, same_event, stem
 from labelsieve.service.request_life import Move, Outcome, Stage, after
+from labelsieve.service.serving.remarks import Remarks
 from labelsieve.service.serving.scorer_reports import Scored
 from labelsieve.service.settings import RequestOptions
 from labelsieve.service.storage.tables import Store, TrackedDict
@@ -58,6 +59,11 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     """Nobody requested the label, and the model has no use for more of its class yet."""
     stored_apart: bool = False
     """Its event is large, and has a row of its own: shuffling an import changes thousands of entries at once."""
+    remarks: Remarks = Remarks()
+    place: int | None = None
+    """A position in the stratum of any request's event."""
+    revisit: bool = False
+    """A quiz on a past disagreement with the current model. It is held out, and says nothing about drift."""
 
     @property
     def wrong(self) -> bool:
@@ -70,7 +76,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def held_out(self) -> bool:
-        return self.reserved or self.lottery < hold_out_probability(self.wrong, self.width)
+        return self.reserved or self.revisit or self.lottery < hold_out_probability(self.wrong, self.width)
 
     @property
     def training_label(self) -> Value | None:
@@ -156,6 +162,10 @@ class Ledger:
     def by_age(self) -> list[Entry]:
         return sorted(self._entries.rows(), key=lambda entry: entry.serial)
 
+    def judged(self) -> list[Entry]:
+        """The answered requests whose served prediction was not null."""
+        return [entry for entry in self._entries.rows() if entry.label is not None and entry.prediction is not None]
+
     @property
     def free_slots(self) -> int:
         if self._bytes > _MOST_OPEN_BYTES and sum(len(entry.event) for entry in self.open.values()) > _MOST_OPEN_BYTES:
@@ -165,7 +175,7 @@ class Ledger:
     def request(self, scored: Scored, kind: RequestKind, now: float, position: int | None = None) -> Entry:
         entry = self._add(self.name_for(scored.id, scored.event), kind, scored.event)
         self.update(entry, state="open", opened_at=now, position=position)
-        entry.prediction, entry.expected_loss = scored.prediction, scored.expected_loss
+        entry.prediction, entry.expected_loss, entry.remarks = scored.prediction, scored.expected_loss, scored.remarks
         self.open[entry.id] = entry
         return entry
 

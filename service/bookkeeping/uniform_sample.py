@@ -5,6 +5,7 @@ import numpy as np
 
 from labelsieve.service.event_names import is_named
 from labelsieve.service.serving.quota import SAMPLE_SIZE
+from labelsieve.service.serving.remarks import Remarks
 from labelsieve.service.serving.scorer_reports import Scored
 from labelsieve.service.storage.tables import Store, TrackedDict
 from labelsieve.streams.messages import Value
@@ -20,6 +21,10 @@ class Sampled(msgspec.Struct, array_like=True, gc=False):
     position: int
     prediction: Value | None
     expected_loss: float
+    remarks: Remarks = Remarks()
+
+    def scored(self) -> Scored:
+        return Scored(self.id, self.event, self.prediction, self.expected_loss, 0.0, self.remarks)
 
 
 class SampleBooks(msgspec.Struct):
@@ -42,7 +47,13 @@ class UniformSample:
         self._books.arrivals += 1
         self._strangers += scored.prediction is None
         self._incoming[str(self._books.arrivals)] = Sampled(
-            self._books.arrivals, scored.id, scored.event, position, scored.prediction, scored.expected_loss
+            self._books.arrivals,
+            scored.id,
+            scored.event,
+            position,
+            scored.prediction,
+            scored.expected_loss,
+            scored.remarks,
         )
 
     @property
@@ -70,6 +81,10 @@ class UniformSample:
 
     def rows(self) -> list[Sampled]:
         return _in_order(self._kept)
+
+    def retained(self) -> list[Sampled]:
+        """With those that the model has not seen yet."""
+        return self.rows() + _in_order(self._incoming)
 
     def erase(self, identifier: str) -> bool:
         """Returns whether the model may have seen it."""

@@ -42,6 +42,12 @@ def replay(
     goal: Goal = None,
     targets: Targets = None,
     task: TaskName = None,
+    max_error: Annotated[
+        float | None, typer.Option(metavar="0.03", help="Mark the predictions that are safe to act on at this error.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Another model's predictions, to measure beside ours.")
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a report that compares budgets and random selection.")
     ] = None,
@@ -59,7 +65,8 @@ def replay(
 
     overrides = {"budget": budget, "quiz_share": quiz_share, "seed": seed, "task": task}
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
-    settings = configured(config, quiet=True, **overrides, **tables)
+    aims = {"decisions": {"max_error": max_error}, "baseline": {"field": baseline}}
+    settings = _with_baseline_column(configured(config, quiet=True, **overrides, **tables, **aims), file, label)
     if budget is None and settings.rate.per_second:
         settings = settings.model_copy(update={"budget": DEFAULT_BUDGET})
     for output in filter(None, (decisions, report)):
@@ -76,6 +83,26 @@ def replay(
     from labelsieve.service.replay.summary import as_json, as_text
 
     print(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode() if json else as_text(summary))
+
+
+def _with_baseline_column(settings: Settings, file: Path, label: str) -> Settings:
+    """Its name may be spelled as freely as the label's."""
+    from labelsieve.service.decision_options import BaselineOptions
+    from labelsieve.service.targets import lookup
+    from labelsieve.streams.decoding.event_batch import keys_of
+    from labelsieve.streams.files.columns import LABEL, find_column, missing_column
+    from labelsieve.streams.files.read import read_chunks
+
+    if (field := settings.baseline.field) is None:
+        return settings
+    names: set[str] = set()
+    for rows in read_chunks(file, label):
+        names |= keys_of(rows) - {LABEL}
+        if found := find_column(names, field):
+            return settings.model_copy(update={"baseline": BaselineOptions(field=found)})
+        if "." in field and any(lookup(row, field) is not None for row in rows):
+            return settings
+    raise missing_column(sorted(names), field)
 
 
 def _run(file: Path, label: str, settings: Settings, batch: int, delay: int, decisions: Path | None) -> Summary:

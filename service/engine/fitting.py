@@ -22,6 +22,7 @@ class Fitting:
     def __init__(self, settings: Settings) -> None:
         open_device(settings)
         self._device, self.task, self.classes = settings.device, TASKS[settings.task], list[str]()
+        self._decisions = settings.decisions
         self.class_texts = {} if settings.model.recipe.self_contained else class_texts(settings.labels)
         arguments = settings.model, settings.seed, settings.targets.given, self.task.has_classes
         try:
@@ -50,6 +51,12 @@ class Fitting:
         """A new class joins `classes`."""
         return Labelled(serials, x, self.task.encode(labels, self.classes), untimely)
 
+    def weigh_classes(self) -> None:
+        """Call it whenever the sampler has changed."""
+        if costs := self._decisions.costs_of(self.classes):
+            self.sampler.weigh(costs)
+
     def fitted(self, encoding: Encoding, distilled: bool = False) -> Fitted | None:
         predictor = on_device(self._device, self.sampler.predictor, distilled)
-        return Fitted(self.task, encoding, predictor, tuple(self.classes)) if predictor else None
+        costs = self._decisions.costs_of(self.classes)
+        return Fitted(self.task, encoding, predictor, tuple(self.classes), costs) if predictor else None

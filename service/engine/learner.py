@@ -18,14 +18,20 @@ from labelsieve.service.bookkeeping.forgotten import Forgotten
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger, LedgerBooks
 from labelsieve.service.bookkeeping.uniform_sample import SampleBooks, UniformSample
 from labelsieve.service.engine.asking import Asker
+from labelsieve.service.engine.automation import AutomationBooks, Automator
 from labelsieve.service.engine.monitor import ModelMonitor, MonitorBooks
+from labelsieve.service.engine.quizzing import Quizzer
+from labelsieve.service.engine.records import QuizRecords
 from labelsieve.service.engine.trainer import Trainer, TrainerBooks
 from labelsieve.service.engine.wire import read_answers, read_report, vet_row
+from labelsieve.service.quizzes.per_class import class_favours
+from labelsieve.service.quizzes.revisits import Revisits
 from labelsieve.service.quizzes.strata import Strata, StrataBooks
 from labelsieve.service.request_life import Outcome
+from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.serving.published import PublishedModel
 from labelsieve.service.serving.quota import ScorerQuota, sample_share
-from labelsieve.service.serving.scorer_reports import Lot, Report
+from labelsieve.service.serving.scorer_reports import Report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import SavedState, Store
 from labelsieve.streams.decoding.decoder import Answer, Decoder, Event, Forget
@@ -47,6 +53,9 @@ class Books(msgspec.Struct):
     trainer: TrainerBooks = field(default_factory=TrainerBooks)
     monitor: MonitorBooks = field(default_factory=MonitorBooks, name="examiner")
     clock: ClockBooks = field(default_factory=ClockBooks)
+    automation: AutomationBooks = field(default_factory=AutomationBooks)
+    decisions: str = "{}"
+    """A change in that table makes a new model, though nothing has been learned."""
     task: str = "classification"
     events: int = 0
     requests: dict[str, int] = {}
@@ -76,6 +85,7 @@ class Learner:
         self.event_bytes = 0.0
         """About as many as the scorers have read since this learner started."""
         self._event_size = 0.0
+        terms, books.decisions = books.decisions, settings.decisions.model_dump_json(exclude_defaults=True)
         counts = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
         self._budget = budget(settings, books.budget)
         self._strata = Strata(books.strata, store)
@@ -84,16 +94,21 @@ class Learner:
         self._sample = UniformSample(books.sample, store)
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
         self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved and saved.model, targets)
-        self._monitor = ModelMonitor(books.monitor, store, self._strata, self._ledger, self._trainer)
+        self._revisits = Revisits(store, self._ledger)
+        records = QuizRecords(settings, self._strata, self._revisits, self._ledger, self._sample, self._trainer)
+        self._monitor = ModelMonitor(books.monitor, store, records)
+        self._automator = Automator(books.automation, records, books.monitor.since)
         parts = self._budget, self._ledger, self._window, self._strata, self._trainer
         self._asker = Asker(*parts, counts, settings.requests.stop_when_sure)
+        self._quizzer = Quizzer(self._budget, records, self._asker.request, lambda: self.published_model().gate)
         books.events = max(books.events, self._strata.open.start)
-        self._published_changes = self._trainer.changes
+        self._published_changes, self._published_standing = self._trainer.changes, self._automator.standing
         self._served: PublishedModel | None = None
         self._sent: PublishedModel | None = None
         self._now = 0.0
+        self._pseudo_regret: float | None = None
         self._figures, self._figures_stale, self._figures_due = Figures(), True, (0.0, 0.0)
-        if self._trainer.changes:
+        if self._trainer.changes or terms != books.decisions:
             books.model_version, books.quota = books.model_version + 1, self._quota()
 
     def process(self, records: Sequence[Record], now: float) -> list[Message]:
@@ -130,6 +145,7 @@ class Learner:
         self._ledger.trim(self._needed_entries)
         self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
         self._figures_stale |= self._trainer.changes != self._published_changes
+        self._automator.review(books.monitor.since, bool(answers) or expired != books.ledger.expired)
         self._publish()
         self._now = now
         outputs, self._outbox[:] = self._outbox.copy(), []
@@ -149,8 +165,7 @@ class Learner:
 
     def published_model(self) -> PublishedModel:
         if self._served is None:
-            version, quota = self._books.model_version, self._books.quota
-            self._served = PublishedModel(version, quota, self._trainer.fitted(quota.repays_distilling))
+            self._served = self._model_with(self._trainer.fitted(self._books.quota.repays_distilling))
         return self._served
 
     def new_model(self) -> bytes | None:
@@ -165,7 +180,7 @@ class Learner:
         books, trainer = self._books, self._trainer
         labels = int(math.log1p(trainer.revision) / _STAGE_GROWTH)
         changes = trainer.refits, len(trainer.fitting.classes), books.trainer.drifts, books.trainer.disputes
-        return labels, changes, books.quota
+        return labels, changes, books.quota, self._automator.standing and self._automator.standing.certified
 
     def changes(self, with_model: bool = True) -> SavedState:
         """What has changed since the last call. A model that is left out stays marked as changed."""
@@ -177,7 +192,7 @@ class Learner:
         books, sampler = self._books, self._trainer.sampler.status()
         seconds, events = self._figures_due
         if self._figures_stale and (fresh or self._now >= seconds or books.events >= events):
-            self._figures, self._figures_stale = self._monitor.figures(), False
+            (self._figures, self._pseudo_regret), self._figures_stale = self._monitor.figures(), False
             self._figures_due = self._now + _FIGURES_SECONDS, 1.03 * books.events
         oldest = next(iter(self._ledger.open.values()), None)
         return LearnerStatus(
@@ -212,9 +227,10 @@ class Learner:
                 "disputed": sampler.disputed_labels,
                 "surplus": self._ledger.count_unrequested(surplus=True),
             },
-            pseudo_regret_bound=books.monitor.pseudo_regret_bound if self._trainer.fitting.classes else None,
+            pseudo_regret_bound=self._pseudo_regret,
             settled=self._monitor.settled,
             figures=self._figures,
+            automation=self._automator.standing and self._automator.status(self.published_model().gate),
         )
 
     def _take_answer(self, answer: Answer | Forget, now: float) -> None:
@@ -237,15 +253,21 @@ class Learner:
         for name in dict.fromkeys([identifier, *labelled]):
             self._window.erase(name)
             self._strata.erase(name)
+            self._revisits.erase(name)
             self._erased |= self._sample.erase(name) or bool(labelled)
 
     def _on_label(self, entry: Entry, earlier_label: Value | None) -> None:
         self._strata.recount(entry, earlier_label)
-        if entry.probability is not None and entry.prediction is not None and earlier_label is None:
+        if (
+            entry.probability is not None
+            and entry.prediction is not None
+            and earlier_label is None
+            and not entry.revisit
+        ):
             self._quiz_mistakes.append(entry.wrong)
 
     def _take_reports(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
-        books, sampled = self._books, []
+        books = self._books
         for report in reports:
             # The rest of a split report may follow another scorer's lot, so its place in the stream is unknown.
             position = books.events if report.lot.events else None
@@ -259,11 +281,9 @@ class Learner:
             for scored in report.sample:
                 if random.random() < keep:
                     self._sample.add(scored, books.events - 1)
-            sampled += report.sample
             for scored in report.sample or report.candidates[:1]:
                 self._event_size += (len(scored.event) - self._event_size) * (0.05 if self._event_size else 1)
             self.event_bytes += report.lot.events * self._event_size
-        self._monitor.probe(sum((report.lot for report in reports), Lot()), sampled, books.events)
 
     def _train(self, random: np.random.Generator) -> None:
         mistakes, self._quiz_mistakes = self._quiz_mistakes, []
@@ -276,11 +296,19 @@ class Learner:
     def _ask(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
         if self._settings.requests.pause_when_settled and self._monitor.settled:
             self._window.end_interval(keep_leftovers=False)
-        requests = self._asker.ask_to_learn(now) + self._asker.draw_quizzes(reports, now, random)
+        requests = self._asker.ask_to_learn(now) + self._quizzer.draw(reports, now, random)
         self._outbox += [entry.request() for entry in requests]
 
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
-        return set(self._trainer.sampler.held().tolist()), {stratum.quiz_id for stratum in self._strata.closed}
+        quizzes = {drawn.quiz_id for stratum in self._strata.closed for drawn in stratum.quizzes}
+        return set(self._trainer.sampler.held().tolist()), quizzes | {
+            row.quiz_id for row, _ in self._revisits.entries()
+        }
+
+    def _model_with(self, fitted: Fitted | None) -> PublishedModel:
+        favours = class_favours(fitted.classes, [row.prediction for row in self._trainer.sampled]) if fitted else ()
+        books, gate = self._books, self._automator.gate(fitted)
+        return PublishedModel(books.model_version, books.quota, fitted, gate=gate, favours=favours)
 
     def _screen(self, served: PublishedModel) -> float:
         """The bound under which about the wanted share of the sample lies. Spot checks, at 0, do not count."""
@@ -296,17 +324,13 @@ class Learner:
         )
 
     def _publish(self) -> None:
-        books, quota = self._books, self._quota()
-        if self._trainer.changes != self._published_changes or quota.far_from(books.quota):
-            same = (
-                self._trainer.changes == self._published_changes
-                and quota.repays_distilling == books.quota.repays_distilling
-            )
+        books, quota, standing = self._books, self._quota(), self._automator.standing
+        learned = self._trainer.changes != self._published_changes
+        if learned or quota.far_from(books.quota) or standing != self._published_standing:
+            kept = None if learned or quota.repays_distilling != books.quota.repays_distilling else self._served
             books.model_version, books.quota = books.model_version + 1, quota
-            self._served = (
-                PublishedModel(books.model_version, quota, self._served.fitted) if self._served and same else None
-            )
-            self._published_changes = self._trainer.changes
+            self._served = kept and self._model_with(kept.fitted)
+            self._published_changes, self._published_standing = self._trainer.changes, standing
 
 
 def _opening_books(settings: Settings, saved: SavedState | None) -> Books:

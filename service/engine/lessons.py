@@ -72,6 +72,7 @@ class Pupil:
                 return False
             if lesson.examples.events:
                 fitting.sampler.learn(self.labelled(lesson.examples))
+        fitting.weigh_classes()
         self.revision = lesson.revision
         return True
 

@@ -139,15 +139,11 @@ class Trainer:
 
     def vectors(self, purpose: str, entries: Sequence[Entry]) -> Matrix:
         """The entries' inputs. Those of the last call for the same purpose are not encoded again."""
-        known = self._vectors.get(purpose, {})
-        new = [entry for entry in entries if entry.serial not in known]
-        if new or not entries:
-            fresh = self.encode(entry.event for entry in new)
-            known |= {entry.serial: row.copy() for entry, row in zip(new, fresh, strict=True)}
-            if not entries:
-                return fresh
-        self._vectors[purpose] = {entry.serial: known[entry.serial] for entry in entries}
-        return np.stack([known[entry.serial] for entry in entries])
+        return self._encoded(purpose, [(entry.serial, entry.event) for entry in entries], {})
+
+    def sample_vectors(self, rows: Sequence[Sampled]) -> Matrix:
+        seen = {row.arrival: x for row, x in zip(self.sampled, self.unlabelled, strict=True)}
+        return self._encoded("sample", [(row.arrival, row.event) for row in rows], seen)
 
     def save(self) -> bytes | None:
         """The model's state, if it has changed since the last call."""
@@ -159,6 +155,17 @@ class Trainer:
         return msgspec.msgpack.encode(
             _SavedModel(self._options(), self.revision, encoding, self.fitting.classes, held, arrays, FORMAT_VERSION)
         )
+
+    def _encoded(self, purpose: str, events: Sequence[tuple[int, bytes]], at_hand: dict[int, Matrix]) -> Matrix:
+        known = self._vectors.get(purpose, {}) | at_hand
+        new = {key: event for key, event in events if key not in known}
+        if new or not events:
+            fresh = self.encode(new.values())
+            known |= {key: row.copy() for key, row in zip(new, fresh, strict=True)}
+            if not events:
+                return fresh
+        self._vectors[purpose] = {key: known[key] for key, _ in events if key not in at_hand}
+        return np.stack([known[key] for key, _ in events])
 
     def _next_lesson(self, random: np.random.Generator) -> Lesson | None:
         books, revision, sample = self._books, self._ledger.books.revision, None
@@ -241,7 +248,7 @@ class Trainer:
                 raise ValueError("the settings have changed")
             if saved.revision < self._ledger.books.unlearn_revision or not entries.keys() >= set(saved.held):
                 raise ValueError("it holds labels that are gone")
-            pupil.look(Encoding.from_json(saved.encoding, self._settings.events), self._sample.rows())
+            pupil.look(Encoding.from_json(saved.encoding, self._settings.features), self._sample.rows())
             columns, self.fitting.classes = self.fitting.start(pupil.encoding), saved.classes
             examples = pupil.labelled(self._examples([entries[serial] for serial in saved.held]))
             self.sampler.restore(unpack_arrays(saved.arrays), columns, pupil.unlabelled, examples)
@@ -249,6 +256,7 @@ class Trainer:
             log.warning("fitting the model again from the stored labels", cause=str(error))
             return False
         pupil.revision = saved.revision
+        self.fitting.weigh_classes()
         if newer := [entry for entry in entries.values() if entry.revision > saved.revision]:
             newer.sort(key=lambda entry: entry.revision)
             self._give(Lesson(self._ledger.books.revision, self._examples(newer)), patience=None)
@@ -268,7 +276,7 @@ class Trainer:
         sample = decoded(row.event for row in self._sample.rows())
         newest = [entry.event for entry in reversed(self._training_entries()[-SAMPLE_SIZE:])]
         labelled = decoded(reversed(next(in_parts(newest, len, 4 * DECODED_BYTES), [])))
-        return infer_encoding(sample, labelled, self._settings.events)
+        return infer_encoding(sample, labelled, self._settings.features)
 
     def _examples(self, entries: Sequence[Entry]) -> Examples:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)
@@ -277,6 +285,6 @@ class Trainer:
 
     def _options(self) -> str:
         """The settings that a saved model depends on."""
-        events = self._settings.events.model_dump_json(include={"id_field", "ignore", "kinds", "text_model"})
+        events = self._settings.features.model_dump_json(include={"id_field", "ignore", "kinds", "text_model"})
         names = msgspec.json.encode(self.fitting.class_texts).decode()
         return self._settings.model.model_dump_json(exclude_defaults=True) + events + names

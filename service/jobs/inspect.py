@@ -65,7 +65,7 @@ def inspect_values(values: Iterable[bytes | None], settings: Settings, count_cla
                 classes[names.resolve(event[LABEL])] += 1
         except BadMessageError as error:
             rejected[error.reason] += 1
-    fields = infer_encoding(sample.items(), [], settings.events).fields
+    fields = infer_encoding(sample.items(), [], settings.features).fields
     return Inspection(sample.seen, with_id, dict(rejected), dict(classes.most_common()), list(map(_report, fields)))
 
 

@@ -1,16 +1,27 @@
 """The figures of a classification stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.risk import quiz_estimators as risk
 from labelsieve.learners.risk.interval import Interval
-from labelsieve.ops.status import Figures
-from labelsieve.service.quizzes.evidence import RECENT_QUIZZES, Evidence, Quiz, Rescored
+from labelsieve.learners.risk.paired import Pairs
+from labelsieve.ops.status import BaselineFigures, Figures
+from labelsieve.service.quizzes.contrast import Served
+from labelsieve.service.quizzes.evidence import RECENT_QUIZZES, Evidence, mistakes
+from labelsieve.service.quizzes.figures import Labels, TaskFigures, allowing_for_change
 from labelsieve.service.quizzes.hindsight import Hindsight, hindsight
-from labelsieve.streams.messages import Value
+from labelsieve.service.quizzes.per_class import Confusion
+from labelsieve.service.quizzes.rescored import Rescored
+from labelsieve.service.quizzes.strata import Drawn
+from labelsieve.service.serving.remarks import Guess, Tally
+from labelsieve.service.tasks.base import Predictions
+from labelsieve.service.tasks.pairs import class_pairs
+from labelsieve.streams.decoding.class_labels import class_keys
 
 _ROUND = 25
 """Consecutive quizzes that count as one of the paper's rounds."""
@@ -18,68 +29,140 @@ _LEAST_PROBABILITY = 1e-3
 """Cross-entropy is capped, or one label of a class that the model has not seen would make it infinite."""
 
 
-class ClassFigures:
-    def __init__(self, classes: Sequence[str]) -> None:
-        self._index = {name: number for number, name in enumerate(classes)}
+class ClassFigures(TaskFigures):
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.classes)}
 
-    def all(self, evidence: Evidence, rescored: Rescored | None, since: int) -> Figures:
-        newest = rescored and rescored.newest(since=since)
-        served = self.served(evidence, rescored)
-        precision, recall = _per_class(evidence)
-        return Figures(
-            served=served,
-            recent=self.of_predictions(evidence.newest(RECENT_QUIZZES), rescored and rescored.newest(RECENT_QUIZZES)),
-            target=_on_target(evidence),
-            current=self.current(newest) if newest else None,
-            cross_entropy=self._cross_entropy(newest) if newest else None,
-            regret=_regret(served, rescored) if rescored else None,
-            precision=precision,
-            recall=recall,
+    @cached_property
+    def _key(self) -> Callable[[object], str]:
+        return cache(class_keys(self.settings.labels))
+
+    def own(self, evidence: Evidence, rescored: Rescored | None, newest: Rescored | None) -> Figures:
+        figures = Figures(
+            served=self.served(evidence, rescored),
+            target=_error_among(evidence, lambda drawn: drawn.on_target),
+            auto=_error_among(evidence, lambda drawn: drawn.remarks.auto),
+            recent_auto=_error_among(evidence.newest(RECENT_QUIZZES), lambda drawn: drawn.remarks.auto),
+            cross_entropy=newest and allowing_for_change(self._cross_entropy, newest),
         )
+        if not evidence.answered:
+            return figures
+        names, confusion = self._names(evidence), self._confusion(self.books.tallies, evidence, _our_guess, str)
+        precision, recall = (_by_class(names, each, str) for each in (confusion.precision, confusion.recall))
+        costs = self._costs(names, str)
+        return replace(figures, precision=precision, recall=recall, cost=confusion.cost(costs) if costs else None)
 
     def served(self, evidence: Evidence, rescored: Rescored | None = None) -> Interval | None:
         """The share of served predictions that were wrong, null ones included."""
         if not evidence.answered:
             return None
-        totals, quizzes = evidence.totals, evidence.quizzes
-        weights = evidence.weights * [quiz.stratum.prediction is not None and not quiz.known_anyway for quiz in quizzes]
-        expected = np.array([quiz.stratum.expected_loss for quiz in quizzes])
-        outcomes = _mistakes(quizzes, [quiz.stratum.prediction for quiz in quizzes])
+        totals, quizzes, weights = evidence.totals, evidence.quizzes, evidence.weights_of_the_unknown
+        expected = np.array([quiz.drawn.expected_loss for quiz in quizzes])
+        outcomes = mistakes(quizzes, [quiz.drawn.prediction for quiz in quizzes])
         later = hindsight(rescored, self._index, weights, outcomes) if rescored else Hindsight()
         terms = risk.zero_one(weights, (expected + later.beliefs).clip(0, 1), outcomes)._replace(
             losses=np.array([0, 1]) - (expected + later.controls)[:, None], control_variance=later.variance
         )
         residual = risk.total_loss(terms) if weights.any() else Interval(0.0, -totals.events, totals.events)
         known = totals.expected_loss + later.total + sum(stratum.known_residual for stratum in evidence.strata)
-        certain = totals.unpredicted + sum(stratum.known_mistakes for stratum in evidence.strata)
-        return residual.scaled(1 / totals.events, known / totals.events).clipped(certain / totals.events, 1)
+        wrong = [entry.label != entry.prediction for entry in evidence.among(self.judged)]
+        least, most = totals.unpredicted + sum(wrong), totals.events - wrong.count(False)
+        beyond = residual.scaled(1, known - least).clipped(0, most - least)
+        beyond = risk.after_few(beyond, int(np.count_nonzero(weights * (outcomes == 1))))
+        return beyond.scaled(1 / totals.events, least / totals.events).clipped(0, 1)
 
     def of_predictions(self, evidence: Evidence, rescored: Rescored | None = None) -> Interval | None:
-        """The share of wrong ones among the served predictions that were not null."""
         served = self.served(evidence, rescored)
-        if served is None or not any(quiz.stratum.prediction and quiz.label for quiz in evidence.quizzes):
+        if served is None or not any(quiz.drawn.prediction and quiz.label for quiz in evidence.quizzes):
             return None
         totals = evidence.totals
         made = totals.events - totals.unpredicted
         return served.scaled(totals.events / made, -totals.unpredicted / made).clipped(0, 1)
 
     def current(self, rescored: Rescored) -> Interval | None:
-        """The current model's share of mistakes on events that it has not been trained on."""
-        terms = _integrated_terms(rescored)
-        return _mistake_share(rescored, *terms) if terms else None
+        if (terms := _integrated_terms(rescored)) is None:
+            return None
+        outcomes = mistakes(rescored.evidence.quizzes, rescored.quizzes.values)
+        quizzes = risk.zero_one(terms[0], rescored.quizzes.expected_loss, outcomes, terms[1])
+        believed = rescored.sample.now.expected_loss
+        residual = risk.total_loss(quizzes._replace(control_variance=believed.var() / len(believed)))
+        return risk.after_few(
+            residual.scaled(1, believed.mean()).clipped(0, 1), int(np.count_nonzero(terms[0] * (outcomes == 1)))
+        )
+
+    def of_baseline(self, evidence: Evidence) -> BaselineFigures:
+        if not evidence.answered:
+            return BaselineFigures()
+        names, key = self._names(evidence), self._key
+        confusion = self._confusion(self.books.baseline_tallies, evidence, self._baseline_guess, key)
+        precision, recall = (_by_class(names, each, key) for each in (confusion.precision, confusion.recall))
+        costs = self._costs(names, key)
+        return BaselineFigures(confusion.error(), precision, recall, confusion.cost(costs) if costs else None)
+
+    def pairs(self, first: Labels, now: Predictions, labels: Labels) -> Pairs:
+        said, truth = self._coded(first, labels)
+        return class_pairs(said, now.chance_of(said), now.chosen, 1 - now.expected_loss, truth)
+
+    def baseline_pairs(self, served: Sequence[Served], labels: Labels) -> Pairs:
+        given = [each.remarks.baseline for each in served], [each.prediction for each in served]
+        theirs, ours, truth = self._coded(*given, labels)
+        chances = np.array([(each.remarks.baseline_chance, 1 - each.expected_loss) for each in served]).reshape(-1, 2)
+        return class_pairs(
+            np.where((theirs >= 0) & (ours >= 0), theirs, ours), chances[:, 0], ours, chances[:, 1], truth
+        )
 
     def unit(self, rescored: Rescored) -> float:
-        """The risk of a model that knows nothing, roughly."""
         return 1.0
 
     def changed(self, before: Floats, after: Floats, rescored: Rescored) -> float:
-        """The share of events whose summaries differ."""
         return float((before != after).mean())
 
     def summaries(self, outputs: Floats) -> Floats:
-        """A number per event that stands for its prediction."""
         classes: Floats = outputs.argmax(axis=1).astype(np.float64)
         return classes
+
+    def _coded(self, *columns: Labels) -> list[Ints]:
+        """The model's classes by their places, any others after them, and -1 for None."""
+        codes = {self._key(name): number for name, number in self._index.items()}
+        return [
+            np.array(
+                [-1 if each is None else codes.setdefault(self._key(each), len(codes)) for each in column], np.int64
+            )
+            for column in columns
+        ]
+
+    def _names(self, evidence: Evidence) -> list[str]:
+        """Only classes that have been labelled or predicted: a baseline's field may hold anything."""
+        labels = [quiz.label for quiz in evidence.quizzes] + [entry.label for entry in self.judged]
+        return sorted({*self.classes, *(label for label in labels if isinstance(label, str))})
+
+    def _costs(self, names: Sequence[str], key: Callable[[str], str]) -> dict[str, float]:
+        """With the costly classes that have not been seen yet, since they too may be being missed."""
+        decisions, seen = self.settings.decisions, set(map(self._key, names))
+        names = [*names, *(name for name in decisions.costs if self._key(name) not in seen)]
+        return dict(zip(map(key, names), decisions.costs_of(names), strict=True)) if decisions.costs else {}
+
+    def _confusion(
+        self,
+        tallies: Mapping[str, Tally],
+        evidence: Evidence,
+        guess_of: Callable[[Served], Guess | None],
+        key: Callable[[object], str],
+    ) -> Confusion:
+        guesses = ((guess_of(entry), entry) for entry in self.judged if entry.position is not None)
+        learned = [(guess, key(entry.label)) for guess, entry in guesses if guess]
+        asked = [(guess_of(quiz.drawn), quiz.label and key(quiz.label)) for quiz in evidence.quizzes]
+        weights = evidence.weights * [not quiz.known_anyway for quiz in evidence.quizzes]
+        return Confusion(tallies, learned, asked, weights * self.books.open.end / len(evidence.span))
+
+    def _baseline_guess(self, served: Served) -> Guess | None:
+        remarks, ours = served.remarks, served.prediction and self._key(served.prediction)
+        if not isinstance(said := remarks.baseline, str):
+            return None
+        if isinstance(ours, str) and ours != said:
+            return Guess(said, remarks.baseline_chance, ours, 1 - served.expected_loss)
+        return Guess(said, remarks.baseline_chance, remarks.rival and self._key(remarks.rival), remarks.rival_chance)
 
     def _cross_entropy(self, rescored: Rescored) -> Interval | None:
         if (terms := _integrated_terms(rescored)) is None:
@@ -92,26 +175,23 @@ class ClassFigures:
         beliefs = np.pad(rescored.quizzes.outputs, ((0, 0), (0, 1)))
         losses = _log_loss(beliefs) - _entropy(beliefs)[:, None]
         residual = risk.total_loss(risk.Quizzes(terms[0], losses, beliefs, outcomes, terms[1]))
-        return residual.scaled(1, _entropy(rescored.sample.outputs).mean()).clipped(0, -np.log(_LEAST_PROBABILITY))
+        return residual.scaled(1, _entropy(rescored.sample.now.outputs).mean()).clipped(0, -np.log(_LEAST_PROBABILITY))
 
 
-def _regret(served: Interval | None, rescored: Rescored) -> Interval | None:
-    """The mistakes served so far, less those that the current model would make on the same events."""
-    terms, events = rescored.hold_out_terms(), rescored.evidence.totals.events
-    if served is None or terms is None:
-        return None
-    return served.less(_mistake_share(rescored, terms[0] * rescored.evidence.weights / events, terms[1])).scaled(events)
+def _our_guess(served: Served) -> Guess | None:
+    said, remarks = served.prediction, served.remarks
+    return Guess(said, 1 - served.expected_loss, remarks.rival, remarks.rival_chance) if isinstance(said, str) else None
 
 
-def _mistake_share(rescored: Rescored, weights: Floats, inflation: Floats) -> Interval:
-    outcomes = _mistakes(rescored.evidence.quizzes, rescored.quizzes.values)
-    residual = risk.total_loss(risk.zero_one(weights, rescored.quizzes.expected_loss, outcomes, inflation))
-    return residual.scaled(1, rescored.sample.expected_loss.mean()).clipped(0, 1)
+def _by_class(
+    names: Iterable[str], figure: Callable[[str], Interval | None], key: Callable[[str], str]
+) -> dict[str, Interval]:
+    return {name: interval for name in names if (interval := figure(key(name)))}
 
 
 def _integrated_terms(rescored: Rescored) -> tuple[Floats, Floats] | None:
     """The held-out quizzes' weights in the integrated estimate, and their variance factors."""
-    if (terms := rescored.hold_out_terms()) is None:
+    if (terms := rescored.evidence.hold_out_terms()) is None:
         return None
     expected, count = rescored.quizzes.expected_loss, len(rescored.evidence.quizzes)
     variances = expected * (1 - expected) + 1e-6
@@ -120,37 +200,15 @@ def _integrated_terms(rescored: Rescored) -> tuple[Floats, Floats] | None:
     return terms[0] * risk.integrate_rounds(rescored.evidence.weights, variances + variances.mean(), rounds), terms[1]
 
 
-def _per_class(evidence: Evidence) -> tuple[dict[str, Interval], dict[str, Interval]]:
-    """The precision and the recall of the served predictions that were not null."""
-    precision: dict[str, Interval] = {}
-    recall: dict[str, Interval] = {}
-    quizzes = [quiz for quiz in evidence.quizzes if quiz.stratum.prediction is not None]
-    weights = evidence.weights[[quiz.stratum.prediction is not None for quiz in evidence.quizzes]]
-    labels = np.array([quiz.label for quiz in quizzes], dtype=object)
-    predictions = np.array([quiz.stratum.prediction for quiz in quizzes], dtype=object)
-    unanswered = np.array([label is None for label in labels], dtype=np.bool_)
-    for name in sorted({*labels, *predictions} - {None}):
-        said, was = predictions == name, labels == name
-        hits, maybe_hits = weights[said & was], weights[said & unanswered]
-        if interval := risk.proportion(hits, weights[said & ~was & ~unanswered], maybe_hits, maybe_hits):
-            precision[name] = interval
-        if interval := risk.proportion(hits, weights[was & ~said], maybe_hits, weights[unanswered & ~said]):
-            recall[name] = interval
-    return precision, recall
-
-
-def _on_target(evidence: Evidence) -> Interval | None:
-    """The share of mistakes among the predictions for events that match the target filter."""
-    inside = np.array([quiz.stratum.on_target and quiz.stratum.prediction is not None for quiz in evidence.quizzes])
-    outcomes = _mistakes(evidence.quizzes, [quiz.stratum.prediction for quiz in evidence.quizzes])[inside]
+def _error_among(evidence: Evidence, belongs: Callable[[Drawn], bool]) -> Interval | None:
+    """The share of mistakes among some of the predictions."""
+    inside = np.array([belongs(quiz.drawn) and quiz.drawn.prediction is not None for quiz in evidence.quizzes])
+    if not inside.any():
+        return None
+    outcomes = mistakes(evidence.quizzes, [quiz.drawn.prediction for quiz in evidence.quizzes])[inside]
     weights = evidence.weights[inside]
     unknown = weights[outcomes == risk.UNANSWERED]
     return risk.proportion(weights[outcomes == 1], weights[outcomes == 0], unknown, unknown)
-
-
-def _mistakes(quizzes: Sequence[Quiz], predictions: Sequence[Value | None]) -> Ints:
-    pairs = zip(quizzes, predictions, strict=True)
-    return np.array([risk.UNANSWERED if quiz.label is None else quiz.label != said for quiz, said in pairs], np.int64)
 
 
 def _log_loss(probabilities: Floats) -> Floats:

@@ -1,26 +1,26 @@
-"""The quizzes, their answers, and the current model's view of them: what the published figures are made from."""
+"""The quizzes and their answers: what the published figures are made from."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from labelsieve.learners.interface import Floats
+from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.risk import quiz_estimators as risk
 from labelsieve.service.bookkeeping.ledger import Entry, Ledger
-from labelsieve.service.bookkeeping.uniform_sample import Sampled
-from labelsieve.service.quizzes.strata import Strata, Stratum
+from labelsieve.service.quizzes.strata import Drawn, Strata, Stratum
 from labelsieve.service.serving.scorer_reports import Lot
-from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.messages import Value
 
 RECENT_QUIZZES = 100
-_CURRENT_QUIZZES = 1000
-"""The current model is tested on at most this many of the newest quizzes."""
 
 
 class Quiz(NamedTuple):
-    stratum: Stratum
+    drawn: Drawn
     entry: Entry | None
+    stratum: Stratum
+    weight: float
+    """The events of its stratum that it stands for."""
 
     @property
     def label(self) -> Value | None:
@@ -28,7 +28,7 @@ class Quiz(NamedTuple):
 
     @property
     def known_anyway(self) -> bool:
-        """Whether it was also an answered learning request, whose loss the stratum counts without a weight."""
+        """Whether it was also an answered learning request, whose loss counts without a weight."""
         return self.entry is not None and self.label is not None and self.stratum.holds(self.entry.position)
 
 
@@ -36,60 +36,71 @@ class Evidence(NamedTuple):
     """The part of the stream that the figures speak of."""
 
     quizzes: list[Quiz]
-    tail: list[Stratum]
-    """The open stratum, unless answers are awaited before it."""
+    strata: list[Stratum]
+    """With the open one, unless answers are awaited before it."""
 
     @classmethod
     def gather(cls, strata: Strata, ledger: Ledger) -> Evidence:
         """Stops at the last quiz that is settled. An open one before that was passed over, and counts as unanswered."""
-        quizzes = [Quiz(stratum, ledger.get(stratum.quiz_id)) for stratum in strata.closed]
-        while quizzes and quizzes[-1].stratum.quiz_id in ledger.open:
-            quizzes.pop()
-        return cls(quizzes, [strata.open] if len(quizzes) == len(strata.closed) else [])
+        closed, quizzes = strata.closed.copy(), []
+        while closed and all(drawn.quiz_id in ledger.open for drawn in closed[-1].quizzes):
+            closed.pop()
+        for stratum in closed:
+            settled = stratum.quizzes
+            while len(settled) > 1 and settled[-1].quiz_id in ledger.open:
+                settled.pop()
+            quizzes += [Quiz(each, ledger.get(each.quiz_id), stratum, each.weight / len(settled)) for each in settled]
+        return cls(quizzes, [*closed, strata.open] if len(closed) == len(strata.closed) else closed)
 
     def newest(self, count: int, since: int = 0) -> Evidence:
-        return Evidence([quiz for quiz in self.quizzes[-count:] if quiz.stratum.start >= since], self.tail)
+        """Whole strata, with at least `count` quizzes if there are as many from the position `since` on."""
+        start = max(self.quizzes[-count:][0].stratum.start, since) if self.quizzes else since
+        quizzes = [quiz for quiz in self.quizzes if quiz.stratum.start >= start]
+        return Evidence(quizzes, [stratum for stratum in self.strata if stratum.start >= start])
 
     @property
     def answered(self) -> int:
         return sum(quiz.label is not None for quiz in self.quizzes)
 
     @property
-    def strata(self) -> list[Stratum]:
-        return [quiz.stratum for quiz in self.quizzes] + self.tail
+    def totals(self) -> Lot:
+        return Lot.total(stratum.lot for stratum in self.strata)
 
     @property
-    def totals(self) -> Lot:
-        return sum((stratum.lot for stratum in self.strata), Lot())
+    def span(self) -> range:
+        """Its positions in the stream."""
+        return range(self.strata[0].start, self.strata[-1].end) if self.strata else range(0)
 
     @property
     def weights(self) -> Floats:
-        """The events that each quiz stands for. The tail has no quiz yet, so all of them share it."""
-        stretch = self.totals.events / sum(quiz.stratum.lot.events for quiz in self.quizzes)
-        return np.array([quiz.stratum.weight * stretch for quiz in self.quizzes])
+        """The events that each quiz stands for. The open stratum has no quiz yet, so all of them share it."""
+        stretch = len(self.span) / (self.quizzes[-1].stratum.end - self.span.start)
+        return stretch * np.array([quiz.weight for quiz in self.quizzes])
 
+    @property
+    def weights_of_the_unknown(self) -> Floats:
+        """For the predictions whose loss is not known from a learning request."""
+        counted = [quiz.drawn.prediction is not None and not quiz.known_anyway for quiz in self.quizzes]
+        return self.weights * np.array(counted)
 
-class Rescored(NamedTuple):
-    """What the current model predicts for the quizzes, and for sampled events that it was not trained on."""
-
-    evidence: Evidence
-    quizzes: Predictions
-    sample: Predictions
-    sampled: list[Sampled]
-
-    def newest(self, count: int = _CURRENT_QUIZZES, since: int = 0) -> Rescored:
-        evidence = self.evidence.newest(count, since)
-        first = len(self.evidence.quizzes) - len(evidence.quizzes)
-        return self._replace(evidence=evidence, quizzes=Predictions._make(column[first:] for column in self.quizzes))
+    def among(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Those whose events are known to lie in its span."""
+        span = self.span
+        return [entry for entry in entries if entry.place is not None and entry.place in span]
 
     def hold_out_terms(self) -> tuple[Floats, Floats] | None:
         """Each quiz's weight for surviving feedback, and its variance factor. None without a held-out answer."""
-        factors, inflation = np.ones((2, len(self.evidence.quizzes)))
+        factors, inflation = np.ones((2, len(self.quizzes)))
         tested = False
-        for row, (_, entry) in enumerate(self.evidence.quizzes):
+        for row, (_, entry, *_) in enumerate(self.quizzes):
             if entry and entry.label is not None:
                 kept = risk.hold_out_probability(entry.wrong, entry.width)
                 factors[row] = entry.held_out / kept
                 inflation[row] = kept / risk.hold_out_probability(True, entry.width)
                 tested |= entry.held_out
         return (factors, inflation) if tested else None
+
+
+def mistakes(quizzes: Sequence[Quiz], predictions: Sequence[Value | None]) -> Ints:
+    pairs = zip(quizzes, predictions, strict=True)
+    return np.array([risk.UNANSWERED if quiz.label is None else quiz.label != said for quiz, said in pairs], np.int64)

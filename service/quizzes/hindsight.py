@@ -1,7 +1,7 @@
-"""A second control variate for the served risk: what the current model thinks of the predictions that were served.
+"""What the current model thinks of the predictions that were served. It has seen more labels, and knows better.
 
-It has seen more labels than the models that served them, so it knows better which were wrong. Its opinion is taken on
-the held-out quizzes and on the uniform sample. Both estimate the same total, so their difference adds no bias.
+That is a second control variate for the served risk. Its opinion is taken on the held-out quizzes and on the uniform
+sample. Both estimate the same total, so their difference adds no bias.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,15 +12,15 @@ import numpy as np
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.risk.quiz_estimators import UNANSWERED
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
-from labelsieve.service.quizzes.evidence import Rescored
-from labelsieve.service.quizzes.strata import Stratum
+from labelsieve.service.quizzes.rescored import Rescored, Retained
+from labelsieve.service.quizzes.strata import Drawn
 
-_LEAST_SAMPLED = 3
-"""A stratum with fewer sampled events goes without."""
 _HELD_OUT = 0.55
 """About the share of mistakes that stay held out, which is the coefficient of least variance."""
 _TRUST = 1.0
 """Hindsight is believed until it is refuted by about this many quizzes of average weight, as it is after drift."""
+_UNSEEN_GAIN = 2.1
+"""The current model sees about half of what could be gained, if its own excess error falls with the root of time."""
 
 
 class Hindsight(NamedTuple):
@@ -35,36 +35,44 @@ class Hindsight(NamedTuple):
 
 
 def hindsight(rescored: Rescored, index: Mapping[str, int], weights: Floats, mistakes: Ints) -> Hindsight:
-    terms = rescored.hold_out_terms()
-    if terms is None:
-        return Hindsight()
-    strata, survival = [quiz.stratum for quiz in rescored.evidence.quizzes], terms[0]
-    positions = np.array([row.position for row in rescored.sampled])
-    homes = np.searchsorted([stratum.start for stratum in strata], positions, side="right") - 1
-    inside = (homes >= 0) & (positions < strata[-1].start + strata[-1].lot.events)
-    homes, sampled = homes[inside], _revisions(rescored.sampled, rescored.sample.outputs, index)[inside]
-    counts = np.bincount(homes, minlength=len(strata))
-    covered = counts >= _LEAST_SAMPLED
+    evidence, start = rescored.evidence, max(rescored.horizon, rescored.evidence.span.start)
+    terms, sample = evidence.hold_out_terms(), rescored.retained.within(range(start, evidence.span.stop))
     # Labelled events are left out on both sides: their loss is known, and the model has been trained on them.
-    unknown = np.array([stratum.lot.events - stratum.known_labels for stratum in strata])
-    sample_weights = (covered * unknown / counts.clip(min=1))[homes]
-    revisions = _revisions(strata, rescored.quizzes.outputs, index) * covered * (survival > 0)
+    sample = sample.take(sample.untrained)
+    if terms is None or not sample.rows:
+        return Hindsight()
+    drawn, survival = [quiz.drawn for quiz in evidence.quizzes], terms[0]
+    unknown = sum(each.lot.events - each.known_labels for each in evidence.strata if each.start >= start)
+    row_weights = sample.weights * unknown / sample.weights.sum()
+    sampled = _revisions(sample.rows, sample.now.outputs, index)
+    covered = np.array([quiz.stratum.start >= start for quiz in evidence.quizzes])
+    revisions = _revisions(drawn, rescored.quizzes.outputs, index) * covered * (survival > 0)
 
-    surprises = mistakes - np.array([stratum.expected_loss for stratum in strata])
+    surprises = mistakes - np.array([each.expected_loss for each in drawn])
     leverage = (weights / max(weights.mean(), 1e-9)) ** 2 * (mistakes != UNANSWERED) * revisions
     trust = float(np.clip((leverage @ surprises + _TRUST) / (leverage @ revisions + _TRUST), 0, 1))
     share = trust * _HELD_OUT
     return Hindsight(
         controls=share * survival * revisions,
         beliefs=trust * revisions,
-        total=share * float(sample_weights @ sampled),
-        variance=share**2 * float((sample_weights * (sample_weights - 1)).clip(min=0) @ sampled**2),
+        total=share * float(row_weights @ sampled),
+        variance=share**2 * float((row_weights * (row_weights - 1)).clip(min=0) @ sampled**2),
     )
 
 
-def _revisions(
-    served: Sequence[Stratum] | Sequence[Sampled], probabilities: Floats, index: Mapping[str, int]
-) -> Floats:
+def pseudo_regret_bound(sample: Retained, classes: Sequence[str]) -> float | None:
+    """The mistakes that the best possible model would have avoided, judged by what this one would have."""
+    if not classes:
+        return None
+    index = {name: number for number, name in enumerate(classes)}
+    served = np.array([index.get(row.prediction, -1) if isinstance(row.prediction, str) else -1 for row in sample.rows])
+    null = np.array([row.prediction is None for row in sample.rows])
+    gains = sample.now.outputs.max(axis=1) - sample.now.chance_of(served)
+    gains *= np.where(null, 1, _UNSEEN_GAIN)
+    return float(sample.weights @ gains + np.sqrt((sample.weights * (sample.weights - 1)).clip(min=0) @ gains**2))
+
+
+def _revisions(served: Sequence[Drawn] | Sequence[Sampled], probabilities: Floats, index: Mapping[str, int]) -> Floats:
     """How much likelier each served prediction is to be wrong than its own model thought; 0 for a null one."""
     columns = np.array([index.get(each.prediction, -1) if isinstance(each.prediction, str) else -1 for each in served])
     expected = np.array([each.expected_loss for each in served])

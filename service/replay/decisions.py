@@ -22,6 +22,8 @@ class Decision(msgspec.Struct, gc=False, omit_defaults=True):
     confidence: float | None
     low: Value | None = None
     high: Value | None = None
+    auto: bool | None = None
+    probabilities: dict[str, float] | None = None
 
 
 class DecisionLog:
@@ -35,7 +37,7 @@ class DecisionLog:
     def add(self, rows: Sequence[Event], served: Predictions) -> None:
         ids = [given or f"{number}" for number, given in enumerate(self._ids(rows), self._rows)]
         self._rows += len(rows)
-        decisions = map(Decision, ids, served.values, served.confidences, served.lows, served.highs, strict=True)
+        decisions = map(Decision, ids, *served[:4], served.autos, served.leading, strict=True)
         self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
 
     def _ids(self, rows: Sequence[Event]) -> Sequence[str | None]:

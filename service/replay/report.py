@@ -111,7 +111,8 @@ class _Recorder:
             self._names[key]: ClassCounts(count, predicted[key], self._pairs[key, key], bought[key], recall.get(key))
             for key, count in rows.most_common()
         }
-        return Run(summary.labels, summary.error, self._stretches, classes, summary.learner, self._class_changes)
+        learner, truths = summary.learner, summary.other_errors
+        return Run(summary.labels, summary.error, self._stretches, classes, learner, self._class_changes, truths)
 
     def _on_batch(self, rows: Sequence[Event], served: Predictions) -> None:
         replay = self._replay

@@ -1,8 +1,11 @@
 """The result of a replay, for programs and for people."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from labelsieve.learners.risk.interval import Interval
+from labelsieve.ops.status import BaselineFigures, Figures
 from labelsieve.service.replay.run import Summary
 
 
@@ -22,9 +25,13 @@ def as_json(summary: Summary) -> dict[str, Any]:
         "current_risk": _bounds(figures.current),
         "cross_entropy": _bounds(figures.cross_entropy),
         "regret": _bounds(figures.regret),
+        "recent_regret": _bounds(figures.recent_regret),
         "pseudo_regret_bound": learner.pseudo_regret_bound,
-        "precision": {name: _bounds(interval) for name, interval in figures.precision.items()},
-        "recall": {name: _bounds(interval) for name, interval in figures.recall.items()},
+        "precision": _nested(figures.precision),
+        "recall": _nested(figures.recall),
+        "cost": _bounds(figures.cost),
+        "auto": learner.automation and asdict(learner.automation) | {"risk": _bounds(figures.auto)},
+        "baseline": figures.baseline and {name: _nested(each) for name, each in vars(figures.baseline).items()},
         "quizzes_answered": figures.answered_share,
         "settled": learner.settled,
         "unpredicted": learner.unpredicted,
@@ -58,24 +65,54 @@ def as_text(summary: Summary) -> str:
         "Labels in their interval": coverage and f"{coverage:.1%}",
         "Final cross-entropy": describe(figures.cross_entropy, ".3f"),
         "Regret": describe(figures.regret, total_form),
+        "  per recent event": describe(figures.recent_regret, form),
         "Pseudo-regret bound": learner.pseudo_regret_bound and f"{learner.pseudo_regret_bound:,.0f}",
+        **_decision_rows(summary, form),
         "Quizzes answered": figures.answered_share and f"{figures.answered_share:.0%}",
         "Disputed runs of answers": learner.disputes and f"{learner.disputes:,}",
         "More labels": {True: "no longer help", False: "still change the model", None: None}[learner.settled],
     }
     lines = [f"{name:<26}{value}" for name, value in rows.items() if value]
-    if classes := sorted({*figures.precision, *figures.recall}):
-        lines += ["", f"{'Class':<26}{'Precision':<28}Recall"]
-        for name in classes:
-            precision, recall = (describe(each.get(name)) or "-" for each in (figures.precision, figures.recall))
-            lines.append(f"{name if name.isprintable() else repr(name):<25} {precision:<28}{recall}")
+    lines += _class_table("Class", figures) + _class_table("Class, by the baseline", figures.baseline)
     if figures.served:
         lines += ["", "Estimates come from the requested labels alone, with 95% intervals in brackets."]
     return "\n".join(lines)
 
 
+def _decision_rows(summary: Summary, form: str) -> dict[str, str | None]:
+    learner, truth, rows = summary.learner, summary.other_errors, dict[str, str | None]()
+    figures, auto = learner.figures, learner.automation
+    if auto:
+        rows["Automatic predictions"] = f"{auto.events:,} ({auto.events / summary.events:.1%} of events)"
+        rows["  true error"] = f"{truth['auto_error']:.1%}" if "auto_error" in truth else None
+        rows["  estimated error"] = describe(figures.auto)
+        rows["  at the end"] = auto.in_words
+    rows["True cost per event"] = f"{truth['true_cost']:.3g}" if "true_cost" in truth else None
+    rows["Estimated cost per event"] = describe(figures.cost, ".3g")
+    if baseline := figures.baseline:
+        rows[f"Baseline's {learner.measure.error.lower()}"] = describe(baseline.risk, form) or "not known"
+        rows["  less that served"] = describe(baseline.served_difference, f"+{form}")
+        rows["  less the final model's"] = describe(baseline.current_difference, f"+{form}")
+        rows["Baseline's cost per event"] = describe(baseline.cost, ".3g")
+    return rows
+
+
+def _class_table(title: str, figures: Figures | BaselineFigures | None) -> list[str]:
+    if not figures or not (classes := sorted({*figures.precision, *figures.recall})):
+        return []
+    lines = ["", f"{title:<26}{'Precision':<28}Recall"]
+    for name in classes:
+        precision, recall = (describe(each.get(name)) or "-" for each in (figures.precision, figures.recall))
+        lines.append(f"{name if name.isprintable() else repr(name):<25} {precision:<28}{recall}")
+    return lines
+
+
 def describe(interval: Interval | None, form: str = ".1%") -> str | None:
     return f"{interval.estimate:{form}} ({interval.low:{form}} to {interval.high:{form}})" if interval else None
+
+
+def _nested(figure: Interval | Mapping[str, Interval] | None) -> object:
+    return {name: _bounds(each) for name, each in figure.items()} if isinstance(figure, Mapping) else _bounds(figure)
 
 
 def _bounds(interval: Interval | None) -> dict[str, float] | None:

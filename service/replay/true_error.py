@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.base import Predictions
 from labelsieve.service.tasks.known import REGRESSION
-from labelsieve.streams.decoding.class_labels import class_key, spelling
+from labelsieve.streams.decoding.class_labels import class_keys
 from labelsieve.streams.errors import BadMessageError, UserError
 
 
@@ -20,8 +21,10 @@ class ClassTruth:
     """The error is the share of wrong predictions, null ones included."""
 
     def __init__(self, settings: Settings) -> None:
-        declared = set(map(spelling, settings.labels.classes))
-        self._case_matters = len(set(map(class_key, declared))) < len(declared)
+        self._key, self._decisions = class_keys(settings.labels), settings.decisions
+        self._auto: Counter[float | None] = Counter()
+        """Automatic predictions by their loss."""
+        self._cost = self._predicted = 0.0
         self._rows = array("I")
         self._numbers: dict[str | bytes, int] = {}
         self._labels: list[Any] = []
@@ -42,6 +45,11 @@ class ClassTruth:
             if (loss := self._loss(number, said)) is not None:
                 self._seen[self._keys[number]] += count
                 self._right[self._keys[number]] += 0 if loss else count
+                if said is not None and self._decisions.costs:
+                    self._predicted += count
+                    self._cost += count * loss * self._decisions.costs_of([self._keys[number] or ""])[0]
+        if self._decisions.max_error:
+            self._auto.update(compress(self.losses, served.autos))
 
     @property
     def losses(self) -> list[float | None]:
@@ -61,7 +69,10 @@ class ClassTruth:
 
     def other_errors(self) -> dict[str, float]:
         recalls = [self._right[key] / count for key, count in self._seen.items()]
-        return {"balanced_error": 1 - fmean(recalls)} if recalls else {}
+        found = {"balanced_error": 1 - fmean(recalls)} if recalls else {}
+        if judged := self._auto[0.0] + self._auto[1.0]:
+            found["auto_error"] = self._auto[1.0] / judged
+        return found | ({"true_cost": self._cost / self._predicted} if self._predicted else {})
 
     def _loss(self, number: int, said: Any) -> float | None:
         key = self._keys[number]
@@ -78,10 +89,7 @@ class ClassTruth:
 
     def key(self, label: Any) -> str:
         """Equal for all spellings of a class."""
-        try:
-            return spelling(label) if self._case_matters else class_key(spelling(label))
-        except BadMessageError:
-            return str(label)
+        return self._key(label) or str(label)
 
 
 class NumericTruth:

@@ -16,13 +16,15 @@ class Fitted:
     predictor: Predictor
     classes: Sequence[str]
     """In the order of the predictor's outputs. Empty in regression."""
+    costs: tuple[float, ...] = ()
+    """Of missing each class, where they differ."""
 
     def predict(self, events: Sequence[Event]) -> Predictions:
         x = self.encoding.encode(events)
         return self.task.without(self.predict_encoded(x), self.encoding.strangers(events, x))
 
     def predict_encoded(self, x: Matrix) -> Predictions:
-        return self.task.predictions(self.predictor.score(x), self.classes, x)
+        return self.task.predictions(self.predictor.score(x), self.classes, x, self.costs)
 
 
 def columns_of(encoding: Encoding) -> Columns:

@@ -1,12 +1,14 @@
 """What scorers tell the learner, on the candidates topic."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import add
 from typing import Annotated
 
 import msgspec
 from msgspec.structs import astuple
 
+from labelsieve.learners.risk.betting import LEVELS
+from labelsieve.service.serving.remarks import Remarks, Tally
 from labelsieve.streams.messages import Value
 
 _MAX_EVENT_BYTES_PER_MESSAGE = 600_000
@@ -14,6 +16,7 @@ _MAX_EVENT_BYTES_PER_MESSAGE = 600_000
 _BYTES_AROUND_AN_EVENT = 4000
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+_Signed = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 _Positive = Annotated[float, msgspec.Meta(ge=1e-300, le=1e300)]
 
 
@@ -26,6 +29,7 @@ class Scored(msgspec.Struct, array_like=True, gc=False):
     expected_loss: _Amount
     """The served model's own chance of being wrong, or its expected squared error."""
     ratio_bound: float
+    remarks: Remarks = Remarks()
 
 
 class Lot(msgspec.Struct, array_like=True, gc=False):
@@ -39,6 +43,17 @@ class Lot(msgspec.Struct, array_like=True, gc=False):
     """The sum of the events' weights in the quiz proposal. For a trickle of events, an estimate of it."""
     deviation: _Amount = 0.0
     """The sum of the expected losses' square roots, for the absolute error in regression."""
+    automatic: _Count = 0
+    compared: _Amount = 0.0
+    """Events that both we and the baseline predicted."""
+    lead: _Signed = 0.0
+    """On those, the baseline's loss less ours, as expected."""
+    spread: _Amount = 0.0
+    """For classes, the events on which the two disagree."""
+
+    @classmethod
+    def total(cls, lots: Iterable[Lot]) -> Lot:
+        return cls(*map(sum, zip(*map(astuple, lots), strict=True)))
 
     def __add__(self, other: Lot) -> Lot:
         return Lot(*map(add, astuple(self), astuple(other), strict=True))
@@ -50,6 +65,10 @@ class Draw(msgspec.Struct, array_like=True):
     scored: Scored
     mass: _Positive
     on_target: bool = False
+    stakes: list[_Amount] = []
+    """What each level of the gate bets on it."""
+    evenness: _Amount = 1.0
+    """Under 1 where the targets or the baseline have favoured it."""
 
 
 class Report(msgspec.Struct, omit_defaults=True):
@@ -62,19 +81,24 @@ class Report(msgspec.Struct, omit_defaults=True):
     sample: list[Scored] = []
     sample_share: _Positive = 1.0
     """Each event's chance of being in `sample`."""
+    tallies: dict[str, Tally] = {}
+    """By class, for all lots of the batch."""
+    baseline_tallies: dict[str, Tally] = {}
 
     def __post_init__(self) -> None:
         if self.lot.unpredicted > self.lot.events or (self.draw and not self.lot.events):
             raise ValueError("its lot has too few events")
         if self.draw and self.draw.mass > 1.001 * self.lot.mass:
             raise ValueError("its draw outweighs its lot")
+        if self.draw and len(self.draw.stakes) not in (0, LEVELS):
+            raise ValueError("its draw has the wrong number of stakes")
 
     def with_events(self, change: Callable[[Scored], Scored | None]) -> Report:
         """Each event is replaced by what `change` returns, or left out for None. The lot still counts it."""
         drawn = change(self.draw.scored) if self.draw else None
         draw = msgspec.structs.replace(self.draw, scored=drawn) if self.draw and drawn else None
         candidates, sample = (list(filter(None, map(change, each))) for each in (self.candidates, self.sample))
-        return Report(self.version, self.lot, draw, candidates, sample, self.sample_share)
+        return msgspec.structs.replace(self, draw=draw, candidates=candidates, sample=sample)
 
 
 def encode_report(report: Report) -> Iterator[bytes]:

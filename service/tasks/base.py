@@ -30,9 +30,33 @@ class Predictions(NamedTuple):
     """The probability of each class, or the mean of each number."""
     inputs: Matrix
     """The events as they were encoded."""
+    chosen: Ints
+    """The predicted class's column in `outputs`. -1 for a null prediction, and for a number."""
+    autos: Sequence[bool | None]
+    leading: Sequence[dict[str, float] | None]
 
     def messages(self, ids: Iterable[str], version: int) -> Iterator[Prediction]:
-        return map(Prediction, ids, self.values, self.confidences, repeat(version), self.lows, self.highs)
+        columns = self.values, self.confidences, repeat(version), self.lows, self.highs, self.autos, self.leading
+        return map(Prediction, ids, *columns, strict=False)
+
+    def take(self, rows: Ints) -> Predictions:
+        at = rows.tolist()
+        return Predictions._make(each[rows] if isinstance(each, np.ndarray) else [each[i] for i in at] for each in self)
+
+    def chance_of(self, columns: Ints) -> Floats:
+        """0 for a column that `outputs` lacks, and for a null prediction."""
+        known, chances = (columns >= 0) & (columns < self.outputs.shape[1]) & (self.chosen >= 0), np.zeros(len(columns))
+        chances[known] = self.outputs[known, columns[known]]
+        return chances
+
+    def rivals(self, costs: Sequence[float] = ()) -> tuple[Ints, Floats]:
+        """The class that came second, or -1, and its chance."""
+        if self.outputs.shape[1] < 2:
+            return np.full(len(self.chosen), -1), np.zeros(len(self.chosen))
+        others = self.outputs * (costs or 1)
+        others[np.arange(len(others)), self.chosen] = -1
+        rivals = np.where(self.chosen >= 0, others.argmax(axis=1), -1)
+        return rivals, self.chance_of(rivals)
 
 
 class Task(ABC):
@@ -52,8 +76,8 @@ class Task(ABC):
         """The labels as a sampler takes them. A new class is appended to `classes`."""
 
     @abstractmethod
-    def predictions(self, scores: Any, classes: Sequence[str], x: Matrix) -> Predictions:
-        """From what the task's predictor makes of `x`."""
+    def predictions(self, scores: Any, classes: Sequence[str], x: Matrix, costs: Sequence[float]) -> Predictions:
+        """From what the task's predictor makes of `x`. `costs` is empty, or has one for each class."""
 
     @abstractmethod
     def is_mistake(self, prediction: Value | None, label: Value | None, expected_loss: float) -> bool: ...
@@ -62,7 +86,8 @@ class Task(ABC):
         """What is served before any label."""
         nothing, zeros, none = [None] * count, np.zeros(count), np.zeros((count, 0))
         loss, mass = zeros + self.null_loss, quiz_proposal(zeros)
-        return Predictions(nothing, nothing, nothing, nothing, loss, mass, zeros, none, none.astype(np.float32))
+        x, chosen = none.astype(np.float32), np.full(count, -1)
+        return Predictions(nothing, nothing, nothing, nothing, loss, mass, zeros, none, x, chosen, nothing, nothing)
 
     def without(self, served: Predictions, rows: Sequence[int]) -> Predictions:
         """With null for these rows. It overwrites the arrays."""
@@ -71,5 +96,5 @@ class Task(ABC):
         columns: list[list[Any]] = [list(column) for column in served[:4]]
         for column, row in product(columns, rows):
             column[row] = None
-        served.expected_loss[rows], served.outputs[rows] = self.null_loss, np.nan
+        served.expected_loss[rows], served.outputs[rows], served.chosen[rows] = self.null_loss, np.nan, -1
         return Predictions._make([*columns, *served[4:]])

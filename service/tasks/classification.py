@@ -26,13 +26,21 @@ class Classification(Task):
         classes[:] = index
         return y
 
-    def predictions(self, scores: Scores, classes: Sequence[str], x: Matrix) -> Predictions:
-        probabilities = scores.probabilities.astype(np.float64).clip(0, 1)
+    def predictions(self, scores: Scores, classes: Sequence[str], x: Matrix, costs: Sequence[float]) -> Predictions:
+        probabilities, rows, variance = scores.probabilities.astype(np.float64).clip(0, 1), np.arange(len(x)), None
         chosen = probabilities.argmax(axis=1) if scores.predictions is None else scores.predictions
-        confidence, nothing = probabilities[np.arange(len(x)), chosen], [None] * len(x)
+        if costs:
+            at_stake = probabilities * costs
+            chosen = at_stake.argmax(axis=1)
+            at_stake[rows, chosen] = 0
+            variance = (at_stake @ costs - at_stake.sum(axis=1) ** 2).clip(min=0) / min(costs) ** 2
+        confidence, nothing = probabilities[rows, chosen], [None] * len(x)
         names, loss = np.array(classes, dtype=object)[chosen].tolist(), 1 - confidence
         rounded, bound = confidence.round(4).tolist(), scores.ratio_bound.astype(np.float64)
-        return Predictions(names, rounded, nothing, nothing, loss, quiz_proposal(loss), bound, probabilities, x)
+        mass = quiz_proposal(loss, variance)
+        return Predictions(
+            names, rounded, nothing, nothing, loss, mass, bound, probabilities, x, chosen, nothing, nothing
+        )
 
     def is_mistake(self, prediction: Value | None, label: Value | None, expected_loss: float) -> bool:
         return label != prediction

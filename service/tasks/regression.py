@@ -32,12 +32,13 @@ class Regression(Task):
     def encode(self, labels: Sequence[Value | None], classes: list[str]) -> Floats:
         return np.array(labels, dtype=np.float64).reshape(len(labels), -1 if labels else 1)
 
-    def predictions(self, scores: Estimates, classes: Sequence[str], x: Matrix) -> Predictions:
+    def predictions(self, scores: Estimates, classes: Sequence[str], x: Matrix, costs: Sequence[float]) -> Predictions:
         variance = (scores.deviation.astype(np.float64) ** 2).mean(axis=1).clip(min=1e-200)
         # A squared error's spread is proportional to its mean. A third of the mass is uniform.
         mass, bound = variance / variance.mean() + 0.5, scores.ratio_bound.astype(np.float64)
         values, lows, highs = ((each[:, 0] if each.shape[1] == 1 else each).tolist() for each in scores[:3])
-        return Predictions(values, [COVERAGE] * len(x), lows, highs, variance, mass, bound, scores.mean, x)
+        no_classes = np.full(len(x), -1), [None] * len(x), [None] * len(x)
+        return Predictions(values, [COVERAGE] * len(x), lows, highs, variance, mass, bound, scores.mean, x, *no_classes)
 
     def is_mistake(self, prediction: Value | None, label: Value | None, expected_loss: float) -> bool:
         """Whether the number was far from the label."""

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from labelsieve.logs import Log
 from labelsieve.streams.decoding.decoder import Label
@@ -64,6 +64,20 @@ def class_texts(options: LabelOptions) -> dict[str, str]:
         names = ClassNames(options.model_copy(update={"descriptions": {}}))
         texts |= {names.resolve(name): f"{name}: {text}" for name, text in options.descriptions.items()}
     return texts
+
+
+def class_keys(options: LabelOptions) -> Callable[[object], str]:
+    """A function that is equal for all spellings of a class, and empty for what names none."""
+    declared = set(map(spelling, options.classes))
+    case_matters = len(set(map(class_key, declared))) < len(declared)
+
+    def key(label: object) -> str:
+        try:
+            return spelling(label) if case_matters else class_key(spelling(label))
+        except BadMessageError:
+            return ""
+
+    return key
 
 
 def spelling(label: object) -> str:

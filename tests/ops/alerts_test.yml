@@ -198,3 +198,50 @@ tests:
             exp_annotations:
               summary: The backlog of events is 45k records and is not shrinking.
               action: For events, add scorers, up to the number of partitions. Otherwise give the learner more CPU.
+
+  - name: automatic predictions are judged by their own limit
+    interval: 1m
+    input_series:
+      - {series: 'labelsieve_auto_risk{job="sick",period="recent",bound="low"}', values: 0.04x10}
+      - {series: 'labelsieve_max_error{job="sick"}', values: 0.03x10}
+      - {series: 'labelsieve_auto_risk{job="well",period="recent",bound="low"}', values: 0.04x10}
+      - {series: 'labelsieve_auto_risk{job="well",period="recent",bound="high"}', values: 0.2x10}
+      - {series: 'labelsieve_max_error{job="well"}', values: 0.05x10}
+    alert_rule_test:
+      - alertname: LabelsieveAutoRiskHigh
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: sick, severity: critical}
+            exp_annotations:
+              summary: At least 4% of recent automatic predictions were wrong.
+              action: Review what was done with them, and look for drift or a careless labeller.
+
+  - name: only a certificate that there was can be withdrawn
+    interval: 1m
+    input_series:
+      - {series: 'labelsieve_auto_ratio{job="sick"}', values: 0.6x10 0x20}
+      - {series: 'labelsieve_auto_ratio{job="young"}', values: 0x30}
+      - {series: 'labelsieve_auto_ratio{job="well"}', values: 0.6x10 0.4x20}
+    alert_rule_test:
+      - alertname: LabelsieveAutoWithdrawn
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: sick, severity: warning}
+            exp_annotations:
+              summary: No prediction is automatic any more.
+              action: Expect more cases for people. Look for drift, and for quizzes that go unanswered.
+
+  - name: the baseline must be surely better
+    interval: 1m
+    input_series:
+      - {series: 'labelsieve_baseline_difference{job="sick",model="current",bound="high"}', values: -0.01x400}
+      - {series: 'labelsieve_baseline_difference{job="well",model="current",bound="high"}', values: 0.01x400}
+      - {series: 'labelsieve_baseline_difference{job="well",model="served",bound="high"}', values: -0.01x400}
+    alert_rule_test:
+      - alertname: LabelsieveBaselineBetter
+        eval_time: 370m
+        exp_alerts:
+          - exp_labels: {job: sick, severity: warning}
+            exp_annotations:
+              summary: The baseline is better than the current model.
+              action: Keep acting on the baseline. More labels, or the fields that it uses, may close the gap.

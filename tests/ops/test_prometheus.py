@@ -49,7 +49,8 @@ class Watched:
     def __init__(self, stack, folder):
         executable = program("prometheus")
         model = {"members": ["plain", "smooth"]}
-        self.settings = Settings(budget="10%", quiz_share=0.5, data_dir=folder, model=model)
+        aims = {"decisions": {"max_error": 0.4, "costs": {NAMES["up"]: 2}}, "baseline": {"field": "old"}}
+        self.settings = Settings(budget="10%", quiz_share=0.5, data_dir=folder, model=model, **aims)
         self.log = stack.enter_context(open_transport(self.settings))
         self.requests = stack.enter_context(closing(OpenRequests(self.settings, self.log)))
         self.daemon = Daemon(self.settings)
@@ -71,7 +72,8 @@ class Watched:
     def traffic(self):
         """Some events, one of them bad, and answers to all requests but the oldest."""
         number = next(self._rounds)
-        events = [json.dumps(each).encode() for each in two_blobs(50, number, noise=0.3, prefix=f"{number}-")]
+        events = two_blobs(50, number, noise=0.3, prefix=f"{number}-")
+        events = [json.dumps(each | {"old": NAMES["up" if each["a"] > 0 else "down"]}).encode() for each in events]
         self.requests.refresh()
         waiting = [request for request in self.requests.open.values() if request.kind == "learn"][:1]
         answers = [

@@ -1,6 +1,7 @@
 """Published regret beside true pseudo-regret, where P(y | x) is known: python -m benchmarks.service.quizzes.regret"""
 
 import argparse
+from itertools import product
 from statistics import fmean
 
 import numpy as np
@@ -14,12 +15,16 @@ from labelsieve.service.settings import Settings
 EVENTS = 10_000
 SHARPNESS = (1, 3, 10)
 """Multiplies the log-odds: the larger, the less noise in the labels."""
+BOUNDARIES = {
+    "curved": lambda x: x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * x[:, 3]),
+    "flat": lambda x: x[:, :3].sum(axis=1) - 1,
+}
 
 
-def simulate(sharpness: float, seed: int) -> dict[str, float]:
+def simulate(shape: str, sharpness: float, seed: int) -> dict[str, float]:
     random = np.random.default_rng(seed)
     x = random.normal(size=(EVENTS, 5))
-    chance = 1 / (1 + np.exp(-sharpness * (x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * x[:, 3]))))
+    chance = 1 / (1 + np.exp(-sharpness * BOUNDARIES[shape](x)))
     labels = np.where(random.random(EVENTS) < chance, "yes", "no")
     rows = [
         dict(zip("abcde", row, strict=True), label=str(label)) for row, label in zip(x.tolist(), labels, strict=True)
@@ -33,14 +38,11 @@ def simulate(sharpness: float, seed: int) -> dict[str, float]:
         return float((1 - chance * (said == "yes") - (1 - chance) * (said == "no")).sum())
 
     final = expected_mistakes(list(replay.learner.published_model().fitted.predict(rows).values))
-    estimate, low, high = learner.figures.regret
     return {
         "True pseudo-regret": expected_mistakes(served) - np.minimum(chance, 1 - chance).sum(),
         "Its published bound": learner.pseudo_regret_bound,
         "True regret to the final model": expected_mistakes(served) - final,
-        "Published regret": estimate,
-        "Low": low,
-        "High": high,
+        "Published regret": learner.figures.regret.estimate,
     }
 
 
@@ -51,12 +53,13 @@ def main() -> None:
     torch.set_num_threads(1)
     configure_logging("warning")
     rows = []
-    for sharpness in SHARPNESS:
-        runs = [simulate(sharpness, seed) for seed in seeds]
-        held = sum(run["True pseudo-regret"] <= run["Its published bound"] for run in runs)
+    for shape, sharpness in product(BOUNDARIES, SHARPNESS):
+        runs = [simulate(shape, sharpness, seed) for seed in seeds]
+        ratios = [run["Its published bound"] / run["True pseudo-regret"] for run in runs]
         means = (f"{fmean(run[name] for run in runs):,.0f}" for name in runs[0])
-        rows.append([str(sharpness), *means, f"{held} of {len(runs)}"])
-    print(markdown(["Sharpness", *runs[0], "Bound held"], rows))
+        held = f"{sum(ratio >= 1 for ratio in ratios)} of {len(runs)}"
+        rows.append([shape, str(sharpness), *means, held, f"{min(ratios):.2f} to {max(ratios):.2f}"])
+    print(markdown(["Boundary", "Sharpness", *runs[0], "Bound held", "Bound / truth"], rows))
 
 
 if __name__ == "__main__":

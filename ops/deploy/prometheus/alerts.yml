@@ -13,6 +13,29 @@ groups:
           summary: At least {{ $value | humanizePercentage }} of recent predictions are wrong.
           action: Look for drift or a changed field. A larger budget recovers sooner.
 
+      - alert: LabelsieveAutoRiskHigh
+        expr: max by (job) (labelsieve_auto_risk{period="recent",bound="low"}) > max by (job) (labelsieve_max_error)
+        labels: {severity: critical}
+        annotations:
+          summary: At least {{ $value | humanizePercentage }} of recent automatic predictions were wrong.
+          action: Review what was done with them, and look for drift or a careless labeller.
+
+      - alert: LabelsieveAutoWithdrawn
+        expr: max by (job) (labelsieve_auto_ratio) == 0 and max by (job) (max_over_time(labelsieve_auto_ratio[1d])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No prediction is automatic any more.
+          action: Expect more cases for people. Look for drift, and for quizzes that go unanswered.
+
+      - alert: LabelsieveBaselineBetter
+        expr: max by (job) (labelsieve_baseline_difference{model="current",bound="high"}) < 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: The baseline is better than the current model.
+          action: Keep acting on the baseline. More labels, or the fields that it uses, may close the gap.
+
       - alert: LabelsieveUnpredicted
         expr: |
           sum by (job) (increase(labelsieve_unpredicted_events_total[15m]))

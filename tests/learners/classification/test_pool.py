@@ -191,4 +191,3 @@ def test_odd_data_gives_sound_probabilities_and_rankings(seed, columns, count, c
     rows, ratios = sampler.rank(x + 1, x[-2:], 5)
     assert len(set(rows)) == len(rows) <= 5
     assert np.isfinite(ratios).all()
-    assert ((sampler.excess_risk_bound(x) >= 0) & (sampler.excess_risk_bound(x) <= 1)).all()

@@ -69,7 +69,6 @@ def test_it_learns_to_skip_the_easy_events_and_predict_them(strategy, options):
     assert asked[distance > 1].mean() < 0.2 < 0.6 < asked[distance < 0.1].mean()
     easy = PROBES[np.abs(PROBES[:, 0]) > 0.8]
     assert (sampler.predictor().score(easy).probabilities.argmax(axis=1) == (easy[:, 0] > 0)).all()
-    assert sampler.excess_risk_bound(np.float32([[0.0], [1.3]])).astype(bool).tolist() == [True, False]
 
 
 @every_strategy

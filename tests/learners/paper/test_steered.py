@@ -137,7 +137,6 @@ def test_it_starts_without_labels_takes_more_than_it_can_hold_and_refuses_a_thir
     with pytest.raises(ValueError, match="third"):
         sampler.learn(labelled([0.1], [2], first_serial=99))
     assert sampler.held().tolist() == list(range(31, 81))
-    assert ((sampler.excess_risk_bound(PROBES) >= 0) & (sampler.excess_risk_bound(PROBES) <= 1)).all()
 
 
 @every_strategy

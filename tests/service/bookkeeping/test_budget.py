@@ -32,6 +32,9 @@ def test_requests_never_pass_the_ceiling(text, quiz_share, advance, steps):
         while budget.quiz_due(0):
             budget.end_stratum(0, paid=True)
             spent += 1
+        while budget.revisit_due:
+            budget.end_revisit(paid=bool(count % 2))
+            spent += count % 2
         assert spent <= advance + rate.per_event * events + rate.per_second * now + 1e-6
 
 
@@ -55,7 +58,12 @@ def test_a_share_is_nearly_all_spent_and_holds_in_event_order(budget, batch, qui
     world.run(two_blobs(6000, noise=0.3), batch)
     share = world.settings.rate.per_event
     assert len(world.requests) >= 0.95 * (20 + 6000 * share)
-    for count, row in enumerate(sorted(int(request["id"][1:]) for request in world.requests), 1):
+    # A quiz on a past disagreement is paid for when it is drawn, long after its event.
+    revisits = {entry.id for entry in world.learner._ledger.by_age() if entry.revisit}
+    assert len(revisits) <= 0.2 * quiz_share * share * 6000
+    assert len(world.requests) <= 20 + share * 6000
+    rows = sorted(int(request["id"][1:]) for request in world.requests if request["id"] not in revisits)
+    for count, row in enumerate(rows, 1):
         assert count <= 20 + share * (row // batch + 1) * batch + 1e-6
 
 

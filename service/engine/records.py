@@ -1,0 +1,64 @@
+"""Brings the quizzes, the sample and the current model together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelsieve.service.bookkeeping.ledger import Ledger
+from labelsieve.service.bookkeeping.uniform_sample import UniformSample
+from labelsieve.service.engine.trainer import Trainer
+from labelsieve.service.quizzes.classification import ClassFigures
+from labelsieve.service.quizzes.contrast import Revisited
+from labelsieve.service.quizzes.evidence import Evidence
+from labelsieve.service.quizzes.figures import TaskFigures
+from labelsieve.service.quizzes.regression import RegressionFigures
+from labelsieve.service.quizzes.rescored import Rescored, Retained, horizon_of, sample_weights
+from labelsieve.service.quizzes.revisits import Revisits
+from labelsieve.service.quizzes.strata import Strata
+from labelsieve.service.settings import Settings
+
+
+@dataclass
+class QuizRecords:
+    settings: Settings
+    strata: Strata
+    revisits: Revisits
+    ledger: Ledger
+    sample: UniformSample
+    trainer: Trainer
+
+    def evidence(self) -> Evidence:
+        return Evidence.gather(self.strata, self.ledger)
+
+    def estimates(self) -> TaskFigures:
+        fitting = self.trainer.fitting
+        kind = ClassFigures if fitting.task.has_classes else RegressionFigures
+        return kind(self.settings, fitting.classes, self.ledger.judged, self.strata.books)
+
+    def retained(self) -> Retained | None:
+        fitted, rows = self.trainer.fitted(), self.sample.retained()
+        if fitted is None or not rows:
+            return None
+        weights = sample_weights(np.array([row.position for row in rows]), self.strata.open.end)
+        entries = [self.ledger.find(row.id, row.event) for row in rows]
+        return Retained(rows, entries, weights, fitted.predict_encoded(self.trainer.sample_vectors(rows)))
+
+    def rescore(self, evidence: Evidence, retained: Retained | None) -> Rescored | None:
+        entries = [quiz.entry for quiz in evidence.quizzes if quiz.entry]
+        fitted = self.trainer.fitted()
+        if not (entries and fitted and retained and retained.untrained.any()):
+            return None
+        # A forgotten quiz has no event any more. It stays, as an unanswered one at the origin.
+        x = np.zeros((len(evidence.quizzes), self.trainer.unlabelled.shape[1]), dtype=np.float32)
+        x[[quiz.entry is not None for quiz in evidence.quizzes]] = self.trainer.vectors("quizzes", entries)
+        return Rescored(evidence, fitted.predict_encoded(x), retained, horizon_of(retained.positions, evidence.quizzes))
+
+    def revisited(self, with_awaited: bool = False) -> Revisited | None:
+        fitted, asked = self.trainer.fitted(), self.revisits.entries()
+        while asked and not with_awaited and asked[-1][1].state == "open":
+            asked.pop()
+        if fitted is None or not asked:
+            return None
+        rows, entries = map(list, zip(*asked, strict=True))
+        now = fitted.predict_encoded(self.trainer.vectors("revisits", entries))
+        return Revisited(entries, self.revisits.chances(rows), now)
