@@ -61,7 +61,8 @@ class ClassFigures(TaskFigures):
         expected = np.array([quiz.drawn.expected_loss for quiz in quizzes])
         outcomes = mistakes(quizzes, [quiz.drawn.prediction for quiz in quizzes])
         later = hindsight(rescored, self._index, weights, outcomes) if rescored else Hindsight()
-        terms = risk.zero_one(weights, (expected + later.beliefs).clip(0, 1), outcomes)._replace(
+        beliefs = (expected + later.beliefs).clip(0, 1)
+        terms = risk.zero_one(weights * later.factors, beliefs, outcomes, later.inflation)._replace(
             losses=np.array([0, 1]) - (expected + later.controls)[:, None], control_variance=later.variance
         )
         residual = risk.total_loss(terms) if weights.any() else Interval(0.0, -totals.events, totals.events)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsieve.learners.interface import Floats, Ints
-from labelsieve.learners.risk.quiz_estimators import UNANSWERED
+from labelsieve.learners.risk.quiz_estimators import UNANSWERED, quiz_proposal
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
 from labelsieve.service.quizzes.rescored import Rescored, Retained
 from labelsieve.service.quizzes.strata import Drawn
 
 _HELD_OUT = 0.55
-"""About the share of mistakes that stay held out, which is the coefficient of least variance."""
+"""About the share of mistakes that stay held out."""
 _TRUST = 1.0
 """Hindsight is believed until it is refuted by about this many quizzes of average weight, as it is after drift."""
 _UNSEEN_GAIN = 2.1
@@ -24,6 +24,9 @@ _UNSEEN_GAIN = 2.1
 
 
 class Hindsight(NamedTuple):
+    factors: Floats | float = 1.0
+    """On each quiz's weight. Whatever the answer, the lottery for holding it out makes that 1 on average."""
+    inflation: Floats | float = 1.0
     controls: Floats | float = 0.0
     """To add to each quiz's control variate."""
     beliefs: Floats | float = 0.0
@@ -51,9 +54,16 @@ def hindsight(rescored: Rescored, index: Mapping[str, int], weights: Floats, mis
     surprises = mistakes - np.array([each.expected_loss for each in drawn])
     leverage = (weights / max(weights.mean(), 1e-9)) ** 2 * (mistakes != UNANSWERED) * revisions
     trust = float(np.clip((leverage @ surprises + _TRUST) / (leverage @ revisions + _TRUST), 0, 1))
-    share = trust * _HELD_OUT
+    # The more hindsight explains, the more the held-out quizzes, which have it, stand in for the others.
+    served = np.array([row.expected_loss for row in sample.rows])
+    revised, reach = (served + trust * sampled).clip(0, 1), row_weights / quiz_proposal(served)
+    explained, left = reach @ (trust * sampled) ** 2, reach @ (revised * (1 - revised)) + 1e-9
+    lean = _HELD_OUT * explained / (_HELD_OUT * explained + left)
+    share, factors = trust * (_HELD_OUT + lean * (1 - _HELD_OUT)), 1 + lean * covered * (survival - 1)
     return Hindsight(
-        controls=share * survival * revisions,
+        factors=factors,
+        inflation=1 + lean * covered * (terms[1] - 1),
+        controls=share * survival * revisions / factors,
         beliefs=trust * revisions,
         total=share * float(row_weights @ sampled),
         variance=share**2 * float((row_weights * (row_weights - 1)).clip(min=0) @ sampled**2),
