@@ -78,7 +78,7 @@ def _model_families(learner: LearnerStatus) -> Iterator[Metric]:
     if learner.depth is not None:
         yield _gauge("network_depth", "Hidden layers of the growing network.", learner.depth)
         yield _counter("network_growths", "Layers that the growing network has added.", learner.growths)
-    yield _gauge("pseudo_regret_bound", "The sampler's own bound on avoidable mistakes.", learner.pseudo_regret_bound)
+    yield _gauge("pseudo_regret_bound", "A rough bound on avoidable mistakes.", learner.pseudo_regret_bound)
     yield _gauge("settled", "1 while more labels no longer help.", learner.settled)
 
 

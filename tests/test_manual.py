@@ -113,7 +113,7 @@ def test_the_tutorial_ends_with_a_model_that_routes_the_messages(tmp_path):
     events = [json.loads(line) for line in (tmp_path / "monday.jsonl").read_text().splitlines()]
     rows = list(csv.DictReader((tmp_path / "monday.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert sum(team(event) == row["prediction"] for event, row in zip(events, rows, strict=True)) > 0.85 * len(events)
-    assert (tmp_path / "predictions.jsonl").read_text().count('"prediction":null') == len(events)
+    assert '"prediction":null' not in (tmp_path / "predictions.jsonl").read_text()
     assert 36 <= reader.answers <= 50
 
 

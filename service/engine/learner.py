@@ -38,7 +38,9 @@ from labelsieve.streams.decoding.decoder import Answer, Decoder, Event, Forget
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Message, Output, Record, Value, as_message
 
-_FIGURES_SECONDS = 2.0
+_FIGURES_SECONDS = 2.0, 10.0
+_FIGURES_QUIZZES = 800, 4000
+"""With many quizzes the figures take longer to work out, and change less with each."""
 _STAGE_GROWTH = 0.05
 _SCREEN_SAMPLE = 400
 
@@ -188,12 +190,13 @@ class Learner:
         return SavedState(msgspec.msgpack.encode(self._books), model, self._store.changes())
 
     def status(self, fresh: bool = False) -> LearnerStatus:
-        """Unless `fresh`, the quiz figures may be two seconds or 3% of the events old."""
+        """Unless `fresh`, the quiz figures may be some seconds or 3% of the events old."""
         books, sampler = self._books, self._trainer.sampler.status()
         seconds, events = self._figures_due
         if self._figures_stale and (fresh or self._now >= seconds or books.events >= events):
             (self._figures, self._pseudo_regret), self._figures_stale = self._monitor.figures(), False
-            self._figures_due = self._now + _FIGURES_SECONDS, 1.03 * books.events
+            seconds = float(np.interp(books.requests["quiz"], _FIGURES_QUIZZES, _FIGURES_SECONDS))
+            self._figures_due = self._now + seconds, 1.03 * books.events
         oldest = next(iter(self._ledger.open.values()), None)
         return LearnerStatus(
             events=books.events,

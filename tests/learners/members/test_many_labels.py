@@ -153,7 +153,7 @@ def test_after_a_drift_of_two_classes_an_old_label_of_a_third_is_still_corrected
     assert row in sampler.held()
 
 
-def test_members_that_lost_on_the_start_of_an_import_are_tried_on_its_end():
+def test_an_import_whose_start_suits_another_member_ends_with_the_best_one():
     labels, sampler = stripes(3000), make_sampler(ModelOptions(capacity=100, members=["plain", "boosted"]), 0)
     # On the first labels the class follows a slanted line, which suits the kernel.
     easy = labels.x[:, 2] < -1.2
