@@ -9,7 +9,6 @@ from typing import Annotated, NamedTuple, Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers.models import WordPiece
 
 Rows = NDArray[np.float32]
 
@@ -48,8 +47,7 @@ class WordVectors:
     def __init__(self, name: str) -> None:
         with (files(__package__) / "tables" / f"{name}.npz").open("rb") as file, np.load(file) as table:
             tokens, self._levels, self._scales = table["tokens"].astype(str).tolist(), table["levels"], table["scales"]
-        # Its pieces can spell any word of ASCII letters, so only a control character is unknown.
-        self._pieces = WordPiece({token: row for row, token in enumerate(tokens)}, unk_token=".")
+        self._rows = {token: row for row, token in enumerate(tokens)}
         self._word = functools.lru_cache(_REMEMBERED_WORDS)(self._look_up)
 
     def embed(self, texts: Sequence[str]) -> tuple[Rows, Rows]:
@@ -67,8 +65,15 @@ class WordVectors:
                 rows[row], shares[row] = self._scales.take(index) @ self._levels.take(index, axis=0), english / letters
         return _unit(rows), ((shares - _FOREIGN) / (_ENGLISH - _FOREIGN)).clip(0, 1)
 
+    def _pieces(self, word: str, mark: str = "") -> tuple[int, ...]:
+        """The longest first, as in WordPiece. They spell any ASCII word, so only a control character is unknown."""
+        for end in range(len(word), 0, -1):
+            if (row := self._rows.get(mark + word[:end])) is not None:
+                return (row, *self._pieces(word[end:], "##")) if end < len(word) else (row,)
+        return (self._rows["."],)
+
     def _look_up(self, word: str) -> _Word:
-        tokens = tuple(piece.id for piece in self._pieces.tokenize(word)) if word.isascii() else ()
+        tokens = self._pieces(word) if word.isascii() else ()
         # In bytes, since one character of a script such as Chinese says as much as several letters.
         letters = len(word.encode()) if word.isalpha() and (len(word) >= _SHORTEST_TELLING or not tokens) else 0
         return _Word(tokens, letters, letters if len(tokens) == 1 else 0)

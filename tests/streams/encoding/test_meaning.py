@@ -178,3 +178,9 @@ def test_a_class_text_fits_a_field_that_is_sometimes_an_object():
 
 def test_classes_have_no_rows_without_a_text_field():
     assert infer_encoding([{"n": 1.5}], [], EventOptions()).encode_classes(["refund"]) is None
+
+
+def test_word_vectors_need_no_tokenizer_library():
+    code = "import sys; sys.modules['tokenizers'] = None; from labelsieve.streams.encoding import meaning; "
+    code += "print(meaning.word_vectors('english-1').embed(['unrefundable invoices'])[0].any())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True\n"
