@@ -44,6 +44,11 @@ class Run:
     """Further true figures, by their names in `replay --json`."""
 
     @property
+    def measure(self) -> Measure:
+        """What `error` is: with `decisions.costs`, the cost."""
+        return Measure("Cost", percent=False) if "true_cost" in self.truths else self.learner.measure
+
+    @property
     def sorted_by_class(self) -> bool:
         """Whether the class changes far less often than in any stream that merely drifts."""
         rows = [each.rows for each in self.classes.values()]
@@ -88,26 +93,26 @@ class Saving(NamedTuple):
     at_least: bool
 
 
-def verdict(trial: BudgetRuns, percent: bool) -> Verdict:
-    judged = _compare(trial, percent)
+def verdict(trial: BudgetRuns, percent: bool, name: str = "error") -> Verdict:
+    judged = _compare(trial, percent, name)
     if not trial.selected.runs[0].sorted_by_class:
         return judged
     warning = "The rows are almost sorted by class. Unless your stream is too, shuffle them and run again."
     return judged._replace(detail=f"{judged.detail} {warning}")
 
 
-def _compare(trial: BudgetRuns, percent: bool) -> Verdict:
+def _compare(trial: BudgetRuns, percent: bool, name: str) -> Verdict:
     """With three seeds a side, chance alone puts all runs of one side ahead one time in 20."""
     ours, theirs = trial.selected, trial.random
     figures = f"{number(ours.error, percent)} against {number(theirs.error, percent)} at a budget of {trial.budget}"
     if ours.error >= theirs.error:
-        return Verdict(False, "Selection does not beat random on this file", f"The error is {figures}.")
+        return Verdict(False, "Selection does not beat random on this file", f"The {name} is {figures}.")
     if max(ours.errors) >= min(theirs.errors):
-        detail = f"The mean error is {figures}, but the seeds overlap, so the difference may be chance."
+        detail = f"The mean {name} is {figures}, but the seeds overlap, so the difference may be chance."
         return Verdict(False, "Selection does not clearly beat random on this file", detail)
     gain = f"{1 - ours.error / theirs.error:.0%} lower"
     return Verdict(
-        True, "Selection beats random on this file", f"The error is {gain}: {figures}, with every seed ahead."
+        True, "Selection beats random on this file", f"The {name} is {gain}: {figures}, with every seed ahead."
     )
 
 
@@ -128,10 +133,10 @@ def saving(chosen: BudgetRuns, trials: Sequence[BudgetRuns]) -> Saving | None:
 def report_page(title: str, conditions: str, chosen: BudgetRuns, trials: Sequence[BudgetRuns]) -> str:
     """`trials` has all budgets in rising order, `chosen` among them."""
     run = chosen.selected.runs[0]
-    measure = run.learner.measure
+    measure, risk = run.measure, run.learner.measure
     moments = [stretch.moment for stretch in run.stretches]
     truth = Line("True", [(each.moment.events, each.error_so_far) for each in run.stretches], "second")
-    judged = verdict(chosen, measure.percent)
+    judged = verdict(chosen, measure.percent, measure.error.lower())
     return render(
         "report.html",
         title=title,
@@ -141,7 +146,7 @@ def report_page(title: str, conditions: str, chosen: BudgetRuns, trials: Sequenc
         verdict=judged,
         saving=saving(chosen, trials) if judged.wins else None,
         comparisons=[_learning_chart(chosen, measure), _budget_chart(trials, measure)],
-        charts=[query_rate_chart(moments), risk_chart(moments, measure, truth), regret_chart(moments, measure)],
+        charts=[query_rate_chart(moments), risk_chart(moments, risk, truth), regret_chart(moments, risk)],
         percent=measure.percent,
         error_name=measure.error,
     )
@@ -156,7 +161,7 @@ def _learning_chart(trial: BudgetRuns, measure: Measure) -> Chart:
         return points
 
     lines = [Line("Selection", curve(trial.selected)), Line("Random", curve(trial.random), "second")]
-    note = f"True error on each stretch of the file, at a budget of {trial.budget}; the mean of the seeds."
+    note = f"True {measure.error.lower()} on each stretch of the file, at {trial.budget}; the mean of the seeds."
     return chart(f"{measure.error} against labels", note, "Labels so far", lines, measure.percent)
 
 
@@ -165,5 +170,5 @@ def _budget_chart(trials: Sequence[BudgetRuns], measure: Measure) -> Chart:
         Line("Selection", [(each.selected.labels, each.selected.error) for each in trials], dots=True),
         Line("Random", [(each.random.labels, each.random.error) for each in trials], "second", dots=True),
     ]
-    note = "True error over the whole file, its start included; a dot for each budget."
+    note = f"True {measure.error.lower()} over the whole file, its start included; a dot for each budget."
     return chart("What each budget buys", note, "Labels in all", lines, measure.percent)

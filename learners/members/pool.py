@@ -91,6 +91,7 @@ class Pool(ABC):
         return posterior.variance(embed(x)).sqrt()
 
     def weigh(self, costs: Sequence[float]) -> None:
+        """Only classes have costs."""
         raise NotImplementedError
 
     def first_guess(self) -> Predictor | None:

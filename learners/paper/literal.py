@@ -1,6 +1,5 @@
 """The paper's strategies with their literal constants. `paper-frozen` and `paper-gd` are a pool of one learner."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -35,13 +34,14 @@ from labelsieve.learners.paper.rule import (
     threshold,
     trained_gamma,
 )
+from labelsieve.learners.paper.setting import PaperSetting
 from labelsieve.learners.strategies import ModelName
 
 SERIAL, ACTION, LEARNER = range(3)
 """Columns of the table of held labels."""
 
 
-class LiteralSampler:
+class LiteralSampler(PaperSetting):
     steered = False
     windowed = False
     _model: PaperModel
@@ -64,9 +64,6 @@ class LiteralSampler:
         self._open = AskedRounds()
         self._rounds = 0
 
-    def aim(self, targets: Matrix) -> None:
-        """The paper's rules know no targets."""
-
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         # A label keeps the action and the learner that asked for it. The tests start again, with everyone alive.
         for serial, action, learner in self._held.tolist():
@@ -76,18 +73,6 @@ class LiteralSampler:
         self.learn(labelled)
         for serial in earlier:
             self._open.pop(serial, None)
-
-    def observe(self, unlabelled: Matrix) -> None:
-        """The paper takes nothing from unlabelled events."""
-
-    def amend(self, gone: Ints, corrected: Labelled) -> None:
-        """It takes a restart."""
-
-    def weigh(self, costs: Sequence[float]) -> None:
-        raise NotImplementedError
-
-    def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
-        """The paper assumes that there is no drift."""
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         """In order of arrival. `pending` is left out: narrowing a bound before the label is known would break it."""

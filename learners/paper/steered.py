@@ -6,7 +6,6 @@ take every label. Nothing about a request has to be remembered until its answer 
 """
 
 import math
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -33,6 +32,7 @@ from labelsieve.learners.paper.draws import draw_learners, uniforms
 from labelsieve.learners.paper.elimination import Grid, Mask, outplayed
 from labelsieve.learners.paper.network import mirrored_network, network_arrays, stored_network, train_further
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, KEPT_WHEN_FULL, classes_after, frozen_gamma, trained_gamma
+from labelsieve.learners.paper.setting import PaperSetting
 from labelsieve.learners.paper.steered_model import SteeredModel, least_factor
 from labelsieve.learners.strategies import ModelName
 
@@ -49,7 +49,7 @@ def matched_ridge(complexity: float, options: PaperOptions) -> float:
     return min(max((options.noise_scale / 2 / max(complexity, 1e-9)) ** 2, _LEAST_RIDGE), _MOST_RIDGE)
 
 
-class SteeredSampler:
+class SteeredSampler(PaperSetting):
     steered = True
     windowed = False
     _model: SteeredModel
@@ -71,24 +71,9 @@ class SteeredSampler:
         self._slack = options.horizon**-0.5 if self._trained else 0.0
         self._eliminations: Ints = np.zeros(len(self._names), dtype=np.int64)
 
-    def aim(self, targets: Matrix) -> None:
-        """The paper's rules know no targets."""
-
     def restart(self, columns: Columns, unlabelled: Matrix, labelled: Labelled) -> None:
         self._reset(columns)
         self.learn(labelled)
-
-    def observe(self, unlabelled: Matrix) -> None:
-        """The paper takes nothing from unlabelled events."""
-
-    def amend(self, gone: Ints, corrected: Labelled) -> None:
-        """It takes a restart."""
-
-    def weigh(self, costs: Sequence[float]) -> None:
-        raise NotImplementedError
-
-    def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
-        """The paper assumes that there is no drift."""
 
     def rank(self, candidates: Matrix, pending: Matrix, limit: int) -> Ranking:
         """One drawn learner picks, since each pick narrows the widths of the next."""

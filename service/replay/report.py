@@ -14,7 +14,6 @@ from labelsieve.service.replay.run import Replay
 from labelsieve.service.replay.true_error import ClassTruth
 from labelsieve.service.settings import Rate, Settings
 from labelsieve.service.tasks.base import Predictions
-from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.read import read_chunks
@@ -59,7 +58,8 @@ def write_report(
         )
         page = report_page(file.name, conditions, trials[settings.budget], list(trials.values()))
         draft.write_text(page, encoding="utf-8", errors="replace")
-    judged = verdict(trials[settings.budget], TASKS[settings.task].measure.percent)
+    measure = trials[settings.budget].selected.runs[0].measure
+    judged = verdict(trials[settings.budget], measure.percent, measure.error.lower())
     return f"{judged.headline}. {judged.detail}"
 
 
@@ -112,11 +112,12 @@ class _Recorder:
             for key, count in rows.most_common()
         }
         learner, truths = summary.learner, summary.other_errors
-        return Run(summary.labels, summary.error, self._stretches, classes, learner, self._class_changes, truths)
+        error = truths.get("true_cost", summary.error)
+        return Run(summary.labels, error, self._stretches, classes, learner, self._class_changes, truths)
 
     def _on_batch(self, rows: Sequence[Event], served: Predictions) -> None:
         replay = self._replay
-        if losses := [loss for loss in replay.truth.losses if loss is not None]:
+        if losses := [loss for loss in replay.truth.costs if loss is not None]:
             self._losses.append((fmean(losses), len(losses)))
         for row, said in enumerate(served.values, replay.events - len(rows)):
             if (key := self._key(label := replay.truth.label(row))) is not None:

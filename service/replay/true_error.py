@@ -56,6 +56,14 @@ class ClassTruth:
         """Of the last batch; None for a row without a label."""
         return list(map(self._loss, self._rows[-len(self._last_said) :], self._last_said, strict=True))
 
+    @property
+    def costs(self) -> list[float | None]:
+        """As `losses`, weighed by `decisions.costs`."""
+        if not self._decisions.costs:
+            return self.losses
+        prices = self._decisions.costs_of([self._keys[number] or "" for number in self._rows[-len(self._last_said) :]])
+        return [loss and loss * price for loss, price in zip(self.losses, prices, strict=True)]
+
     def label(self, row: int) -> Any:
         return self._labels[self._rows[row]]
 
@@ -126,6 +134,10 @@ class NumericTruth:
             self._judged += len(judged)
             for row, loss in zip(judged, scores[0].mean(axis=1).tolist(), strict=True):
                 self.losses[row] = loss
+
+    @property
+    def costs(self) -> list[float | None]:
+        return self.losses
 
     def label(self, row: int) -> float | list[float] | None:
         y = self._numbers[self._starts[row] : self._starts[row + 1]].tolist()

@@ -1,0 +1,25 @@
+"""What both forms of the paper's rule leave aside."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.learners.interface import Ints, Labelled, Matrix
+
+
+class PaperSetting:
+    def aim(self, targets: Matrix) -> None:
+        """The paper's rules know no targets."""
+
+    def observe(self, unlabelled: Matrix) -> None:
+        """The paper takes nothing from unlabelled events."""
+
+    def amend(self, gone: Ints, corrected: Labelled) -> None:
+        """It takes a restart."""
+
+    def weigh(self, costs: Sequence[float]) -> None:
+        """The settings refuse costs for these rules."""
+
+    def note_quizzes(self, mistakes: NDArray[np.bool_]) -> None:
+        """The paper assumes that there is no drift."""
