@@ -61,6 +61,8 @@ class Request(msgspec.Struct, omit_defaults=True):
     event: msgspec.Raw
     probability: float | None = None
     """For a quiz, the chance that this event had of being drawn."""
+    retrospective: bool = False
+    """A quiz that was drawn later, from the sample. Other quizzes stand for the same events."""
 
 
 class Example(msgspec.Struct, omit_defaults=True):
@@ -70,6 +72,7 @@ class Example(msgspec.Struct, omit_defaults=True):
     kind: str
     event: msgspec.Raw
     probability: float | None = None
+    retrospective: bool = False
 
 
 class Erased(msgspec.Struct):

@@ -62,6 +62,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     remarks: Remarks = Remarks()
     place: int | None = None
     """A position in the stratum of any request's event."""
+    retrospective: bool = False
     revisit: bool = False
     """A quiz on a past disagreement with the current model. It is held out, and says nothing about drift."""
 
@@ -83,10 +84,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         return None if self.held_out or self.surplus else self.label
 
     def request(self) -> Request:
-        return Request(self.id, self.kind, msgspec.Raw(self.event), self.probability)
+        return Request(self.id, self.kind, msgspec.Raw(self.event), self.probability, self.retrospective)
 
     def example(self) -> Example:
-        return Example(self.id, self.label, self.kind, msgspec.Raw(self.event), self.probability)
+        return Example(self.id, self.label, self.kind, msgspec.Raw(self.event), self.probability, self.retrospective)
 
 
 class _LargeEvent(msgspec.Struct, array_like=True, gc=False):

@@ -71,7 +71,10 @@ class Quizzer:
             for index in inside[(random.standard_exponential(len(inside)) / weights[inside]).argsort()]:
                 if ledger.name_for((row := rows[index]).id, row.event) not in asked:
                     add = partial(strata.add_quiz, stratum, self._uniform_draw(row))
-                    return self._quiz(row.scored(), stratum, add, now, random)
+                    requests = self._quiz(row.scored(), stratum, add, now, random)
+                    for entry in requests:
+                        ledger.update(entry, retrospective=True)
+                    return requests
         return None
 
     def _uniform_draw(self, row: Sampled) -> Draw:

@@ -60,7 +60,7 @@ class Revisits:
         self._chances[""] = {arrival: each for arrival, each in zip(arrivals, raised.tolist(), strict=True) if each}
         row = sample.rows[free[pick]]
         entry = ask(row)
-        self._ledger.update(entry, probability=min(added.item(pick), 1.0), revisit=True)
+        self._ledger.update(entry, probability=min(added.item(pick), 1.0), retrospective=True, revisit=True)
         self._table[entry.id] = Revisit(entry.id, row.arrival)
         for _, oldest in self.entries()[:-_MOST_KEPT]:
             self._ledger.update(oldest, revisit=False)

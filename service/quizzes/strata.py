@@ -78,6 +78,9 @@ class Strata:
         self._table = store.table("stratum", Stratum)
         self._leader = store.table("leader", Draw)
         self.closed = sorted(self._table.rows(), key=lambda stratum: stratum.start)
+        if self.closed:
+            # The books may be lost while the rows are not.
+            books.open.start = max(books.open.start, self.closed[-1].end)
         self.unpredicted = sum(stratum.lot.unpredicted for stratum in (*self.closed, self.open))
         self.automatic = sum(stratum.lot.automatic for stratum in (*self.closed, self.open))
         books.drawn = max([books.drawn, *(each.number for stratum in self.closed for each in stratum.quizzes)])

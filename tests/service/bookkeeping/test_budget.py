@@ -59,7 +59,7 @@ def test_a_share_is_nearly_all_spent_and_holds_in_event_order(budget, batch, qui
     share = world.settings.rate.per_event
     assert len(world.requests) >= 0.95 * (20 + 6000 * share)
     # A quiz on a past disagreement is paid for when it is drawn, long after its event.
-    revisits = {entry.id for entry in world.learner._ledger.by_age() if entry.revisit}
+    revisits = {request["id"] for request in world.requests if "retrospective" in request}
     assert len(revisits) <= 0.2 * quiz_share * share * 6000
     assert len(world.requests) <= 20 + share * 6000
     rows = sorted(int(request["id"][1:]) for request in world.requests if request["id"] not in revisits)

@@ -113,6 +113,8 @@ def test_at_20_events_a_second_the_internal_topics_take_less_than_the_events(tmp
             arrive(events[start : start + 2500])
         for number, event in enumerate(events[50_000:]):
             if number == 100:
+                # The model is saved once in several megabytes of events. That must not fall in here by chance.
+                learning.finish()
                 written.clear()
             arrive([event])
     assert written["requests"] > 0
@@ -128,7 +130,8 @@ def test_a_trickle_still_gets_good_requests_and_unbiased_quizzes():
     assert len(learning) >= 72
     assert np.median([abs(each["a"] + each["b"] / 100) for each in learning]) < 0.6
     # Each quiz stands for one over its chance in events.
-    stood_for = sum(1 / each["probability"] for each in world.requests[asked:] if each["kind"] == "quiz")
+    quizzes = [each for each in world.requests[asked:] if each["kind"] == "quiz" and "retrospective" not in each]
+    stood_for = sum(1 / each["probability"] for each in quizzes)
     assert stood_for == pytest.approx(8000, rel=0.15)
     served = world.figures().served
     assert served.low <= world.error() <= served.high
