@@ -19,8 +19,8 @@ _HELD_OUT = 0.55
 """About the share of mistakes that stay held out."""
 _TRUST = 1.0
 """Hindsight is believed until it is refuted by about this many quizzes of average weight, as it is after drift."""
-_UNSEEN_GAIN = 2.1
-"""The current model sees about half of what could be gained, if its own excess error falls with the root of time."""
+_UNSEEN_GAIN = 2.4
+"""The current model sees 40% of what could be gained, if its own excess error falls with time to the power 0.4."""
 
 
 class Hindsight(NamedTuple):

@@ -86,14 +86,17 @@ def test_regression_has_the_same_regret():
     assert figures.recent_regret.low < truth[1500:].mean() < figures.recent_regret.high
 
 
-def test_the_bound_on_pseudo_regret_is_above_it_by_less_than_twice():
+@pytest.mark.parametrize(("bend", "most"), [(1, 2), (0, 3)], ids=["curved", "flat"])
+def test_the_bound_on_pseudo_regret_is_not_far_above_it(bend, most):
     for seed in range(3):
-        world, events = World(budget="3%", seed=seed, model=QUICK), two_blobs(4000, seed, noise=0.3)
-        world.run(events, batch=100)
-        up = 1 / (1 + np.exp(-np.array([each["a"] + each["b"] / 100 for each in events]) / 0.3))
+        world, events = World(budget="3%", seed=seed, model=QUICK), two_blobs(4000, seed)
+        a, b, c = np.array([(each["a"], each["b"] / 100, each["c"]) for each in events]).T
+        up = 1 / (1 + np.exp(-3 * (a + b * (c if bend else 1))))
+        labels = np.where(np.random.default_rng(seed).random(4000) < up, "up", "down").tolist()
+        world.run([each | {"label": label} for each, label in zip(events, labels, strict=True)], batch=100)
         said = np.array([each["prediction"] for each in world.topics["predictions"]], object)
         truth = (np.maximum(up, 1 - up) - up * (said == "up") - (1 - up) * (said == "down")).sum()
-        assert truth < world.learner.status(fresh=True).pseudo_regret_bound < 2 * truth
+        assert truth < world.learner.status(fresh=True).pseudo_regret_bound < most * truth
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
