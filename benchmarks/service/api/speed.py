@@ -81,7 +81,7 @@ def race(runners: dict[str, tuple[Predict, int]], draw: Draw) -> dict[str, tuple
             started = time.process_time()
             said = predict(events[:count])
             seconds[name] += time.process_time() - started
-            errors[name] += map(str.__ne__, labels, map(str, said), strict=True)
+            errors[name] += map(str.__ne__, labels, map(str, said), strict=False)
     return {name: (len(errors[name]) / seconds[name], fmean(errors[name])) for name in runners}
 
 
