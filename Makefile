@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LABEL_STUDIO ?= .label-studio
+# It pins a numpy that has no wheels for a later Python.
+LABEL_STUDIO_PYTHON ?= python3.13
 
 .PHONY: demo test test-label-studio lint broker
 
@@ -23,7 +25,7 @@ broker:
 	$(PYTHON) tools/broker/broker.py
 
 $(LABEL_STUDIO)/bin/label-studio:
-	$(PYTHON) -m venv $(LABEL_STUDIO)
+	$(LABEL_STUDIO_PYTHON) -m venv $(LABEL_STUDIO)
 	$(LABEL_STUDIO)/bin/pip install --quiet label-studio==1.23.2
 
 $(BIN)/pip:

@@ -47,6 +47,8 @@ class Labelled(NamedTuple):
     """Classes as (n,) indices from 0, where a new one takes the next free index; or (n, m) numbers."""
     untimely: Ints = NO_SERIALS
     """Serials of the labels that came when they did because of their class. They judge no member and show no drift."""
+    trust: Floats | None = None
+    """(n,) Above 0 and at most 1: how much each label counts. Only pools of classifiers heed it."""
 
 
 class Scores(NamedTuple):
@@ -128,6 +130,9 @@ class Sampler(Protocol):
         Returns the indices of the classes that still have labels; they are counted from 0 again. None means that
         nothing was changed, and that it takes a `restart`.
         """
+
+    def retrust(self, serials: Ints, trust: Floats) -> None:
+        """These labels now count so much. Members heed it at their next fit, which a large change brings on."""
 
     def weigh(self, costs: Sequence[float]) -> None:
         """Ask near the boundary that these costs of missing each class draw. It lasts until the model changes."""

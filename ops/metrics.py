@@ -11,9 +11,19 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from labelsieve.learners.risk.interval import Interval
-from labelsieve.ops.status import Automation, BaselineFigures, Figures, Histogram, LearnerStatus, Status
+from labelsieve.ops.status import (
+    Automation,
+    BaselineFigures,
+    Figures,
+    Histogram,
+    LearnerStatus,
+    MachineStatus,
+    Status,
+    shown_labellers,
+)
 
 Samples = Mapping[tuple[str, ...], float | None]
+OTHER_LABELLERS = "(others)"
 
 
 class StatusCollector(Collector):
@@ -39,6 +49,8 @@ def metric_families(status: Status) -> Iterator[Metric]:
         rejected.update(learner.rejected)
         yield _gauge("info", "The learner's task and budget.", {(learner.task, learner.budget): 1}, ["task", "budget"])
         yield from _request_families(learner)
+        yield from _labeller_families(learner)
+        yield from _machine_families(learner.machine, learner.figures)
         yield from _model_families(learner)
         yield from _quiz_families(learner.figures)
         yield from _automation_families(learner.automation, learner.figures)
@@ -61,6 +73,37 @@ def _request_families(learner: LearnerStatus) -> Iterator[Metric]:
     yield _gauge("oldest_open_request_age_seconds", "The longest that one has waited.", learner.oldest_open_seconds)
     yield _histogram("label_delay_seconds", "From a request to its first answer.", learner.label_delays)
     yield _gauge("waiting_labels", "Labels waiting for their event.", learner.waiting_labels)
+
+
+def _labeller_families(learner: LearnerStatus) -> Iterator[Metric]:
+    shown, answers = shown_labellers(learner.labellers), Counter[tuple[str, ...]]()
+    for each in learner.labellers:
+        answers[(each.name or "") if each in shown else OTHER_LABELLERS, each.source] += each.answers
+    yield _gauge("labeller_answers", "Answers that stand.", dict(answers), ["labeller", "source"])
+    accuracies: dict[tuple[str, ...], float | None] = {}
+    for each in shown:
+        for period, accuracy in (("all", each.accuracy), ("recent", each.recent_accuracy)):
+            accuracies |= _bounds(accuracy, each.name or "", period)
+    yield _gauge(
+        "labeller_accuracy", "Share of a person's answers that are right.", accuracies, ["labeller", "period", "bound"]
+    )
+    suspects: Samples = {(each.name or "",): each.suspect for each in shown if each.accuracy}
+    yield _gauge(
+        "labeller_suspect", "1 while their answers are clearly worse than the others'.", suspects, ["labeller"]
+    )
+    yield _gauge("doubted_labels", "Labels that count for less than half in training.", learner.doubted_labels)
+    yield _gauge("events_to_ask_again", "Events that lost their label and wait for the budget.", learner.to_ask_again)
+
+
+def _machine_families(machine: MachineStatus | None, figures: Figures) -> Iterator[Metric]:
+    _, requests, waiting, balance = astuple(machine) if machine else (None,) * 4
+    yield _counter("machine_requests", "Requests issued to the machine.", requests)
+    yield _gauge("machine_open_requests", "Requests waiting for the machine's answer.", waiting)
+    yield _gauge("machine_budget_balance", "Requests that the machine's budget allows now.", balance)
+    accuracy = _bounds(figures.machine_accuracy)
+    yield _gauge("machine_accuracy", "Share of quizzes on which the machine agrees with people.", accuracy, ["bound"])
+    against: Samples = {(figures.against,): 1} if figures.served else {}
+    yield _gauge("measured_against", "Whose answers the figures take for the truth.", against, ["source"])
 
 
 def _model_families(learner: LearnerStatus) -> Iterator[Metric]:

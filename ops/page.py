@@ -1,4 +1,4 @@
-"""The status page, and the bounded history behind its charts. It shows figures and class names, never events."""
+"""The status page, and the bounded history behind its charts. It shows figures and names, never events."""
 
 import threading
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from labelsieve.ops.charts import Line
 from labelsieve.ops.headlines import Moment, query_rate_chart, regret_chart, risk_chart
 from labelsieve.ops.rendering import render
-from labelsieve.ops.status import Measure, Status
+from labelsieve.ops.status import Measure, Status, shown_labellers
 
 _MOST_MOMENTS = 400
 
@@ -51,6 +51,7 @@ def status_page(status: Status, moments: Sequence[Moment]) -> str:
         "status.html",
         script="refresh.js",
         status=status,
+        labellers=shown_labellers(status.learner.labellers) if status.learner else [],
         charts=charts,
         percent=measure.percent,
         error_name=measure.error,

@@ -1,11 +1,13 @@
 """Immutable pictures of a running scorer and learner, for metrics and reports."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from labelsieve.learners.risk.interval import Interval
+
+_MOST_SHOWN, _MOST_FURTHER_SUSPECTS = 30, 10
 
 
 class Histogram(NamedTuple):
@@ -102,6 +104,35 @@ class Figures:
     cost: Interval | None = None
     """For each served prediction, by `decisions.costs`."""
     baseline: BaselineFigures | None = None
+    machine_accuracy: Interval | None = None
+    against: str = "people"
+    """Whose answers count as the truth. With `machine`, every figure measures only agreement with it."""
+
+
+@dataclass(frozen=True)
+class Labeller:
+    name: str | None
+    source: str
+    answers: int
+    accuracy: Interval | None = None
+    """Known only for people, and only where there are several."""
+    recent_accuracy: Interval | None = None
+    suspect: bool = False
+    """Whether their recent answers are clearly worse than those of the others."""
+
+
+def shown_labellers(labellers: Sequence[Labeller]) -> list[Labeller]:
+    """A bounded number: the busiest, and the busiest suspects among the rest."""
+    suspects = [each for each in labellers[_MOST_SHOWN:] if each.suspect]
+    return [*labellers[:_MOST_SHOWN], *suspects[:_MOST_FURTHER_SUSPECTS]]
+
+
+@dataclass(frozen=True)
+class MachineStatus:
+    budget: str
+    requests: int
+    open_requests: int
+    balance: float
 
 
 @dataclass(frozen=True)
@@ -144,6 +175,13 @@ class LearnerStatus:
     settled: bool | None
     figures: Figures
     automation: Automation | None = None
+    labellers: Sequence[Labeller] = ()
+    """The busiest first."""
+    doubted_labels: int = 0
+    """Those that count for less than half."""
+    to_ask_again: int = 0
+    """Events that have lost their label, and wait for the budget."""
+    machine: MachineStatus | None = None
 
 
 @dataclass(frozen=True)

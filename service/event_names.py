@@ -10,9 +10,15 @@ from typing import Any
 import msgspec
 
 from labelsieve.streams.decoding.decoder import MAX_ID_LENGTH
+from labelsieve.streams.messages import Record
 
 _DIGEST_BYTES = 6
 _LONGEST_STEM = MAX_ID_LENGTH - 1 - 2 * _DIGEST_BYTES
+
+
+def place_of(record: Record) -> str:
+    """The id of an event that has none."""
+    return f"{record.partition}-{record.offset}"
 
 
 def qualified(identifier: str, event: bytes) -> str:

@@ -36,6 +36,8 @@ class Outcome(StrEnum):
     LATE = "late"
     EARLY = "early"
     UNREQUESTED = "unrequested"
+    JOINED = "joined"
+    FURTHER = "further"
     DUPLICATE = "duplicate"
     CORRECTED = "corrected"
     RETRACTED = "retracted"
@@ -44,6 +46,7 @@ class Outcome(StrEnum):
     UNMATCHED = "unmatched"
     REJECTED = "rejected"
     FORGOTTEN = "forgotten"
+    CHANGED = "changed"
 
 
 _TABLE: Mapping[tuple[Stage, Move], tuple[Stage, Outcome]] = {
@@ -65,3 +68,18 @@ _TABLE: Mapping[tuple[Stage, Move], tuple[Stage, Outcome]] = {
 def after(stage: Stage, move: Move) -> tuple[Stage, Outcome]:
     """A move that is not in the table changes nothing."""
     return _TABLE.get((stage, move), (stage, Outcome.DUPLICATE))
+
+
+def after_answer(stage: Stage, move: Move, voted: bool, others: bool) -> tuple[Stage, Outcome]:
+    """With several labellers, who each change only their own answer.
+
+    `voted` says whether this one has a vote for the event, and `others` whether anyone else has answered the request.
+    """
+    if voted:
+        reached, outcome = after(Stage.LABELLED, move)
+        if stage is Stage.LABELLED and not others:
+            return reached, outcome
+        return stage, Outcome.RETRACTED if outcome is Outcome.REOPENED else outcome
+    if stage is Stage.LABELLED:
+        return stage, Outcome.FURTHER if move is Move.LABEL else Outcome.DUPLICATE
+    return after(stage, move)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from labelsieve.learners.options import ModelOptions
@@ -18,6 +18,7 @@ from labelsieve.section import Section
 from labelsieve.service.decision_options import BaselineOptions, DecisionOptions
 from labelsieve.service.targets import TargetOptions
 from labelsieve.streams.decoding.class_labels import ClassNames, class_texts
+from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.options import EventOptions, LabelOptions
@@ -63,9 +64,26 @@ class TopicNames(Section):
     candidates: TopicName | None = None
     model: TopicName | None = None
     state: TopicName | None = None
+    machine_requests: TopicName | None = None
 
 
-TOPICS = tuple(TopicNames.model_fields)
+TOPICS = tuple(name for name in TopicNames.model_fields if name != "machine_requests")
+"""Those that every deployment has."""
+
+
+def _is_a_rate(value: object) -> object:
+    Rate.parse(str(value))
+    return value
+
+
+BudgetText = Annotated[str, BeforeValidator(_is_a_rate)]
+
+
+class MachineOptions(Section):
+    """The [machine] table."""
+
+    budget: BudgetText | None = None
+    """The ceiling on requests to a machine, written as `budget` is."""
 
 
 class RequestOptions(Section):
@@ -77,6 +95,8 @@ class RequestOptions(Section):
     """An unanswered request frees its slot after this long. A later answer is still learned."""
     unmatched_seconds: float = Field(default=3600, gt=0)
     """How long a label for an unknown id waits for its event before it goes to the rejected topic."""
+    look_back: int = Field(default=10_000_000, ge=0)
+    """How many of the latest events are searched for such a label's event."""
     remember: int = Field(default=100_000, ge=100)
     """How many closed requests are kept, so that late answers and corrections find their event."""
     stop_when_sure: bool = False
@@ -110,8 +130,8 @@ class Settings(Section):
     name: TopicName = "labelsieve"
     """The prefix of topics and consumer groups."""
     task: Literal["classification", "regression"] = "classification"
-    budget: str = "1000/day"
-    """The ceiling on requests: a share of events (`3%`) or a rate (`2000/day`, `100/hour`)."""
+    budget: BudgetText = "1000/day"
+    """The ceiling on requests to people: a share of events (`3%`) or a rate (`2000/day`, `100/hour`)."""
     advance: int = Field(default=20, ge=0)
     """Requests allowed at the start, on top of the budget."""
     quiz_share: float = Field(default=0.2, ge=0, le=1)
@@ -133,6 +153,7 @@ class Settings(Section):
     targets: TargetOptions = TargetOptions()
     decisions: DecisionOptions = DecisionOptions()
     baseline: BaselineOptions = BaselineOptions()
+    machine: MachineOptions = MachineOptions()
     topics: TopicNames = TopicNames()
     kafka: KafkaOptions = KafkaOptions()
     http: HttpOptions = HttpOptions()
@@ -140,7 +161,22 @@ class Settings(Section):
 
     @property
     def rate(self) -> Rate:
-        return Rate.parse(self.budget)
+        """Of the budget that pays for the quizzes."""
+        return Rate.parse(self.machine.budget if self.machine.budget and self.machine_alone else self.budget)
+
+    @property
+    def machine_alone(self) -> bool:
+        """Whether the machine takes the place of people, who have no budget."""
+        return self.machine.budget is not None and Rate.parse(self.budget) == Rate()
+
+    @property
+    def machine_rate(self) -> Rate:
+        """Of a machine that works beside people."""
+        return Rate.parse(self.machine.budget) if self.machine.budget and not self.machine_alone else Rate()
+
+    @property
+    def short_topics(self) -> tuple[str, ...]:
+        return (*TOPICS, "machine-requests") if self.machine.budget else TOPICS
 
     @property
     def class_rules(self) -> LabelOptions:
@@ -150,26 +186,20 @@ class Settings(Section):
     @property
     def features(self) -> EventOptions:
         """The [events] table, with the baseline left out: a model that leaned on it could not replace it."""
-        ignored = (*self.events.ignore, self.baseline.field) if self.baseline.field else self.events.ignore
+        ignored = (*self.events.ignore, *self.events.redact, *filter(None, [self.baseline.field]))
         return self.events.model_copy(update={"ignore": ignored})
 
     def topic(self, short: str) -> str:
-        return getattr(self.topics, short) or f"{self.name}.{short}"
+        return getattr(self.topics, short.replace("-", "_")) or f"{self.name}.{short}"
 
     @property
     def deployment(self) -> str:
         """Replicas that share a name must agree on this."""
         return hashlib.blake2b(" ".join(map(self.topic, TOPICS)).encode(), digest_size=4).hexdigest()
 
-    @field_validator("budget", mode="before")
-    @classmethod
-    def _is_a_rate(cls, value: object) -> object:
-        Rate.parse(str(value))
-        return value
-
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
-        name, uses = Counter(map(self.topic, TOPICS)).most_common(1)[0]
+        name, uses = Counter(map(self.topic, self.short_topics)).most_common(1)[0]
         if uses > 1:
             raise ValueError(f"two topics are both named {name}")
         return self
@@ -184,6 +214,8 @@ class Settings(Section):
             raise ValueError(f"the strategy {strategy} is for classification; regression takes {others}")
         if self.model.recipe.self_contained and (balanced or self.targets.file):
             raise ValueError(f"the strategy {strategy} has its own rule, and takes no goal or targets")
+        if self.model.recipe.self_contained and self.machine_rate != Rate():
+            raise ValueError(f"the strategy {strategy} has its own rule, and takes no machine beside people")
         if len(self.labels.classes) > self.class_rules.max_classes:
             raise ValueError(f"the strategy {strategy} takes two classes, and labels.classes has more")
         try:
@@ -199,6 +231,8 @@ class Settings(Section):
             raise ValueError("[decisions] is about classes; in regression each prediction has an interval instead")
         if not self.quiz_share and (decisions.max_error or baseline):
             raise ValueError("decisions.max_error and baseline.field rest on quizzes, so quiz_share cannot be 0")
+        if decisions.max_error and self.machine_alone:
+            raise ValueError("decisions.max_error rests on people's answers, so the budget cannot be 0")
         if decisions.costs and self.model.goal == "balanced":
             raise ValueError("decisions.costs and the goal balanced each say which class to predict; choose one")
         if decisions.costs and (self.model.recipe.self_contained or self.model.recipe.rule == "galaxy"):
@@ -211,6 +245,14 @@ class Settings(Section):
                 raise ValueError("decisions.costs names one class twice")
         except BadMessageError as error:
             raise ValueError(f"decisions.costs: {error.detail}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _redacted_fields_are_not_needed(self) -> Self:
+        needed = {"events.id_field": [self.events.id_field], "targets.where": self.targets.where}
+        for setting, names in (needed | {"baseline.field": filter(None, [self.baseline.field])}).items():
+            if name := next(filter(Redactor(self.events.redact).covers, names), None):
+                raise ValueError(f"events.redact covers {name!r}, which {setting} has to pass on")
         return self
 
 

@@ -25,6 +25,7 @@ def topic_layout(settings: Settings) -> list[Topic]:
         Topic(name("predictions"), partitions),
         Topic(name("rejected")),
         Topic(name("requests"), retention_days=30),
+        *([Topic(name("machine-requests"), retention_days=30)] if settings.machine.budget else []),
         Topic(name("labels"), retention_days=30),
         Topic(name("examples"), compacted=True),
         Topic(name("candidates"), retention_days=7, internal=True),

@@ -1,7 +1,9 @@
 """What a transport reads and writes, and the messages of the public topics."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from itertools import repeat
+from typing import Any, Literal
 
 import msgspec
 
@@ -31,6 +33,11 @@ MAX_PAYLOAD_BYTES = 4096
 
 Value = str | float | list[float]
 """A label or a prediction: a class, a number, or several numbers."""
+
+Origin = Literal["person", "machine", "outcome"]
+"""An answer's source."""
+Voter = tuple[str | None, Origin]
+"""A labeller's name, and their source."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -63,16 +70,57 @@ class Request(msgspec.Struct, omit_defaults=True):
     """For a quiz, the chance that this event had of being drawn."""
     retrospective: bool = False
     """A quiz that was drawn later, from the sample. Other quizzes stand for the same events."""
+    round: int = 1
+    """Above 1, people are asked again."""
+    answered_by: list[str | None] = []
+    """Then it is for somebody else than these."""
+
+
+class MachineRequest(Request):
+    pass
+
+
+class Vote(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    labeller: str | None
+    source: Origin
+    label: Value
+    time: datetime | None
+    """None if release 0.1.0 took it."""
+    round: int = 1
+    retracted: bool = False
+    retired: bool = False
+    """Its class is."""
+
+    @property
+    def voter(self) -> Voter:
+        return self.labeller, self.source
+
+    @property
+    def stands(self) -> bool:
+        return not (self.retracted or self.retired)
 
 
 class Example(msgspec.Struct, omit_defaults=True):
     id: str
     label: Value | None
-    """None after a retraction."""
+    """The consensus. None if no vote stands."""
     kind: str
     event: msgspec.Raw
     probability: float | None = None
     retrospective: bool = False
+    votes: tuple[Vote, ...] = ()
+    round: int = 1
+    """The last one that has ended."""
+
+    @property
+    def all_votes(self) -> tuple[Vote, ...]:
+        """The examples of release 0.1.0 have only a label."""
+        return self.votes or (() if self.label is None else (Vote(None, "person", self.label, None),))
+
+    def exported(self) -> dict[str, Any]:
+        """All but the event, as plain values."""
+        row = {"id": self.id, "label": self.label, "kind": self.kind, "probability": self.probability}
+        return row | {"votes": list(msgspec.to_builtins(self.all_votes))}
 
 
 class Erased(msgspec.Struct):
@@ -97,6 +145,7 @@ class Rejected(msgspec.Struct):
 
 Output = Request | Example | Erased | Rejected
 """What the learner has to say."""
+_TOPICS: dict[type, str] = {Request: "requests", MachineRequest: "machine-requests"}
 
 
 def as_message(topic: Callable[[str], str], body: Output) -> Message:
@@ -104,7 +153,7 @@ def as_message(topic: Callable[[str], str], body: Output) -> Message:
     if isinstance(body, Rejected):
         return Message(topic("rejected"), None, _encode(body))
     value = None if isinstance(body, Erased) else _encode(body)
-    return Message(topic("requests" if isinstance(body, Request) else "examples"), body.id.encode(), value)
+    return Message(topic(_TOPICS.get(type(body), "examples")), body.id.encode(), value)
 
 
 def keyed_predictions(topic: str, ids: Sequence[str], bodies: Iterable[Prediction]) -> Iterable[Message]:

@@ -18,6 +18,8 @@ class EventOptions(Section):
     """Where the very first start begins in the events topic. Later ones go on where the last stopped."""
     ignore: tuple[str, ...] = ()
     """Fields that are not features, with all that is nested in them. `*` matches any characters."""
+    redact: tuple[str, ...] = ()
+    """Fields, named as in `ignore`, that never leave the scorer. So they are no features either."""
     kinds: dict[str, Kind] = {}  # noqa: RUF012
     """Kinds to use instead of the inferred ones, by field: `{"user.zip" = "category"}`."""
     text_model: str | None = None

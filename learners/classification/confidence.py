@@ -27,7 +27,8 @@ class Confidence:
         if drift.watch.scores.shape[1] == store.class_count and drift.disputed is None:
             judged.append((drift.watch.scores, drift.watch.classes))
         if haste < 0.5 and (scores := left_out(count)) is not None:
-            judged.append((scores.double().numpy(force=True), store.core.y[-count:].numpy(force=True)))
+            rows, y = store.core.credible[-count:], store.core.y[-count:]
+            judged.append((scores[rows].double().numpy(force=True), y[rows].numpy(force=True)))
         if judged:
             all_scores, classes = map(np.concatenate, zip(*judged, strict=True))
             self.sharpness, self.bend, _ = Calibration.fit(all_scores, classes, doubt=1 + haste)

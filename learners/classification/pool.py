@@ -99,11 +99,11 @@ class ClassPool(Pool):
 
     def _take_in(self, labels: Labels, timely: Tensor) -> bool:
         store, drifts = self.store, self._drift.drifts
-        judged = labels.take((labels.y < store.class_count) & timely)
+        judged = labels.take((labels.y < store.class_count) & timely & labels.credible)
         scores = self._watched_scores(judged) if judged.size else {}
         if not store.has_room(labels.size):
             left_out = self._left_out(store.core.size) if self._members_are_current else None
-            store.make_room(worth_keeping(store.core, left_out), self.random())
+            store.make_room(worth_keeping(store.core, left_out) * store.core.trust, self.random())
         store.add(labels)
         if self._adapts:
             self._drift.review(self.data, self._confidence.sharpness, labels.size)

@@ -16,6 +16,7 @@ class Posterior:
 
         mean(x) = k(x)' A^-1 Y        variance(x) = k(x, x) - k(x)' A^-1 k(x)
 
+    A doubtful point adds its own `noise` to A's diagonal.
     It is immutable and float64. Observing m more points costs O(n^2 m).
     """
 
@@ -29,15 +30,15 @@ class Posterior:
     """(n, n) The lower Cholesky factor of A."""
 
     @classmethod
-    def fit(cls, kernel: Kernel, ridge: float, points: Tensor, y: Tensor) -> Self:
+    def fit(cls, kernel: Kernel, ridge: float, points: Tensor, y: Tensor, noise: Tensor | float = 0.0) -> Self:
         """With no rows this is the prior."""
         points = points.double()
-        return cls(kernel, ridge, points, y.double(), _cholesky(kernel(points, points), ridge))
+        return cls(kernel, ridge, points, y.double(), _cholesky(kernel(points, points), ridge + noise))
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def extended(self, points: Tensor, y: Tensor) -> Self:
+    def extended(self, points: Tensor, y: Tensor, noise: Tensor | float = 0.0) -> Self:
         """The posterior after these observations too."""
         points = points.double()
         known, total = len(self), len(self) + len(points)
@@ -46,7 +47,7 @@ class Posterior:
         factor[:known, known:] = 0.0
         factor[:known, :known] = self.factor
         factor[known:, :known] = projected.T
-        factor[known:, known:] = _cholesky(self.kernel(points, points) - projected.T @ projected, self.ridge)
+        factor[known:, known:] = _cholesky(self.kernel(points, points) - projected.T @ projected, self.ridge + noise)
         return replace(self, points=torch.cat([self.points, points]), y=torch.cat([self.y, y.double()]), factor=factor)
 
     def expecting(self, pending: Tensor) -> Self:
@@ -104,7 +105,7 @@ class Posterior:
         return float((self.factor.diagonal().square() / self.ridge).log().sum())
 
 
-def _cholesky(gram: Tensor, ridge: float) -> Tensor:
+def _cholesky(gram: Tensor, ridge: Tensor | float) -> Tensor:
     gram.diagonal().add_(ridge)
     # The upper factor comes by columns, so its transpose is laid out by rows, as `extended` copies it.
     factor: Tensor = torch.linalg.cholesky(gram, upper=True).T

@@ -60,6 +60,7 @@ class TrainingData:
     def guessed(self) -> tuple[Tensor, Tensor]:
         """The core and the sample, with each event's weight in each class: by its label, or else as the pool thinks."""
         x, weights = self.store.core.x, _LABEL_WEIGHT * self.outputs(self.store.core)
+        weights *= self.store.core.trust[:, None]
         if self.guess is None or not len(self.unlabelled):
             return x, weights
         guesses = (_GUESS_SHARPNESS * self.guess(self.unlabelled)).softmax(dim=1)

@@ -35,6 +35,7 @@ from labelsieve.learners.transforms.views import graph_step, natural_view, typic
 _MOST_FOR_METRIC = 500
 """Scales and gradients are learned from this many of the latest labels."""
 _LEAST_FOR_METRIC = 8
+_NOISE_AT_EVEN_ODDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,11 @@ class KernelMember(Member[TrainingData]):
         if posterior.y.shape[1] != store.class_count:
             posterior = posterior.with_y(store.one_hot(self._own(store.core).y[: len(posterior)]))
         points = self._embed(labels.x, labels.serials)
-        self._keep(data, posterior.extended(points, store.one_hot(labels.y)))
+        self._keep(data, posterior.extended(points, store.one_hot(labels.y), _noise(labels)))
 
     def amend(self, data: TrainingData, corrected: Labels, classes: Tensor) -> None:
         labels = self._own(data.store.core)
-        if torch.equal(labels.serials, self._serials):
+        if torch.equal(labels.serials, self._serials) and bool((labels.trust == 1).all()) and self._trusts_all:
             self._keep(data, self._posterior.with_y(data.store.one_hot(labels.y)))
         else:
             self._fit(data, labels)
@@ -110,6 +111,7 @@ class KernelMember(Member[TrainingData]):
 
     def _learn_view(self, data: TrainingData, labels: Labels) -> Chain:
         design, view = self._design, data.view(self._design.base)
+        labels = labels if labels.credible.all() else labels.take(labels.credible)
         latest = labels.take(slice(-_MOST_FOR_METRIC, None))
         present, classes = torch.unique(latest.y, return_inverse=True)
         if latest.size < _LEAST_FOR_METRIC or len(present) < 2:
@@ -140,10 +142,11 @@ class KernelMember(Member[TrainingData]):
 
     def _fit(self, data: TrainingData, labels: Labels) -> None:
         points, y = self._embed(labels.x, labels.serials), data.store.one_hot(labels.y)
-        self._keep(data, Posterior.fit(self._kernel(), self._design.ridge, points, y))
+        self._keep(data, Posterior.fit(self._kernel(), self._design.ridge, points, y, _noise(labels)))
 
     def _keep(self, data: TrainingData, posterior: Posterior) -> None:
         self._posterior, self._now, self._serials = posterior, data.store.now, self._own(data.store.core).serials
+        self._trusts_all = bool((data.store.core.trust == 1).all())
         # The kernel learns what the class names leave to explain.
         self._residual, prior = posterior, data.likeness_to_names
         if prior:
@@ -169,3 +172,7 @@ class KernelMember(Member[TrainingData]):
         if fading := self._design.fading:
             points, coefficients = points[:, :-1], coefficients * fading.likeness(self._now - points[:, -1:])
         return (KernelSum(points.float(), coefficients.float().contiguous()),)
+
+
+def _noise(labels: Labels) -> Tensor:
+    return _NOISE_AT_EVEN_ODDS * (1 / labels.trust.double() - 1)

@@ -12,34 +12,47 @@ from labelsieve.learners.interface import Arrays, Labelled
 _RESERVE_MULTIPLE, _MOST_VALUES = 50, 2**25
 """The reserve holds the newest labels that left the core, within both limits."""
 _KEPT_SHARE, _LEAST_CORE_SHARE = 0.8, 1 / 8
+_CREDIBLE = 0.5
 
 
 class Labels(NamedTuple):
     serials: Tensor
     x: Tensor
     y: Tensor
+    trust: Tensor
     """As in `Labelled`."""
 
     @classmethod
     def of(cls, labelled: Labelled) -> Self:
-        return cls(*map(torch.tensor, (labelled.serials, labelled.x, labelled.y)))
+        trust = np.ones(len(labelled.serials)) if labelled.trust is None else labelled.trust
+        return cls(*map(torch.tensor, (labelled.serials, labelled.x, labelled.y, trust.astype(np.float32))))
 
     @property
     def size(self) -> int:
         return len(self.serials)
 
+    @property
+    def credible(self) -> Tensor:
+        """Whether each is fit to test a model with."""
+        return self.trust >= _CREDIBLE
+
     def take(self, rows: Tensor | slice) -> Labels:
         return Labels(*(part[rows] for part in self))
 
     def drawn(self, count: int, random: np.random.Generator) -> Labels:
-        return self.take(torch.tensor(random.integers(self.size, size=count)))
+        trust = self.trust.double().numpy(force=True)
+        chances = None if (trust == 1).all() else trust / trust.sum()
+        return self.take(torch.tensor(random.choice(self.size, count, p=chances)))
 
-    def relabelled(self, corrected: Labels) -> Labels:
-        if not (rows := torch.isin(self.serials, corrected.serials)).any():
+    def changed(self, serials: Tensor, **parts: Tensor) -> Labels:
+        """With these values in the rows of these serials."""
+        if not (rows := torch.isin(self.serials, serials)).any():
             return self
-        serials, order = corrected.serials.sort()
-        y = corrected.y[order[torch.searchsorted(serials, self.serials[rows])]]
-        return self._replace(y=self.y.index_put((rows,), y))
+        serials, order = serials.sort()
+        found = order[torch.searchsorted(serials, self.serials[rows])]
+        return self._replace(
+            **{name: getattr(self, name).index_put((rows,), new[found]) for name, new in parts.items()}
+        )
 
     def among(self, classes: Sequence[int]) -> Tensor:
         return torch.isin(self.y, torch.tensor(classes, dtype=torch.int64))
@@ -57,7 +70,8 @@ class LabelStore:
     def __init__(self, capacity: int, columns: int, named_classes: int) -> None:
         self.capacity, self._most_in_reserve = capacity, reserve_capacity(capacity, columns)
         none = torch.zeros(0, dtype=torch.int64)
-        self.core = self.reserve = self.held_back = Labels(none, torch.zeros(0, columns, dtype=torch.float32), none)
+        x = torch.zeros(0, columns, dtype=torch.float32)
+        self.core = self.reserve = self.held_back = Labels(none, x, none, none.float())
         self.class_count, self._named_classes = 0, named_classes
         """The named ones count from the first label on, whether or not they have one."""
         self.learned = 0
@@ -119,10 +133,18 @@ class LabelStore:
         self.held_back = self.held_back.take(~torch.isin(self.held_back.serials, gone))
         retracted = gone[~torch.isin(gone, corrected.serials)]
         parts = (part.take(~torch.isin(part.serials, retracted)) for part in (self.core, self.reserve))
-        self.core, self.reserve = (part.relabelled(corrected) for part in parts)
+        self.core, self.reserve = (
+            part.changed(corrected.serials, y=corrected.y, trust=corrected.trust) for part in parts
+        )
         if (unheld := corrected.take(~torch.isin(corrected.serials, self.serials()))).size:
             self.core = self.core.then(unheld)
         self.edits += 1
+
+    def retrust(self, serials: Tensor, trust: Tensor) -> float:
+        """Returns by how much the core's trust has changed in all."""
+        before, parts = self.core.trust, (self.core, self.reserve, self.held_back)
+        self.core, self.reserve, self.held_back = (part.changed(serials, trust=trust) for part in parts)
+        return float((self.core.trust - before).abs().sum())
 
     def drop_empty_classes(self) -> Tensor:
         """Returns the indices that the remaining classes had."""

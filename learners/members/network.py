@@ -211,5 +211,5 @@ def _random_layers(data: TrainingData, further_inputs: int = 0) -> Layers:
 
 def _with_outputs(layers: Layers, count: int) -> Layers:
     """A copy in which each new class has an output that starts at zero."""
-    last = torch.cat([layers.last, torch.zeros(count - len(layers.last), _WIDTH, dtype=torch.float32)])
+    last = torch.cat([layers.last, torch.zeros(max(count - len(layers.last), 0), _WIDTH, dtype=torch.float32)])
     return Layers(layers.first.clone(), layers.second.clone(), last)

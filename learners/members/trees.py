@@ -26,6 +26,7 @@ class Plot(NamedTuple):
 
     x: Matrix
     y: Floats
+    trust: Floats
     usable: NDArray[np.bool_]
     random: np.random.Generator
     earlier: Trees | None
@@ -65,7 +66,8 @@ class TreeMember(Member[TrainingData]):
         labels = store.everything(newest=max(_MOST_OUTPUT_VALUES // data.y.shape[1], store.capacity))
         x, y = data.with_era(labels.x, labels.serials).numpy(force=True), data.outputs(labels).numpy(force=True)
         usable = np.pad(splittable(data.columns), (0, x.shape[1] - labels.x.shape[1]), constant_values=True)
-        chain = self._grow(Plot(x, y, usable, np.random.default_rng([data.seed, store.learned]), earlier))
+        trust = labels.trust.numpy(force=True)
+        chain = self._grow(Plot(x, y, trust, usable, np.random.default_rng([data.seed, store.learned]), earlier))
         self._function, self._edits = ChainFunction(data.present_era + chain), store.edits
 
 
@@ -82,10 +84,10 @@ def boosted_classes(plot: Plot) -> Chain:
 
 
 def forest_of_classes(plot: Plot) -> Chain:
-    x, y, usable, random, _ = plot
+    x, y, trust, usable, random, _ = plot
     if y.shape[1] == 2:
-        return forest(x, y[:, 1:] - 0.5, usable, random), _opposites(1.0)
-    return (forest(x, y - 1 / y.shape[1], usable, random),)
+        return forest(x, y[:, 1:] - 0.5, trust, usable, random), _opposites(1.0)
+    return (forest(x, y - 1 / y.shape[1], trust, usable, random),)
 
 
 def boosted_numbers(plot: Plot) -> Chain:

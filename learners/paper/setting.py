@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.learners.interface import Ints, Labelled, Matrix
+from labelsieve.learners.interface import Floats, Ints, Labelled, Matrix
 
 
 class PaperSetting:
@@ -17,6 +17,9 @@ class PaperSetting:
 
     def amend(self, gone: Ints, corrected: Labelled) -> None:
         """It takes a restart."""
+
+    def retrust(self, serials: Ints, trust: Floats) -> None:
+        """The paper's labels all count alike."""
 
     def weigh(self, costs: Sequence[float]) -> None:
         """The settings refuse costs for these rules."""

@@ -38,9 +38,15 @@ SOFTMAX = Loss(lambda sums: scipy.special.softmax(sums, axis=1), LOGISTIC.curvat
 
 
 def boost(
-    loss: Loss, x: Matrix, y: Floats, usable: NDArray[np.bool_], random: np.random.Generator, earlier: Trees | None
+    loss: Loss,
+    x: Matrix,
+    y: Floats,
+    weights: Floats,
+    usable: NDArray[np.bool_],
+    random: np.random.Generator,
+    earlier: Trees | None,
 ) -> Trees:
-    """`y` is (n, outputs). More labels get more and larger trees.
+    """`y` is (n, outputs), and `weights` say how much each row counts. More labels get more and larger trees.
 
     Most of the `earlier` trees keep their tests, and only get new leaves. That is several times quicker.
     """
@@ -53,9 +59,11 @@ def boost(
     kept = earlier.places(torch.tensor(x))[:, : int(_KEPT_SHARE * rounds)].T.copy() if earlier else ()
     # Sums and gradients are laid out by output, since numpy is slow along a short last axis.
     y = np.asfortranarray(y, np.float32)
-    sums = np.full_like(y, start)
+    sums, weighted = np.full_like(y, start), (weights != 1).any()
     for turn in range(rounds):
         gradients, curvatures = y - (mean := loss.mean(sums)), loss.curvature(mean)
+        if weighted:
+            gradients, curvatures = gradients * weights[:, None], curvatures * weights[:, None]
         if earlier and turn < len(kept):
             places, grown = kept[turn].astype(np.int64), nursery.keep(earlier, turn)
         else:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsieve.service.api.shortlist import Shortlist
-from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
 from labelsieve.service.target_file import MOST_TARGETS, read_targets
 from labelsieve.service.targets import matches
 from labelsieve.service.tasks.known import TASKS
+from labelsieve.service.training.fitting import Fitting
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.errors import BadMessageError, UserError

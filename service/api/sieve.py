@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import msgspec
 
@@ -16,9 +17,11 @@ from labelsieve.service.settings import Settings
 from labelsieve.service.storage.sealed_files import read_sealed, write_sealed
 from labelsieve.service.storage.tables import SavedState
 from labelsieve.service.target_file import read_targets
+from labelsieve.streams.decoding.class_labels import spelling
 from labelsieve.streams.decoding.decoder import Answer, Decoder, Event
 from labelsieve.streams.errors import BadMessageError, UserError
-from labelsieve.streams.messages import Prediction
+from labelsieve.streams.messages import MachineRequest, Origin, Prediction
+from labelsieve.streams.orders import Order, Rename, Retire, Retract
 
 _NOT_SAVED = {"kafka", "http", "log", "data_dir", "device"}
 
@@ -45,6 +48,7 @@ class _Saved(msgspec.Struct):
     requests: list[LabelRequest]
     numbered: int
     taught: int = 0
+    machine_requests: list[LabelRequest] = []
 
 
 class Sieve:
@@ -77,7 +81,7 @@ class Sieve:
             Decoder(settings.events),
             Loop(settings, saved.state if saved else None, read_targets(settings.targets)),
         )
-        self._requests = saved.requests if saved else []
+        self._requests = {"person": saved.requests if saved else [], "machine": saved.machine_requests if saved else []}
         self._numbered, self._taught = (saved.numbered, saved.taught) if saved else (0, 0)
 
     def process(self, events: Given) -> list[Prediction]:
@@ -90,16 +94,28 @@ class Sieve:
         served = self._loop.process(ids, decoded, self._clock(), json_of)
         return list(served.messages(ids, self._loop.scorer.model.version))
 
-    def take_requests(self) -> list[LabelRequest]:
+    def take_requests(self, source: Literal["person", "machine"] = "person") -> list[LabelRequest]:
         """The requests made since the last call. They may be about events of earlier batches."""
-        requests, self._requests = self._untaken_requests(), []
+        if source not in self._requests:
+            raise UserError('requests are for the source "person" or "machine"')
+        requests, self._requests[source] = self._untaken_requests()[source], []
         return requests
 
-    def learn(self, labels: Mapping[str, Any]) -> None:
-        """Answer requests by id. None skips or retracts. If some labels are refused, the others are still taken."""
-        self._answer([{"id": identifier, "label": label} for identifier, label in labels.items()])
+    def answered_by(self, identifier: str) -> list[str | None]:
+        """The people who have answered for this event. A request for it is meant for somebody else."""
+        return self._loop.learner.answered_by(identifier)
 
-    def teach(self, events: Given, labels: Iterable[Any]) -> None:
+    def learn(self, labels: Mapping[str, Any], *, labeller: str | None = None, source: Origin = "person") -> None:
+        """Answer requests by id. None skips, or takes back this labeller's answer.
+
+        If some labels are refused, the others are still taken.
+        """
+        about = _about(labeller, source)
+        self._answer([{"id": identifier, "label": label, **about} for identifier, label in labels.items()])
+
+    def teach(
+        self, events: Given, labels: Iterable[Any], *, labeller: str | None = None, source: Origin = "person"
+    ) -> None:
         """Learn from labelled events that were not requested. They cost no budget, and may be in any order.
 
         Those without an id are named `taught-0` and so on.
@@ -109,8 +125,27 @@ class Sieve:
         if len(labels) != len(ids):
             raise UserError(f"there are {len(ids):,} events and {len(labels):,} labels")
         self._taught += len(ids)
-        texts = map(msgspec.Raw, map(json_of, range(len(ids))))
-        self._answer({"id": i, "label": y, "event": x} for i, x, y in zip(ids, texts, labels, strict=True))
+        texts, about = map(msgspec.Raw, map(json_of, range(len(ids)))), _about(labeller, source)
+        self._answer({"id": i, "label": y, "event": x, **about} for i, x, y in zip(ids, texts, labels, strict=True))
+
+    def retract(
+        self, labeller: str | None, since: datetime | None = None, until: datetime | None = None, *, undo: bool = False
+    ) -> None:
+        """Take back a labeller's answers of a period, or let them count again. A time without a zone is local."""
+        self._order(Retract(labeller, since and since.astimezone(UTC), until and until.astimezone(UTC), undo))
+
+    def rename_class(self, old: object, new: object) -> None:
+        """In all its labels, and in later answers. If `new` exists, the two merge for good."""
+        self._order(Rename(*_spelled(old, new)))
+
+    def retire_class(self, name: object, *, undo: bool = False) -> None:
+        """Stop predicting it, and ask about its events again as the budget allows."""
+        self._order(Retire(_spelled(name)[0], undo))
+
+    def examples(self) -> list[dict[str, Any]]:
+        """The labels that it holds, each with its event and its votes, as `labelsieve export` writes them."""
+        examples = (each for each in self._loop.learner.examples() if each.label is not None)
+        return [each.exported() | {"event": msgspec.json.decode(each.event)} for each in examples]
 
     def status(self) -> LearnerStatus:
         """Counts, and in `.figures` the risk and the regret with their 95% intervals."""
@@ -123,13 +158,19 @@ class Sieve:
     def save(self, path: str | PathLike[str]) -> None:
         """Write all state, events and labels included."""
         settings = portable_settings(self._settings, *Settings.model_fields.keys() - _NOT_SAVED)
-        saved = _Saved(settings, self._loop.state(), self._untaken_requests(), self._numbered, self._taught)
+        for_people, for_machine = self._untaken_requests().values()
+        saved = _Saved(settings, self._loop.state(), for_people, self._numbered, self._taught, for_machine)
         write_sealed(Path(path), "state", saved)
 
-    def _untaken_requests(self) -> list[LabelRequest]:
-        new = self._loop.take_requests()
-        self._requests += [LabelRequest(r.id, r.kind, msgspec.json.decode(r.event), r.probability) for r in new]
+    def _untaken_requests(self) -> dict[str, list[LabelRequest]]:
+        for each in self._loop.take_requests():
+            request = LabelRequest(each.id, each.kind, msgspec.json.decode(each.event), each.probability)
+            self._requests["machine" if isinstance(each, MachineRequest) else "person"].append(request)
         return self._requests
+
+    def _order(self, order: Order) -> None:
+        for _, detail in self._loop.answer([order], self._clock()):
+            raise UserError(f"nothing was changed: {detail}")
 
     def _answer(self, given: Iterable[Mapping[str, Any]]) -> None:
         answers, refusals = [], []
@@ -139,9 +180,20 @@ class Sieve:
             except BadMessageError as error:
                 refusals.append((answer["id"], error.detail))
         count = len(answers) + len(refusals)
-        if refusals := refusals + self._loop.answer(answers, self._clock()):
+        if refusals := refusals + [(each.id, why) for each, why in self._loop.answer(answers, self._clock())]:
             identifier, detail = refusals[0]
             raise UserError(f"{len(refusals)} of {count} labels were refused, such as that of {identifier!r}: {detail}")
+
+
+def _about(labeller: str | None, source: Origin) -> dict[str, object]:
+    return {} if (labeller, source) == (None, "person") else {"labeller": labeller, "source": source}
+
+
+def _spelled(*classes: object) -> list[str]:
+    try:
+        return list(map(spelling, classes))
+    except BadMessageError as error:
+        raise UserError(error.detail) from None
 
 
 def _answer_json(answer: Mapping[str, Any]) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from labelsieve.service.settings import Settings
+from labelsieve.service.settings import Rate, Settings
 
 _ROUNDING = 1e-9
 _BANKED_SECONDS = 900
@@ -15,7 +15,7 @@ _RESERVE_SHARE = 0.015
 """Of all that was spent, this much may wait for better candidates."""
 _MOST_RESERVE = 8
 _REVISIT_SHARE = 0.2
-"""Of the quizzes, unless a certificate or a baseline needs them all."""
+"""Of the quizzes, unless a certificate, a baseline or a machine's accuracy needs them all."""
 _GAMMA_MEMORY = 48
 """Gamma is a quantile of the ratios of this many intervals, or of fewer where each has many."""
 _MOST_AT_ONCE = 256
@@ -69,7 +69,8 @@ class Budget:
     def __init__(self, settings: Settings, books: BudgetBooks) -> None:
         self._rate = settings.rate
         self._quiz_share = settings.quiz_share
-        self._revisit_share = 0.0 if settings.decisions.max_error or settings.baseline.field else _REVISIT_SHARE
+        needs_all = settings.decisions.max_error or settings.baseline.field or settings.machine_rate != Rate()
+        self._revisit_share = 0.0 if needs_all else _REVISIT_SHARE
         self._most_for_quizzes = settings.advance * settings.quiz_share + 3 if settings.quiz_share else 0
         self._bank = max(_LEAST_BANK, self._rate.per_second * _BANKED_SECONDS) if self._rate.per_second else math.inf
         self._quizzes_per_event = 0.0
@@ -158,6 +159,17 @@ class Budget:
         self._spend(count)
         self._end_interval()
         return count
+
+    @property
+    def can_pay(self) -> bool:
+        return _whole(self._books.learning) >= 1
+
+    def pay(self) -> None:
+        """For a learning request that is no candidate. The interval lasts that much longer."""
+        books = self._books
+        books.learning, books.interval_earned = books.learning - 1, max(books.interval_earned - 1, 0.0)
+        books.interval_funds = books.interval_funds and min(books.interval_funds, books.learning)
+        self._spend(1)
 
     def quiz_due(self, events_ahead: int) -> bool:
         """Whether the open stratum has earned its quiz, not counting `events_ahead` that it does not hold yet.

@@ -6,15 +6,17 @@ Each waits in the ledger as surplus until it is admitted here, in random order.
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from labelsieve.learners.interface import Ints
 from labelsieve.logs import Log
-from labelsieve.service.bookkeeping.ledger import Entry, Ledger
+from labelsieve.service.bookkeeping.entry import Entry
+from labelsieve.service.bookkeeping.ledger import Groups, Ledger
 from labelsieve.streams.messages import Value
 
 _FEW_OF_ANY_CLASS, _SHARE_OF_REQUESTED = 5, 0.05
@@ -57,12 +59,12 @@ class Imports:
 
     def review(self, sampled: int) -> bool:
         """Admit what is fair of the surplus, and take back what has proved unfair. Returns whether anything moved."""
-        sizes = {key: len(group) for key, group in self._ledger.unrequested.items()}
-        if not sizes or (sizes, self._ledger.class_labels, self._books.shares) == self._settled:
+        sizes = [{key: len(group) for key, group in each.items()} for each in self._groups]
+        if not any(sizes) or (sizes, self._ledger.class_labels, self._books.shares) == self._settled:
             return False
         admitted, withdrawn = list[Entry](), list[Entry]()
-        for name, allowed in self._allowed():
-            in_use, surplus = (self._ledger.unrequested.get((name, each), {}).values() for each in (False, True))
+        for groups, name, allowed in chain(self._allowed(), self._allowed_outcomes()):
+            in_use, surplus = (groups.get((name, each), {}).values() for each in (False, True))
             if allowed > len(in_use):
                 # The newest first: they may show something that the stream has only just brought.
                 admitted += sorted(surplus, key=lambda entry: (-entry.opened_at, _shuffle_key(entry)))[
@@ -81,30 +83,40 @@ class Imports:
         return moved
 
     def untimely(self, entries: Sequence[Entry]) -> Ints:
-        """The serials of those that say nothing about time: sorted ones, and those of a one-sided class."""
+        """The serials of those that say nothing about time: sorted ones, outcomes, and those of a one-sided class."""
         groups = self._ledger.unrequested
         one_sided = {name for name, surplus in groups if name is not None and (surplus or len(groups) == 1)}
         unrequested = (entry for entry in entries if entry.kind == "unrequested")
         is_sorted = self._books.is_sorted and self._books.undealt
-        return np.array(
-            [each.serial for each in unrequested if is_sorted or (one_sided and each.label in one_sided)], np.int64
+        found = (
+            each for each in unrequested if is_sorted or each.is_outcome or (one_sided and each.label in one_sided)
         )
+        return np.array([each.serial for each in found], np.int64)
 
     def deal(self) -> None:
         """Before a fit from scratch: shuffle the parts of the latest import together, or of all if some were sorted."""
         first, self._books.undealt = 0 if self._books.undealt else self._books.first_serial, 0
         self._ledger.reorder(sorted((entry for entry in self._in_use() if entry.serial >= first), key=_shuffle_key))
 
-    def _allowed(self) -> Iterable[tuple[str | None, int]]:
-        counts: Counter[str | None] = Counter()
-        for (name, _), group in self._ledger.unrequested.items():
-            counts[name] += len(group)
-        classes = {name: count for name, count in counts.items() if name is not None}
-        if not classes:
-            return counts.items()
-        if self._books.shares is None:
-            self._books.shares = self._measure_shares()
-        return fair_counts(classes, self._books.shares, self._ledger.class_labels - Counter(classes)).items()
+    @property
+    def _groups(self) -> tuple[Groups, Groups]:
+        return self._ledger.unrequested, self._ledger.outcomes
+
+    def _allowed(self) -> Iterator[tuple[Groups, str | None, int]]:
+        groups, outcomes = self._groups
+        allowed: Mapping[Any, int] = _sizes(groups)
+        if classes := {name: count for name, count in allowed.items() if name is not None}:
+            if self._books.shares is None:
+                self._books.shares = self._measure_shares()
+            requested = self._ledger.class_labels - Counter(classes) - _sizes(outcomes)
+            allowed = fair_counts(classes, self._books.shares, requested)
+        return ((groups, name, count) for name, count in allowed.items())
+
+    def _allowed_outcomes(self) -> Iterator[tuple[Groups, str | None, int]]:
+        """Even within a class they are no fair sample. So they only make up for a class that has too few labels."""
+        others = self._ledger.class_labels - (sizes := _sizes(groups := self._ledger.outcomes))
+        few = _FEW_OF_ANY_CLASS + _SHARE_OF_REQUESTED * others.total()
+        return ((groups, name, 0 if name is None else int(max(few - others[name], 0))) for name in sizes)
 
     def _admit(self, entries: Sequence[Entry], sampled: int) -> None:
         books, first_serial = self._books, self._ledger.admit(entries)
@@ -162,6 +174,13 @@ def lopsided(labels: Sequence[Value], earlier: Sequence[Value]) -> bool:
     new, old = (np.bincount(part, minlength=len(kinds)) / len(part) for part in np.split(codes, [len(labels)]))
     by_chance = np.sqrt(old * (1 - old) * (1 / len(labels) + 1 / len(earlier))).sum() / 2
     return bool(np.abs(new - old).sum() / 2 > _LOPSIDED + by_chance)
+
+
+def _sizes(groups: Groups) -> Counter[Any]:
+    counts = Counter[str | None]()
+    for (name, _), group in groups.items():
+        counts[name] += len(group)
+    return counts
 
 
 def _plausible(share: float, size: float) -> float:

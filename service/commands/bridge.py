@@ -1,17 +1,18 @@
-"""`labelsieve bridge`: connecting the requests and labels topics to a labelling tool."""
+"""`labelsieve bridge`: connecting the requests and labels topics to a labelling tool or a language model."""
 
 import os
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from labelsieve.service.commands.options import Config
-from labelsieve.service.commands.setup import configured, stop_on_signals
+from labelsieve.service.commands.setup import configured, named, stop_on_signals
 from labelsieve.streams.errors import UserError
 
 app = typer.Typer()
-bridges = typer.Typer(help="Connect requests and labels to a labelling tool.", no_args_is_help=True)
+bridges = typer.Typer(help="Connect requests and labels to a labelling tool or a language model.", no_args_is_help=True)
 app.add_typer(bridges, name="bridge")
 
 
@@ -45,3 +46,37 @@ def label_studio(
         found = open_project(settings, transport, studio, project)
         structlog.get_logger().info("bridging", project=f"{studio.url}/projects/{found.id}")
         run_bridge(settings, transport, studio, found, None if once else interval, stop)
+
+
+@bridges.command()
+def llm(
+    url: Annotated[str, typer.Option(envvar="OPENAI_BASE_URL", help="Such as http://127.0.0.1:8080/v1.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help="As the endpoint calls it.")],
+    labeller: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The name on its answers.", show_default="the model's")
+    ] = None,
+    examples: Annotated[int, typer.Option(min=0, max=200, help="People's labels to show with each event.")] = 10,
+    concurrency: Annotated[int, typer.Option(min=1, max=64, help="Calls in flight at once.")] = 4,
+    timeout: Annotated[float, typer.Option(min=0.1, max=3600, metavar="SECONDS", help="For one call.")] = 60,
+    once: Annotated[bool, typer.Option("--once", help="Answer the requests that there are, then end.")] = False,
+    config: Config = None,
+) -> None:
+    """Answer the machine's requests through an OpenAI-compatible chat endpoint. A key is read from OPENAI_API_KEY."""
+    stop = stop_on_signals()
+
+    from labelsieve.service.labelling.bridging import keep_bridging
+    from labelsieve.service.labelling.llm.bridge import LlmBridge, LlmOptions, state_topic
+    from labelsieve.service.labelling.llm.client import ChatEndpoint
+    from labelsieve.service.topics import open_transport
+
+    settings = configured(config)
+    if settings.task != "classification":
+        raise UserError("bridge llm answers with classes, and the task is regression")
+    if not settings.machine.budget:
+        raise UserError("set machine.budget, such as LABELSIEVE_MACHINE__BUDGET=30%, here and for the daemon")
+    options = LlmOptions(named(model if labeller is None else labeller), concurrency, examples)
+    endpoint = ChatEndpoint(url, model, os.environ.get("OPENAI_API_KEY", "").strip(), timeout, concurrency)
+    opening = open_transport(settings, create_topics=not settings.kafka.bootstrap_servers, group=state_topic(settings))
+    with closing(endpoint), opening as transport:
+        opened = partial(LlmBridge, settings, transport, endpoint, options, stop)
+        keep_bridging(settings, transport, state_topic(settings), opened, None if once else 0.5, stop)

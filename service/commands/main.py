@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_MODULES = "demo run check feed_tail replay inspect select label bridge export maintenance"
+_MODULES = "demo run check feed_tail replay inspect select label bridge export changes maintenance"
 for module in _MODULES.split():
     app.add_typer(import_module(f"labelsieve.service.commands.{module}").app)
 

@@ -48,6 +48,12 @@ def replay(
     baseline: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Another model's predictions, to measure beside ours.")
     ] = None,
+    machine_label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A machine's answers, revealed as it is asked. No feature.")
+    ] = None,
+    machine_budget: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The share of rows to ask the machine about, such as 30%.")
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a report that compares budgets and random selection.")
     ] = None,
@@ -61,13 +67,24 @@ def replay(
     config: Config = None,
 ) -> None:
     """Run a labelled file in row order, revealing a label only when it is requested."""
+    from labelsieve.service.settings import MachineOptions, Rate
     from labelsieve.streams.files.write import refuse_to_overwrite
 
     overrides = {"budget": budget, "quiz_share": quiz_share, "seed": seed, "task": task}
     tables = {"model": {"strategy": strategy, "goal": goal}, "targets": {"file": targets}}
-    aims = {"decisions": {"max_error": max_error}, "baseline": {"field": baseline}}
+    aims = {
+        "decisions": {"max_error": max_error},
+        "baseline": {"field": baseline},
+        "machine": {"budget": machine_budget},
+    }
     settings = _with_baseline_column(configured(config, quiet=True, **overrides, **tables, **aims), file, label)
-    if budget is None and settings.rate.per_second:
+    if machine_label:
+        machine_label = _machine_column(settings, file, label, machine_label)
+    elif machine_budget:
+        raise UserError("--machine-budget needs --machine-label, the column with the machine's answers")
+    else:
+        settings = settings.model_copy(update={"machine": MachineOptions()})
+    if budget is None and Rate.parse(settings.budget).per_second:
         settings = settings.model_copy(update={"budget": DEFAULT_BUDGET})
     for output in filter(None, (decisions, report)):
         refuse_to_overwrite(output, *filter(None, (file, targets, config)))
@@ -75,8 +92,8 @@ def replay(
         from labelsieve.service.replay.report import write_report
 
         budgets = report_budgets.split(",") if report_budgets else ()
-        typer.echo(write_report(report, file, label, settings, batch, delay, budgets), err=json)
-    summary = _run(file, label, settings, batch, delay, decisions)
+        typer.echo(write_report(report, file, label, settings, batch, delay, budgets, machine_label), err=json)
+    summary = _run(file, label, settings, batch, delay, decisions, machine_label)
 
     import msgspec
 
@@ -86,26 +103,41 @@ def replay(
 
 
 def _with_baseline_column(settings: Settings, file: Path, label: str) -> Settings:
-    """Its name may be spelled as freely as the label's."""
     from labelsieve.service.decision_options import BaselineOptions
+
+    if (field := settings.baseline.field) is None:
+        return settings
+    return settings.model_copy(update={"baseline": BaselineOptions(field=_column(file, label, field, nested=True))})
+
+
+def _machine_column(settings: Settings, file: Path, label: str, name: str) -> str:
+    if settings.machine.budget is None:
+        raise UserError("--machine-label needs --machine-budget, such as 30%")
+    if (found := _column(file, label, name, nested=False)) == settings.baseline.field:
+        raise UserError("--machine-label and --baseline name one column, which is hidden until the machine is asked")
+    return found
+
+
+def _column(file: Path, label: str, name: str, nested: bool) -> str:
+    """Its name may be spelled as freely as the label's."""
     from labelsieve.service.targets import lookup
     from labelsieve.streams.decoding.event_batch import keys_of
     from labelsieve.streams.files.columns import LABEL, find_column, missing_column
     from labelsieve.streams.files.read import read_chunks
 
-    if (field := settings.baseline.field) is None:
-        return settings
     names: set[str] = set()
     for rows in read_chunks(file, label):
         names |= keys_of(rows) - {LABEL}
-        if found := find_column(names, field):
-            return settings.model_copy(update={"baseline": BaselineOptions(field=found)})
-        if "." in field and any(lookup(row, field) is not None for row in rows):
-            return settings
-    raise missing_column(sorted(names), field)
+        if found := find_column(names, name):
+            return found
+        if nested and "." in name and any(lookup(row, name) is not None for row in rows):
+            return name
+    raise missing_column(sorted(names), name)
 
 
-def _run(file: Path, label: str, settings: Settings, batch: int, delay: int, decisions: Path | None) -> Summary:
+def _run(
+    file: Path, label: str, settings: Settings, batch: int, delay: int, decisions: Path | None, machine: str | None
+) -> Summary:
     from itertools import chain
 
     from labelsieve.streams.files.read import read_chunks
@@ -124,11 +156,12 @@ def _run(file: Path, label: str, settings: Settings, batch: int, delay: int, dec
     from labelsieve.service.tasks.base import Predictions
     from labelsieve.streams.decoding.decoder import Decoder, Event
 
-    run = Replay(settings, batch, delay)
+    run = Replay(settings, batch, delay, machine)
+    requested = {"request": run.requested} | ({"machine_request": run.machine_requested} if machine else {})
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     with ExitStack() as stack:
-        log = decisions and stack.enter_context(decision_log(decisions, Decoder(settings.events), run.requested))
+        log = decisions and stack.enter_context(decision_log(decisions, Decoder(settings.events), requested))
         progress = (
             stack.enter_context(Progress(*columns, console=console, transient=True)) if console.is_terminal else None
         )

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from labelsieve.streams.errors import BadMessageError, UserError
+
 if TYPE_CHECKING:
     from labelsieve.service.settings import Settings
     from labelsieve.streams.transport import Transport
@@ -29,6 +31,15 @@ def opened(config: Path | None, quiet: bool = False) -> Iterator[tuple[Settings,
     settings = configured(config, quiet)
     with open_transport(settings) as transport:
         yield settings, transport
+
+
+def named(labeller: str) -> str | None:
+    from labelsieve.streams.decoding.decoder import labeller_name
+
+    try:
+        return labeller_name(labeller)
+    except BadMessageError as error:
+        raise UserError(error.detail) from None
 
 
 def stop_on_signals() -> threading.Event:

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 
 from labelsieve.logs import Log
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.bookkeeping.clock import steady_clock
+from labelsieve.service.daemon.looking_back import LookBack
 from labelsieve.service.daemon.scrubbing import scrub
 from labelsieve.service.daemon.throttle import ModelThrottle, Throttle
 from labelsieve.service.engine.learner import Learner
@@ -16,12 +17,15 @@ from labelsieve.service.serving.scorer_reports import Lot, Report, encode_report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.chunked import NewerFormatError, Slots
 from labelsieve.service.storage.snapshot import Snapshot
-from labelsieve.service.storage.tables import FORMAT_VERSION
+from labelsieve.service.storage.tables import FORMAT_VERSION, SavedState
 from labelsieve.service.target_file import read_targets
-from labelsieve.service.topics import latest_values, learner_group
+from labelsieve.service.topics import catch_up, latest_values, learner_group
+from labelsieve.streams.decoding.class_labels import class_keys
+from labelsieve.streams.decoding.decoder import Decoder
 from labelsieve.streams.embedded.log import EmbeddedLog
-from labelsieve.streams.errors import UserError
+from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Message, Record
+from labelsieve.streams.orders import concerns
 from labelsieve.streams.transport import LostPositionError, Positions, Transport, any_recreated, reached
 
 log = Log(__name__)
@@ -44,7 +48,7 @@ class LearningSession:
         rebuild: bool = False,
         clock: Callable[[], float] | None = None,
     ) -> None:
-        self._settings, self._transport, self._clock = settings, transport, clock or steady_clock()
+        self._settings, self._transport, self._stop, self._clock = settings, transport, stop, clock or steady_clock()
         self._quiet_commits, self._routine_commits = Throttle(seconds=1), Throttle(seconds=20)
         self._publishing = ModelThrottle(seconds=0.5, bytes_per_second=2 * 2**20)
         self._model_saving = ModelThrottle(seconds=2, bytes_per_second=256 * 2**10)
@@ -54,7 +58,7 @@ class LearningSession:
         self._published_version = 0
         self._heartbeat = Throttle(seconds=3600)
         """Kafka drops offsets that are not committed again within a week."""
-        self._model_unsaved = self._uncommitted_answers = False
+        self._model_unsaved = self._uncommitted_answers = self._is_search_due = False
         with ExitStack() as opened:
             # Fence first: a predecessor could otherwise commit a snapshot after this one is read.
             self._writer = opened.enter_context(closing(transport.writer(learner_group(settings))))
@@ -67,6 +71,8 @@ class LearningSession:
             self._reader = opened.enter_context(
                 closing(transport.reader([settings.topic(short) for short in inputs], self._committed))
             )
+            self._look_back = opened.enter_context(closing(LookBack(settings, transport)))
+            self._searches = settings.requests.look_back > 0 and "candidates" in inputs
             self._restore(rebuild, stop)
             self.close = opened.pop_all().close
 
@@ -77,6 +83,11 @@ class LearningSession:
     @property
     def is_training(self) -> bool:
         return self._learner.is_training
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether there is work left that no lag shows."""
+        return self.is_training or self._is_search_due
 
     def positions(self) -> Positions:
         return self._committed | self._reader.positions()
@@ -90,11 +101,16 @@ class LearningSession:
             self._writer.commit([], self._committed)
             raise
         self._learner.patience = self._patience(full=len(records) == _BATCH)
-        messages = self._learner.process(records, now := self._clock())
+        if self._searches and (
+            found := self._look_back.step(self._learner.to_search_for, self._busy.due(self._clock()))
+        ):
+            self._learner.join(*found)
+        messages = self._learner.process([*self._examples_to_change(records), *records], now := self._clock())
         topics = {record.topic for record in records}
         self._uncommitted_answers |= self._settings.topic("labels") in topics
         if self._settings.topic("candidates") in topics:
             self._busy.wrote(now)
+        self._is_search_due = self._searches and (self._look_back.is_searching or self._learner.is_search_due)
         examples = self._settings.topic("examples")
         if names := {each.key.decode() for each in messages if each.topic == examples and each.key and not each.value}:
             self._commit_forgetting(messages, names)
@@ -110,6 +126,24 @@ class LearningSession:
             self._learner.patience = None
             self._commit(self._learner.process([], self._clock()), everything=True)
         self._trim()
+
+    def _examples_to_change(self, records: Sequence[Record]) -> list[Record]:
+        """A change of many labels also holds for the examples that the learner has had no room for."""
+        decoder, labels = Decoder(self._settings.events), self._settings.topic("labels")
+        orders = list(decoder.orders(record for record in records if record.topic == labels))
+        if not orders:
+            return []
+        topic, key = self._settings.topic("examples"), class_keys(self._settings.labels)
+        examples: dict[bytes, Record] = {}
+        with closing(self._transport.reader([topic])) as reader:
+            for record in catch_up(self._transport, reader, topic, self._stop):
+                if record.key and not self._learner.holds(record.key.decode(errors="replace")):
+                    examples.pop(record.key, None)
+                    with suppress(BadMessageError):
+                        votes = decoder.example(record.value).all_votes
+                        if any(concerns(order, vote, key) for order in orders for vote in votes):
+                            examples[record.key] = record
+        return list(examples.values())
 
     def _patience(self, full: bool) -> float | None:
         """Scorers start when the labels that were waiting have been committed, so those must be learned by then."""
@@ -203,10 +237,13 @@ class LearningSession:
         return {place: at for place, at in head.positions.items() if place[0] not in recreated}
 
     def _restore(self, rebuild: bool, stop: threading.Event) -> None:
-        saved, start = (
-            self._snapshot.take_state(),
-            partial(Learner, self._settings, targets=read_targets(self._settings.targets)),
-        )
+        saved, targets = self._snapshot.take_state(), read_targets(self._settings.targets)
+
+        def start(state: SavedState | None = None) -> Learner:
+            learner = Learner(self._settings, state, targets)
+            learner.waiting.will_be_searched = self._settings.requests.look_back > 0
+            return learner
+
         if self._snapshot.complete and not rebuild:
             self._learner = start(saved)
             return

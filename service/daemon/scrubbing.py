@@ -42,7 +42,7 @@ def scrub(settings: Settings, log: EmbeddedLog, forgotten: Forgotten, names: Col
             given, _, text = decoder.event(record.value)
         except BadMessageError:
             return names_one((record.value or b"").decode(errors="replace"))
-        return bool(forgotten.name_of(given or f"0-{record.offset}", text))
+        return bool(forgotten.name_of(given or f"0-{record.offset}", decoder.redactor.event(text)))
 
     def is_message(record: Record) -> bool:
         try:
@@ -68,6 +68,8 @@ def scrub(settings: Settings, log: EmbeddedLog, forgotten: Forgotten, names: Col
     log.rewrite(topic("events"), deleting(is_event), hints, offsets)
     log.rewrite(topic("predictions"), deleting(is_message), hints)
     log.rewrite(topic("requests"), deleting(is_message), hints)
+    if log.has_topic(topic("machine-requests")):
+        log.rewrite(topic("machine-requests"), deleting(is_message), hints)
     log.rewrite(topic("labels"), deleting(lambda record: record.offset < labels_read and is_message(record)), hints)
     log.rewrite(topic("rejected"), deleting(is_rejection), hints)
     log.rewrite(topic("candidates"), cleaned_report, hints)

@@ -104,11 +104,11 @@ class Daemon:
     def caught_up(self) -> bool:
         """Whether all input of this daemon's roles is committed, by this replica or by others."""
         backlog = self._measure_backlog()
-        return backlog is not None and backlog.empty and not self._training
+        return backlog is not None and backlog.empty and not self._is_busy
 
     @property
-    def _training(self) -> bool:
-        return bool((session := self._learning) and session.is_training)
+    def _is_busy(self) -> bool:
+        return bool((session := self._learning) and session.is_busy)
 
     def _work(self, role: str, transport: Transport) -> Callable[[], None]:
         if role == "scorer":
@@ -194,7 +194,7 @@ class Daemon:
                 expiry_due = time.monotonic() + _EXPIRY_SECONDS
                 self._expire()
             backlog = self._measure_backlog()
-            if not (backlog and backlog.empty and backlog == idle_at and self.status().ready) or self._training:
+            if not (backlog and backlog.empty and backlog == idle_at and self.status().ready) or self._is_busy:
                 idle_at, idle_since = backlog, time.monotonic()
             elif exit_when_idle is not None and time.monotonic() - idle_since >= exit_when_idle:
                 log.info("idle; stopping")

@@ -34,7 +34,7 @@ class Automator:
             return
         since, in_dispute = seen = max(drifted_at, self._books.since), self._records.trainer.sampler.status().in_dispute
         if news or seen != self._seen:
-            standing, self._seen = Standing.of(self._records.evidence(), limit, since), seen
+            standing, self._seen = Standing.of(self._records.evidence(only_people=True), limit, since), seen
             # Until a dispute is settled, the model may be confidently wrong.
             self.standing = standing._replace(certified=-1) if in_dispute else standing
 

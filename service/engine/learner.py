@@ -2,31 +2,39 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
 
 import msgspec
 import numpy as np
-from msgspec import field
 
 from labelsieve.ops.status import Figures, LearnerStatus
-from labelsieve.service.bookkeeping.answers import AnswerBooks, Answers
-from labelsieve.service.bookkeeping.budget import Budget, BudgetBooks, MakeBudget
-from labelsieve.service.bookkeeping.candidates import CandidateWindow, WindowBooks
-from labelsieve.service.bookkeeping.clock import ClockBooks
+from labelsieve.service.answers.consensus import Consensus
+from labelsieve.service.answers.intake import Answers
+from labelsieve.service.answers.orders import Orders
+from labelsieve.service.answers.review import Reviewer
+from labelsieve.service.answers.waiting import WaitingLabels
+from labelsieve.service.bookkeeping.budget import Budget, MakeBudget
+from labelsieve.service.bookkeeping.candidates import CandidateWindow
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.bookkeeping.forgotten import Forgotten
-from labelsieve.service.bookkeeping.ledger import Entry, Ledger, LedgerBooks
-from labelsieve.service.bookkeeping.uniform_sample import SampleBooks, UniformSample
-from labelsieve.service.engine.asking import Asker
-from labelsieve.service.engine.automation import AutomationBooks, Automator
-from labelsieve.service.engine.monitor import ModelMonitor, MonitorBooks
+from labelsieve.service.bookkeeping.ledger import Ledger
+from labelsieve.service.bookkeeping.uniform_sample import UniformSample
+from labelsieve.service.class_changes import ClassChanges
+from labelsieve.service.engine.automation import Automator
+from labelsieve.service.engine.books import opening_books
+from labelsieve.service.engine.desks import Desks
+from labelsieve.service.engine.monitor import ModelMonitor
 from labelsieve.service.engine.quizzing import Quizzer
 from labelsieve.service.engine.records import QuizRecords
-from labelsieve.service.engine.trainer import Trainer, TrainerBooks
-from labelsieve.service.engine.wire import read_answers, read_report, vet_row
+from labelsieve.service.engine.renaming import Renamer
+from labelsieve.service.engine.wire import Heard, read_answers, read_report, vet_row
 from labelsieve.service.quizzes.per_class import class_favours
 from labelsieve.service.quizzes.revisits import Revisits
-from labelsieve.service.quizzes.strata import Strata, StrataBooks
+from labelsieve.service.quizzes.strata import Strata
 from labelsieve.service.request_life import Outcome
 from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.serving.published import PublishedModel
@@ -34,35 +42,20 @@ from labelsieve.service.serving.quota import ScorerQuota, sample_share
 from labelsieve.service.serving.scorer_reports import Report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import SavedState, Store
-from labelsieve.streams.decoding.decoder import Answer, Decoder, Event, Forget
-from labelsieve.streams.errors import BadMessageError, UserError
-from labelsieve.streams.messages import Message, Output, Record, Value, as_message
+from labelsieve.service.training.trainer import Trainer
+from labelsieve.streams.decoding.decoder import Decoder, Event, Forget
+from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.messages import Example, Message, Output, Record, Value, as_message
+from labelsieve.streams.orders import Order, Retract
 
 _FIGURES_SECONDS = 2.0, 10.0
 _FIGURES_QUIZZES = 800, 4000
 """With many quizzes the figures take longer to work out, and change less with each."""
 _STAGE_GROWTH = 0.05
+_FIRST_SECOND_OPINIONS = 5
 _SCREEN_SAMPLE = 400
-
-
-class Books(msgspec.Struct):
-    budget: BudgetBooks = field(default_factory=BudgetBooks)
-    ledger: LedgerBooks = field(default_factory=LedgerBooks)
-    answers: AnswerBooks = field(default_factory=AnswerBooks)
-    window: WindowBooks = field(default_factory=WindowBooks)
-    sample: SampleBooks = field(default_factory=SampleBooks)
-    strata: StrataBooks = field(default_factory=StrataBooks)
-    trainer: TrainerBooks = field(default_factory=TrainerBooks)
-    monitor: MonitorBooks = field(default_factory=MonitorBooks, name="examiner")
-    clock: ClockBooks = field(default_factory=ClockBooks)
-    automation: AutomationBooks = field(default_factory=AutomationBooks)
-    decisions: str = "{}"
-    """A change in that table makes a new model, though nothing has been learned."""
-    task: str = "classification"
-    events: int = 0
-    requests: dict[str, int] = {}
-    model_version: int = 0
-    quota: ScorerQuota = field(default=ScorerQuota(0.0, 0.0), name="pace")
+_LAST_SECOND = 2.0**37
+"""A program may give any clock, and dates end."""
 
 
 class Learner:
@@ -76,12 +69,12 @@ class Learner:
         """It takes the entries out of `saved`. `targets` are the events of `targets.file`."""
         self._settings = settings
         self._decoder = Decoder(settings.events)
-        books = self._books = _opening_books(settings, saved)
-        store = self._store = Store(saved.entries if saved else None, vet_row)
+        books = self._books = opening_books(settings, saved)
+        store = self._store = Store(saved.entries if saved else None, partial(vet_row, self._decoder.redactor))
         self.forgotten = Forgotten(store)
         self._outbox: list[Output] = []
         self._quiz_mistakes: list[bool] = []
-        self._erased = False
+        self._must_refit = False
         self.patience: float | None = None
         """The seconds that a step waits for training. Past them it asks with the model that it has. None: no limit."""
         self.event_bytes = 0.0
@@ -89,20 +82,29 @@ class Learner:
         self._event_size = 0.0
         terms, books.decisions = books.decisions, settings.decisions.model_dump_json(exclude_defaults=True)
         counts = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
+        self._classes = ClassChanges(settings.labels, books.classes)
+        self._renamer, settings = Renamer(self._classes), self._classes.applied_to(settings)
         self._budget = budget(settings, books.budget)
         self._strata = Strata(books.strata, store)
-        self._ledger = Ledger(settings.requests, books.ledger, store, self._on_label)
+        self._ledger = Ledger(settings.requests, books.ledger, store, self._on_verdict)
         self._window = CandidateWindow(books.window, store)
         self._sample = UniformSample(books.sample, store)
-        self._answers = Answers(settings, books.answers, store, self._ledger, self._window, self._outbox)
+        self._consensus = Consensus(settings, store, self._ledger, self._outbox)
+        voting = self._consensus, self._classes
+        self._answers = Answers(settings, books.answers, store, self._ledger, self._window, *voting, self._outbox)
+        self._orders = Orders(self._ledger, *voting, not settings.machine_alone, bool(settings.machine.budget))
         self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved and saved.model, targets)
+        task, inputs = self._trainer.fitting.task, self._trainer.inputs
+        self._reviewer = Reviewer(books.review, store, self._ledger, self._consensus, task, inputs)
         self._revisits = Revisits(store, self._ledger)
-        records = QuizRecords(settings, self._strata, self._revisits, self._ledger, self._sample, self._trainer)
+        records = self._records = QuizRecords(
+            settings, self._strata, self._revisits, self._ledger, self._sample, self._trainer
+        )
         self._monitor = ModelMonitor(books.monitor, store, records)
         self._automator = Automator(books.automation, records, books.monitor.since)
-        parts = self._budget, self._ledger, self._window, self._strata, self._trainer
-        self._asker = Asker(*parts, counts, settings.requests.stop_when_sure)
-        self._quizzer = Quizzer(self._budget, records, self._asker.request, lambda: self.published_model().gate)
+        parts = self._ledger, self._window, self._strata, self._trainer
+        self._desks = Desks(settings, books.machine, self._budget, counts, *parts)
+        self._quizzer = Quizzer(self._desks.main, records, lambda: self.published_model().gate, self._desks.shadow)
         books.events = max(books.events, self._strata.open.start)
         self._published_changes, self._published_standing = self._trainer.changes, self._automator.standing
         self._served: PublishedModel | None = None
@@ -116,13 +118,14 @@ class Learner:
     def process(self, records: Sequence[Record], now: float) -> list[Message]:
         """Take records of the candidates, labels and examples topics, and return the messages to write."""
         topic = self._settings.topic
-        reports = [read_report(each, self._answers.set_aside) for each in records if each.topic == topic("candidates")]
+        passed_on = (each for each in records if each.topic == topic("candidates"))
+        reports = [read_report(each, self._decoder.redactor, self._answers.set_aside) for each in passed_on]
         others = (each for each in records if each.topic != topic("candidates"))
         answers = read_answers(others, self._decoder, topic("examples"), self._answers.reject)
         return [as_message(topic, output) for output in self.step(list(filter(None, reports)), answers, now)]
 
     def step(
-        self, reports: Sequence[Report], answers: Sequence[Answer | Forget], now: float, batch: int | None = None
+        self, reports: Sequence[Report], answers: Sequence[Heard], now: float, batch: int | None = None
     ) -> list[Output]:
         """Learn from the answers first, so that the candidates are judged by the newest model.
 
@@ -133,17 +136,21 @@ class Learner:
         for key, value, fault in self._store.take_unreadable():
             row = Record(self._settings.topic("state"), 0, -1, None, value)
             self._answers.set_aside(row, BadMessageError("bad_state", f"{key}: {fault}"))
-        for answer in answers:
-            self._take_answer(answer, now)
-        reports = list(map(self.forgotten.removed_from, reports))
+        self._follow_settings()
+        moment = datetime.fromtimestamp(min(max(books.clock.reading, 0), _LAST_SECOND), UTC)
+        for heard in answers:
+            self._take_answer(heard, now, moment)
+        reports = [self._renamer.report(self.forgotten.removed_from(report)) for report in reports]
         self._ledger.expire(now)
-        self._budget.earn(sum(report.lot.events for report in reports), now, batch)
+        self._desks.earn(sum(report.lot.events for report in reports), now, batch)
         self._take_reports(reports, now, random)
         self._answers.tidy(now)
         self._train(random)
+        if self._trainer.revision:
+            self._reviewer.review(at_once=any(isinstance(heard.said, Order) for heard in answers))
         self._ask(reports, now, random)
         self._train(random)
-        self._window.trim(self._budget.balance)
+        self._window.trim(self._desks.balance)
         self._ledger.trim(self._needed_entries)
         self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
         self._figures_stale |= self._trainer.changes != self._published_changes
@@ -163,7 +170,34 @@ class Learner:
 
     def quiet_events(self, asked_lately: bool) -> float:
         """Under a share: how many events can be taken in one step without putting off a learning request."""
-        return self._asker.quiet_events(asked_lately)
+        return self._desks.quiet_events(asked_lately)
+
+    @property
+    def waiting(self) -> WaitingLabels:
+        return self._answers.waiting
+
+    @property
+    def is_search_due(self) -> bool:
+        return self.waiting.is_search_due(self._now)
+
+    def to_search_for(self) -> tuple[set[str], float]:
+        """The ids that a search of the events topic should look for now, if one is due, and the time for `join`."""
+        return self.waiting.ids() if self.is_search_due else set(), self._now
+
+    def join(self, sought: Collection[str], began: float, found: Mapping[str, bytes | None]) -> None:
+        """Take the result of that search. The next step learns the labels, and returns their examples."""
+        allowed = {name: event for name, event in found.items() if not self.forgotten.name_of(name, event)}
+        self._answers.join(allowed, self._now)
+        self.waiting.note_search(sought, began)
+
+    def holds(self, name: str) -> bool:
+        return self._ledger.get(name) is not None
+
+    def answered_by(self, name: str) -> list[str | None]:
+        return entry.request().answered_by if (entry := self._ledger.get(name)) else []
+
+    def examples(self) -> list[Example]:
+        return [entry.example() for entry in self._ledger.by_age() if entry.votes]
 
     def published_model(self) -> PublishedModel:
         if self._served is None:
@@ -197,7 +231,7 @@ class Learner:
             (self._figures, self._pseudo_regret), self._figures_stale = self._monitor.figures(), False
             seconds = float(np.interp(books.requests["quiz"], _FIGURES_QUIZZES, _FIGURES_SECONDS))
             self._figures_due = self._now + seconds, 1.03 * books.events
-        oldest = next(iter(self._ledger.open.values()), None)
+        oldest = next(iter(self._ledger.people.open.values()), None)
         return LearnerStatus(
             events=books.events,
             unpredicted=self._strata.unpredicted,
@@ -205,7 +239,7 @@ class Learner:
             outcomes={outcome.value: self._answers.outcomes[outcome.value] for outcome in Outcome},
             rejected=dict(self._answers.rejected),
             expired=books.ledger.expired,
-            open_requests=len(self._ledger.open),
+            open_requests=len(self._ledger.people.open),
             waiting_labels=len(self._answers.waiting),
             query_rate=books.budget.requested.per_event,
             gamma=books.budget.gamma,
@@ -234,21 +268,56 @@ class Learner:
             settled=self._monitor.settled,
             figures=self._figures,
             automation=self._automator.standing and self._automator.status(self.published_model().gate),
+            labellers=self._consensus.labellers(),
+            doubted_labels=self._ledger.doubted,
+            to_ask_again=len(self._ledger.people.wanted),
+            machine=self._desks.machine_status(),
         )
 
-    def _take_answer(self, answer: Answer | Forget, now: float) -> None:
-        if isinstance(answer, Forget):
-            self._erase(answer.id)
-            return
+    def _follow_settings(self) -> None:
+        """After a start. It writes examples, and so has to be part of a step."""
+        books, labels, redact = self._books, self._settings.labels, list(self._settings.events.redact)
+        if books.classes.declared != (declared := list(map(str, labels.classes))):
+            books.classes.declared, revision = declared, books.ledger.revision
+            if self._trainer.fitting.task.has_classes:
+                self._orders.follow_classes()
+                self._answers.read_class_names()
+                self._must_refit |= books.ledger.revision != revision
+        if books.redacted != redact:
+            self._outbox += self.examples() if set(redact) - set(books.redacted) else []
+            books.redacted = redact
+
+    def _take_answer(self, heard: Heard, now: float, moment: datetime) -> None:
+        said = heard.said
         try:
-            if name := self.forgotten.name_of(answer.id, answer.event):
+            if isinstance(said, Forget):
+                self._erase(said.id)
+            elif isinstance(said, Order):
+                self._carry_out(said)
+            elif name := self.forgotten.name_of(said.id, said.event and bytes(said.event)):
                 self._erase(name)
-            elif answer.recovered_kind:
-                self._answers.recover(answer)
+            elif isinstance(said, Example):
+                self._answers.recover(said)
             else:
-                self._answers.take(answer, now)
+                self._answers.take(said, heard.record, now, moment)
         except BadMessageError as error:
-            self._answers.reject(answer.source, error)
+            self._answers.reject(heard.record, error)
+
+    def _carry_out(self, order: Order) -> None:
+        if isinstance(order, Retract):
+            self._orders.retract(order)
+            self.waiting.revise(order.applied_to)
+        elif not self._trainer.fitting.task.has_classes:
+            raise BadMessageError("bad_change", "regression has no classes")
+        else:
+            self._orders.change_class(order)
+            self._orders.follow_classes()
+            self._renamer.state(self._store, self._ledger, self._strata)
+            self._records.settings = self._classes.applied_to(self._settings)
+            self._trainer.follow_classes(self._records.settings)
+            self._must_refit = True
+        self._answers.read_class_names()
+        self._answers.count(Outcome.CHANGED)
 
     def _erase(self, identifier: str) -> None:
         self.forgotten.add(identifier)
@@ -257,16 +326,13 @@ class Learner:
             self._window.erase(name)
             self._strata.erase(name)
             self._revisits.erase(name)
-            self._erased |= self._sample.erase(name) or bool(labelled)
+            self._reviewer.erase(name)
+            self._must_refit |= self._sample.erase(name) or bool(labelled)
 
-    def _on_label(self, entry: Entry, earlier_label: Value | None) -> None:
-        self._strata.recount(entry, earlier_label)
-        if (
-            entry.probability is not None
-            and entry.prediction is not None
-            and earlier_label is None
-            and not entry.revisit
-        ):
+    def _on_verdict(self, entry: Entry, earlier: Value | None) -> None:
+        self._strata.recount(entry, earlier, -1)
+        self._strata.recount(entry, entry.verdict, 1)
+        if entry.probability is not None and entry.prediction is not None and earlier is None and not entry.revisit:
             self._quiz_mistakes.append(entry.wrong)
 
     def _take_reports(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
@@ -276,14 +342,15 @@ class Learner:
             position = books.events if report.lot.events else None
             books.events += report.lot.events
             for scored in (*report.candidates, *report.sample, *([report.draw.scored] if report.draw else [])):
-                self._answers.match(scored, now)
+                self._answers.match(scored.id, scored.event, now)
             for scored in report.candidates:
                 if not self._ledger.find(scored.id, scored.event):
                     self._window.add(scored, position)
-            keep = sample_share(books.events, self._budget.per_event) / report.sample_share
+            chance = min(sample_share(books.events, self._budget.per_event), report.sample_share)
             for scored in report.sample:
-                if random.random() < keep:
+                if random.random() < chance / report.sample_share:
                     self._sample.add(scored, books.events - 1)
+                    self._desks.consider(scored, chance, books.events - 1, random)
             for scored in report.sample or report.candidates[:1]:
                 self._event_size += (len(scored.event) - self._event_size) * (0.05 if self._event_size else 1)
             self.event_bytes += report.lot.events * self._event_size
@@ -291,16 +358,24 @@ class Learner:
     def _train(self, random: np.random.Generator) -> None:
         mistakes, self._quiz_mistakes = self._quiz_mistakes, []
         self._trainer.note_quizzes(mistakes)
-        # An erased event may have left a category or a scale in the encoding.
-        self._trainer.catch_up(random, self.patience, erased=self._erased)
-        self._erased = False
+        self._trainer.catch_up(random, self.patience, at_once=self._must_refit)
+        self._must_refit = False
         self._monitor.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
 
     def _ask(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
         if self._settings.requests.pause_when_settled and self._monitor.settled:
             self._window.end_interval(keep_leftovers=False)
-        requests = self._asker.ask_to_learn(now) + self._quizzer.draw(reports, now, random)
-        self._outbox += [entry.request() for entry in requests]
+        draw = partial(self._quizzer.draw, reports, now, random)
+        self._outbox += self._desks.ask(self._doubtful(), draw, now)
+
+    def _doubtful(self) -> Iterator[Entry]:
+        """A second opinion is for somebody else. While few are given, few are left waiting."""
+        if self._settings.requests.pause_when_settled and self._monitor.settled:
+            return
+        most = min(_FIRST_SECOND_OPINIONS + self._books.answers.second_opinions, self._settings.requests.max_open // 10)
+        waiting = sum(entry.verdict is not None for entry in self._ledger.people.open.values())
+        yield from islice(self._reviewer.doubtful("person"), max(most - waiting, 0))
+        yield from self._reviewer.doubtful("machine") if self._settings.machine.budget else ()
 
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
         quizzes = {drawn.quiz_id for stratum in self._strata.closed for drawn in stratum.quizzes}
@@ -311,7 +386,9 @@ class Learner:
     def _model_with(self, fitted: Fitted | None) -> PublishedModel:
         favours = class_favours(fitted.classes, [row.prediction for row in self._trainer.sampled]) if fitted else ()
         books, gate = self._books, self._automator.gate(fitted)
-        return PublishedModel(books.model_version, books.quota, fitted, gate=gate, favours=favours)
+        return PublishedModel(
+            books.model_version, books.quota, fitted, gate=gate, favours=favours, renamed=books.classes.renamed
+        )
 
     def _screen(self, served: PublishedModel) -> float:
         """The bound under which about the wanted share of the sample lies. Spot checks, at 0, do not count."""
@@ -322,9 +399,8 @@ class Learner:
         return float(np.quantile(bounds[bounds > 0], served.quota.trickle_candidates)) if bounds.any() else 0.0
 
     def _quota(self) -> ScorerQuota:
-        return ScorerQuota.wanted(
-            self._settings, self._budget.per_event, self._books.events, self._trainer.sampler.steered
-        )
+        shares = self._budget.per_event, self._desks.machine_share
+        return ScorerQuota.wanted(self._settings, *shares, self._books.events, self._trainer.sampler.steered)
 
     def _publish(self) -> None:
         books, quota, standing = self._books, self._quota(), self._automator.standing
@@ -334,13 +410,3 @@ class Learner:
             books.model_version, books.quota = books.model_version + 1, quota
             self._served = kept and self._model_with(kept.fitted)
             self._published_changes, self._published_standing = self._trainer.changes, standing
-
-
-def _opening_books(settings: Settings, saved: SavedState | None) -> Books:
-    if saved is None:
-        return Books(budget=BudgetBooks.opening(settings), task=settings.task)
-    # With its books lost, a learner cannot know that the advance is unspent.
-    books = msgspec.msgpack.decode(saved.books, type=Books) if saved.books else Books(task=settings.task)
-    if books.task != settings.task:
-        raise UserError(f"the stored labels are for {books.task}; set task back, or use another name for a new start")
-    return books

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from labelsieve.service.bookkeeping.budget import Budget, MakeBudget
 from labelsieve.service.engine.learner import Learner
 from labelsieve.service.engine.scorer import Scorer
+from labelsieve.service.engine.wire import Heard
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import SavedState
 from labelsieve.service.tasks.base import Predictions
-from labelsieve.streams.decoding.decoder import Answer, Event
+from labelsieve.streams.decoding.decoder import Event, Said
 from labelsieve.streams.messages import Record, Rejected, Request
 
 
@@ -43,15 +44,16 @@ class Loop:
         self._requests += [each for each in self.learner.step(reports, [], now, batch) if isinstance(each, Request)]
         return predictions
 
-    def answer(self, answers: Sequence[Answer], now: float) -> list[tuple[str, str]]:
-        """Returns the id of each answer that was refused, and why. With none, time passes."""
-        placed = [answer._replace(source=Record("", 0, row, None, None)) for row, answer in enumerate(answers)]
+    def answer[Given: Said](self, answers: Sequence[Given], now: float) -> list[tuple[Given, str]]:
+        """Returns each answer that was refused, and why. With none, time passes."""
+        placed = [Heard(answer, Record("", 0, row, None, None)) for row, answer in enumerate(answers)]
         outputs = self.learner.step([], placed, now)
         self._requests += [each for each in outputs if isinstance(each, Request)]
         refused = (each for each in outputs if isinstance(each, Rejected) and not each.source.topic)
-        return [(answers[each.source.offset].id, each.detail) for each in refused]
+        return [(answers[each.source.offset], each.detail) for each in refused]
 
     def take_requests(self) -> list[Request]:
+        """Those for the machine too."""
         requests, self._requests = self._requests, []
         return requests
 

@@ -69,8 +69,9 @@ class ModelMonitor:
             return Figures(), bound
         rescored = records.rescore(evidence, retained)
         figures = records.estimates().all(evidence, rescored, rescored and records.revisited(), self._books.since)
+        against = "people" if evidence.by_people else "machine"
         drawn = sum(len(stratum.quizzes) for stratum in records.strata.closed)
-        return replace(figures, answered_share=evidence.answered / drawn), bound
+        return replace(figures, answered_share=evidence.answered / drawn, against=against), bound
 
     def _checkpoint(self) -> None:
         books, figures, evidence = self._books, self._records.estimates(), self._records.evidence()

@@ -6,24 +6,24 @@ from functools import partial
 
 import numpy as np
 
-from labelsieve.service.bookkeeping.budget import Budget
-from labelsieve.service.bookkeeping.ledger import Entry, RequestKind
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
-from labelsieve.service.engine.lessons import decoded
+from labelsieve.service.engine.asking import Asker
 from labelsieve.service.engine.records import QuizRecords
 from labelsieve.service.quizzes.rescored import horizon_of, sample_weights
 from labelsieve.service.quizzes.strata import Stratum
 from labelsieve.service.serving.gate import Gate
 from labelsieve.service.serving.scorer_reports import Draw, Report, Scored
 from labelsieve.service.targets import matches
+from labelsieve.service.training.lessons import decoded
 
 
 @dataclass
 class Quizzer:
-    budget: Budget
+    asker: Asker
     records: QuizRecords
-    request: Callable[[Scored, RequestKind, float, int], Entry]
     gate: Callable[[], Gate | None]
+    on_quiz: Callable[[Entry], None]
 
     def draw(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> list[Entry]:
         """Add the lots to the open stratum, draw each quiz that is due, and return the new requests.
@@ -31,6 +31,7 @@ class Quizzer:
         Call it after the learning picks: the estimates rely on picks that know nothing of their stratum's quiz.
         """
         strata, ledger, requests = self.records.strata, self.records.ledger, []
+        budget, desk = self.asker.budget, self.asker.desk
         earlier_leader, drawn = strata.leader, strata.books.drawn
         ahead = sum(report.lot.events for report in reports)
         for report in (None, *reports):
@@ -38,20 +39,20 @@ class Quizzer:
                 strata.extend(report.lot, report.draw, random)
                 strata.tally(report, 2 * self.records.settings.labels.max_classes)
                 ahead -= report.lot.events
-            if ledger.free_slots and self.budget.quiz_due(ahead):
+            if desk.free_slots and budget.quiz_due(ahead):
                 # Until this step's events are in, the open stratum looks shorter than it is.
                 new = self._further_quiz(now, random) if not ahead else None
                 if new is None and strata.leader:
                     new = self._quiz(strata.leader.scored, strata.open, strata.close, now, random)
                 if new is not None:
-                    self.budget.end_stratum(ahead, paid=bool(new))
+                    budget.end_stratum(ahead, paid=bool(new))
                     requests += new
         if strata.leader is not earlier_leader:
             self._reserve(earlier_leader, False)
         self._reserve(strata.leader, True)
-        while ledger.free_slots and self.budget.revisit_due:
+        while desk.free_slots and budget.revisit_due:
             entry = self._revisit(now, random)
-            self.budget.end_revisit(paid=entry is not None)
+            budget.end_revisit(paid=entry is not None)
             requests += filter(None, [entry])
         for identifier in strata.thin(random) if strata.books.drawn > drawn else ():
             if entry := ledger.get(identifier):
@@ -88,12 +89,19 @@ class Quizzer:
         """An event that has been asked about already serves as the quiz without a second request."""
         ledger, trainer = self.records.ledger, self.records.trainer
         known = ledger.find(quiz.id, quiz.event)
-        entry = known or self.request(quiz, "quiz", now, stratum.start)
+        is_new = known is None or not self.asker.has_heard_of(known)
+        entry = known or self.asker.request(quiz, "quiz", now, stratum.start)
         probability = enter(entry.id)
         if entry.training_label is None and entry.probability is None:
             width = trainer.sampler.widths(trainer.encode([entry.event])).item()
             ledger.update(entry, probability=probability, width=width, lottery=random.random(), reserved=False)
-        return [] if known else [entry]
+        if known and is_new:
+            # A machine's label or an outcome is no answer to a quiz.
+            served = {"prediction": quiz.prediction, "expected_loss": quiz.expected_loss, "remarks": quiz.remarks}
+            ledger.update(entry, kind="quiz", surplus=False, probability=probability, place=stratum.start, **served)
+            self.asker.ask(entry, now)
+        self.on_quiz(entry)
+        return [entry] if is_new else []
 
     def _revisit(self, now: float, random: np.random.Generator) -> Entry | None:
         records = self.records
@@ -108,7 +116,7 @@ class Quizzer:
         asked = earlier and figures.regret_pairs(earlier.entries, earlier.now, [None] * len(earlier.entries))
 
         def ask(row: Sampled) -> Entry:
-            return self.request(row.scored(), "quiz", now, row.position)
+            return self.asker.request(row.scored(), "quiz", now, row.position)
 
         return records.revisits.draw(sample, spreads, asked.spread if asked else np.zeros(0), ask, random)
 

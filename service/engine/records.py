@@ -6,7 +6,6 @@ import numpy as np
 
 from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.bookkeeping.uniform_sample import UniformSample
-from labelsieve.service.engine.trainer import Trainer
 from labelsieve.service.quizzes.classification import ClassFigures
 from labelsieve.service.quizzes.contrast import Revisited
 from labelsieve.service.quizzes.evidence import Evidence
@@ -16,6 +15,7 @@ from labelsieve.service.quizzes.rescored import Rescored, Retained, horizon_of, 
 from labelsieve.service.quizzes.revisits import Revisits
 from labelsieve.service.quizzes.strata import Strata
 from labelsieve.service.settings import Settings
+from labelsieve.service.training.trainer import Trainer
 
 
 @dataclass
@@ -27,8 +27,11 @@ class QuizRecords:
     sample: UniformSample
     trainer: Trainer
 
-    def evidence(self) -> Evidence:
-        return Evidence.gather(self.strata, self.ledger)
+    def evidence(self, only_people: bool = False) -> Evidence:
+        """Until a person has answered a request, a machine's answers are better than none."""
+        has_machine = any(source == "machine" for _, source in self.ledger.voters)
+        has_people = self.ledger.answered_by_people > 0 and not self.settings.machine_alone
+        return Evidence.gather(self.strata, self.ledger, only_people or has_people or not has_machine)
 
     def estimates(self) -> TaskFigures:
         fitting = self.trainer.fitting
@@ -55,7 +58,7 @@ class QuizRecords:
 
     def revisited(self, with_awaited: bool = False) -> Revisited | None:
         fitted, asked = self.trainer.fitted(), self.revisits.entries()
-        while asked and not with_awaited and asked[-1][1].state == "open":
+        while asked and not with_awaited and self.ledger.is_open(asked[-1][1]):
             asked.pop()
         if fitted is None or not asked:
             return None

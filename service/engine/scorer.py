@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from labelsieve.ops.status import ScorerStatus
-from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.engine.reporting import ScoredBatch
+from labelsieve.service.event_names import place_of
 from labelsieve.service.serving.baseline import Baseline
 from labelsieve.service.serving.device import open_device
 from labelsieve.service.serving.fitted import Fitted
@@ -20,6 +20,7 @@ from labelsieve.service.serving.scorer_reports import Report, encode_report
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.base import Predictions
 from labelsieve.service.tasks.known import TASKS
+from labelsieve.service.training.fitting import Fitting
 from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
@@ -40,7 +41,9 @@ class Scorer:
         self._task = TASKS[settings.task]
         self._baseline = Baseline(settings, settings.baseline.field) if settings.baseline.field else None
         share = settings.rate.per_event
-        self.model = PublishedModel(0, ScorerQuota(share, share * settings.quiz_share), None)
+        self.model = PublishedModel(
+            0, ScorerQuota(share + settings.machine_rate.per_event, share * settings.quiz_share), None
+        )
         self._events = 0
         self._rejected: Counter[str] = Counter()
 
@@ -77,10 +80,10 @@ class Scorer:
         random = np.random.default_rng(int.from_bytes(seed.digest()))
         served, classes = (fitted.predict(events), fitted.classes) if fitted else (self._task.blank(count), ())
         served = self.model.decided(served, classes, self._settings.decisions)
-        compared = self._baseline.compare(events, served, classes) if self._baseline else None
+        compared = self._baseline.compare(events, served, classes, self.model.renamed) if self._baseline else None
 
         def named(row: int) -> tuple[str, bytes]:
-            return ids[row], json_of(row) if json_of else msgspec.json.encode(events[row])
+            return ids[row], self._decoder.redactor.event(json_of(row) if json_of else msgspec.json.encode(events[row]))
 
         return served, ScoredBatch(self._settings, self.model, fitted, served, compared, named).reports(events, random)
 
@@ -99,7 +102,7 @@ class Scorer:
         values = [record.value for record in records]
         if flat := self._batch_decoder.from_json(values):
             return (
-                [given or _place(record) for given, record in zip(flat.ids, records, strict=True)],
+                [given or place_of(record) for given, record in zip(flat.ids, records, strict=True)],
                 flat.events,
                 values,
             )
@@ -109,14 +112,11 @@ class Scorer:
                 given, event, text = self._decoder.event(record.value)
             except BadMessageError as error:
                 self._rejected[error.reason] += 1
-                rejections.append(as_message(self._settings.topic, rejection(record, error)))
+                rejections.append(
+                    as_message(self._settings.topic, rejection(self._decoder.redactor.record(record), error))
+                )
                 continue
-            ids.append(given or _place(record))
+            ids.append(given or place_of(record))
             events.append(event)
             texts.append(text)
         return ids, events, texts
-
-
-def _place(record: Record) -> str:
-    """The id of an event that has none."""
-    return f"{record.partition}-{record.offset}"

@@ -5,14 +5,16 @@ What it could not read is kept out: one such event would stop it at every start.
 
 import sys
 from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from labelsieve.service.serving.scorer_reports import Report, Scored, decode_report
 from labelsieve.service.storage.tables import FORMAT_VERSION
-from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget
+from labelsieve.streams.decoding.decoder import Decoder, Said
+from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.errors import BadMessageError, UserError
-from labelsieve.streams.messages import Record
+from labelsieve.streams.messages import Example, Record
 from labelsieve.streams.options import EventOptions
 
 # What was within the limits when it came stays, however they are set now.
@@ -24,22 +26,30 @@ _decoder = Decoder(
 SetAside = Callable[[Record, BadMessageError], None]
 
 
-def read_answers(records: Iterable[Record], decoder: Decoder, examples: str, reject: SetAside) -> list[Answer | Forget]:
+class Heard(NamedTuple):
+    said: Said | Example
+    record: Record
+    """What a rejection quotes."""
+
+
+def read_answers(records: Iterable[Record], decoder: Decoder, examples: str, reject: SetAside) -> list[Heard]:
     """Records of the labels topic, and of the topic named `examples`."""
-    answers: list[Answer | Forget] = []
+    answers: list[Heard] = []
     for record in records:
         try:
-            answer = decoder.example(record.value) if record.topic == examples else decoder.answer(record.value)
-            answers.append(answer._replace(source=record) if isinstance(answer, Answer) else answer)
+            answers.append(
+                Heard((decoder.example if record.topic == examples else decoder.answer)(record.value), record)
+            )
         except BadMessageError as error:
             reject(record, error)
     return answers
 
 
-def read_report(record: Record, set_aside: SetAside) -> Report | None:
+def read_report(record: Record, redactor: Redactor, set_aside: SetAside) -> Report | None:
     def readable(scored: Scored) -> Scored | None:
         try:
-            return _vetted(scored)
+            vet_row(redactor, scored)
+            return scored
         except BadMessageError as error:
             set_aside(replace(record, value=scored.event), error)
             return None
@@ -54,14 +64,10 @@ def read_report(record: Record, set_aside: SetAside) -> Report | None:
     return report.with_events(readable)
 
 
-def _vetted(scored: Scored) -> Scored:
-    """With its event as standard JSON. Raises BadMessageError."""
-    text = _decoder.content(scored.event)[1]
-    return scored if text is scored.event else replace(scored, event=text)
-
-
-def vet_row(row: object) -> None:
-    """Make any event in a row of the state standard JSON. Raises BadMessageError."""
-    holder = getattr(row, "scored", row)
-    if hasattr(holder, "event"):
-        holder.event = _decoder.content(holder.event)[1]
+def vet_row(redactor: Redactor, row: object) -> bool:
+    """Make any event in a row of the state standard JSON, and redact it. Returns whether that has changed it."""
+    holder: Any = getattr(row, "scored", row)
+    if not hasattr(holder, "event"):
+        return False
+    before, holder.event = holder.event, redactor.event(_decoder.content(holder.event)[1])
+    return holder.event is not before

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from labelsieve.service.bookkeeping.ledger import entry_tables
+from labelsieve.service.bookkeeping.entry import entry_tables
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.sealed_files import read_sealed, write_sealed
 from labelsieve.service.storage.snapshot import Snapshot
@@ -70,6 +70,8 @@ def restore(settings: Settings, transport: Transport, path: Path) -> Backup:
             writer.commit(part, {})
         entries = sorted(entry_tables(Store(dict(backup.entries)))[0].rows(), key=lambda entry: entry.serial)
         requests = [as_message(topic, entry.request()) for entry in entries if entry.state == "open"]
+        for_machine = (entry for entry in entries if entry.machine and entry.machine.state == "open")
+        requests += [as_message(topic, entry.machine_request()) for entry in for_machine if settings.machine.budget]
         last = [*messages("model", backup.published), *requests, *messages("labels", backup.unread_labels), *head]
         writer.commit(last, {})
     return backup

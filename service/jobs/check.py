@@ -8,15 +8,15 @@ from contextlib import closing
 from typing import Literal, NamedTuple
 
 from labelsieve.service.daemon.first_start import refuse_namesakes
-from labelsieve.service.settings import TOPICS, Settings
+from labelsieve.service.settings import Settings
 from labelsieve.service.target_file import read_targets
 from labelsieve.service.topics import election_group, learner_group, open_transport, scorer_group, topic_layout
 from labelsieve.streams.embedded.log import FILE_NAME
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.permissions import Permissions
 
-_NEEDED = {"READ": set(TOPICS) - {"requests", "predictions", "rejected"}, "WRITE": set(TOPICS) - {"events", "labels"}}
-"""The topics on which the daemon needs each permission."""
+_NEEDLESS = {"READ": {"requests", "machine-requests", "predictions", "rejected"}, "WRITE": {"events", "labels"}}
+"""The topics on which the daemon does without each permission."""
 
 
 class Finding(NamedTuple):
@@ -92,7 +92,7 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
 def _topics(settings: Settings, permissions: Permissions) -> Iterator[Finding]:
     layout = {topic.name: topic for topic in topic_layout(settings)}
     allowed, usable, absent = permissions.on_topics(list(layout)), [], []
-    for short in TOPICS:
+    for short in settings.short_topics:
         name = settings.topic(short)
         operations = allowed[name]
         if operations is None and (refusal := permissions.creation_refusal(layout[name])):
@@ -100,7 +100,7 @@ def _topics(settings: Settings, permissions: Permissions) -> Iterator[Finding]:
             yield Finding("FIX", f"Create the {kind} {name}. Kafka refuses to: {refusal}")
         elif operations is None:
             absent.append(name)
-        elif lacking := [each for each, topics in _NEEDED.items() if short in topics and each not in operations]:
+        elif lacking := [each for each, topics in _NEEDLESS.items() if short not in topics and each not in operations]:
             yield Finding("FIX", f"Allow {' and '.join(lacking)} on the topic {name}.")
         else:
             usable.append(layout[name])

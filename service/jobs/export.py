@@ -8,6 +8,7 @@ import msgspec
 
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import latest_values
+from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Example
 from labelsieve.streams.transport import Transport
@@ -15,18 +16,24 @@ from labelsieve.streams.transport import Transport
 
 def examples(settings: Settings, transport: Transport, flat: bool) -> Iterator[dict[str, Any]]:
     """Each label as it now stands. `flat` makes the event's fields columns beside it."""
-    topic = settings.topic("examples")
+    for example in stored_examples(settings, transport):
+        if example.label is not None:
+            row, event = example.exported(), msgspec.json.decode(example.event)
+            yield _with_fields(row, event) if flat else row | {"event": event}
+
+
+def stored_examples(settings: Settings, transport: Transport) -> Iterator[Example]:
+    topic, redactor = settings.topic("examples"), Redactor(settings.events.redact)
     for record in latest_values(transport, topic, threading.Event()):
         try:
             example = msgspec.json.decode(record.value or b"", type=Example)
-            event = msgspec.json.decode(example.event, type=dict[str, Any])
+            msgspec.json.decode(example.event, type=dict[str, msgspec.Raw])
         except msgspec.DecodeError, UnicodeDecodeError:
             raise UserError(
                 f"offset {record.offset} of {topic} is not an example; only the learner may write there"
             ) from None
-        if example.label is not None:
-            row = {"id": example.id, "label": example.label, "kind": example.kind, "probability": example.probability}
-            yield _with_fields(row, event) if flat else row | {"event": event}
+        example.event = msgspec.Raw(redactor.event(bytes(example.event)))
+        yield example
 
 
 def _with_fields(row: dict[str, Any], event: dict[str, Any]) -> dict[str, Any]:

@@ -31,12 +31,21 @@ def rebuild(settings: Settings, transport: Transport) -> LearnerStatus:
 
 
 def forget(settings: Settings, transport: Transport, identifiers: Sequence[str]) -> None:
-    """Have the learner erase these events, and return once it has. If none is running, act as the learner."""
+    """Have the learner erase these events, and return once it has."""
     labels = settings.topic("labels")
     transport.append(
         [Message(labels, each.encode(), msgspec.json.encode({"id": each, "forget": True})) for each in identifiers]
     )
-    ends = transport.ends([labels])
+    catch_learner_up(settings, transport)
+    if isinstance(transport, EmbeddedLog):
+        transport.empty_journal()
+
+
+def catch_learner_up(settings: Settings, transport: Transport) -> None:
+    """Return once all on the labels topic has been taken. If no learner is running, act as the learner."""
+    ends = transport.ends([labels := settings.topic("labels")])
+    if reached(transport.committed(learner_group(settings)), ends):
+        return
     try:
         with _as_learner(settings, transport) as session:
             while not reached(session.positions(), ends):
@@ -46,12 +55,10 @@ def forget(settings: Settings, transport: Transport, identifiers: Sequence[str])
         while not reached(transport.committed(learner_group(settings)), ends):
             if time.monotonic() > deadline:
                 raise UserError(
-                    f"The order to forget is stored in {labels}, but the learner has not reached it in "
-                    f"{_WAIT_SECONDS} s. It is carried out when the learner does."
+                    f"The learner has not reached the end of {labels} in {_WAIT_SECONDS} s. "
+                    "An order that is stored there is carried out when it does."
                 ) from None
             time.sleep(0.25)
-    if isinstance(transport, EmbeddedLog):
-        transport.empty_journal()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import msgspec
 
-from labelsieve.service.settings import TOPICS, Settings
+from labelsieve.service.settings import Settings
 from labelsieve.service.topics import topic_layout
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Record
@@ -17,7 +17,7 @@ _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 def public_topic(settings: Settings, name: str) -> str:
     """The full name of a topic that holds JSON, given its short or its full name."""
     internal = {topic.name for topic in topic_layout(settings) if topic.internal}
-    public = {short: settings.topic(short) for short in TOPICS if settings.topic(short) not in internal}
+    public = {short: settings.topic(short) for short in settings.short_topics if settings.topic(short) not in internal}
     if name not in public and name not in public.values():
         raise UserError(f"There is no public topic {name!r}. Choose from {', '.join(public)}.")
     return public.get(name, name)

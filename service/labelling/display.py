@@ -6,16 +6,14 @@ from typing import Any
 
 import msgspec
 
-from labelsieve.streams.messages import Request
-
 _MOST_ITEMS_SHOWN = 16
 _INVISIBLE = ("Cc", "Cs", "Zl", "Zp")
 _REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
 
-def event_lines(request: Request) -> list[tuple[str, str]]:
+def event_lines(event: msgspec.Raw) -> list[tuple[str, str]]:
     """The event's fields as names and values for a person to read. Nested names are joined by dots."""
-    return list(_fields("", msgspec.json.decode(request.event)))
+    return list(_fields("", msgspec.json.decode(event)))
 
 
 def printable(text: str) -> str:

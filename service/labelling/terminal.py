@@ -17,9 +17,9 @@ _SKIP, _UNDO, _QUIT = ("/s", "/skip"), ("/u", "/undo"), ("/q", "/quit")
 _MOST_NAME_WIDTH = 28
 
 
-def label_in_terminal(settings: Settings, transport: Transport) -> None:
+def label_in_terminal(settings: Settings, transport: Transport, labeller: str | None = None) -> None:
     with closing(OpenRequests(settings, transport)) as requests:
-        desk = _Terminal(settings, transport, requests)
+        desk = _Terminal(settings, transport, requests, labeller)
         with suppress(EOFError, KeyboardInterrupt):
             while desk.take_turn():
                 pass
@@ -30,9 +30,9 @@ def label_in_terminal(settings: Settings, transport: Transport) -> None:
 class _Terminal:
     """Shows neither the model's guess nor a request's kind: any answer may count towards the risk estimate."""
 
-    def __init__(self, settings: Settings, transport: Transport, requests: OpenRequests) -> None:
+    def __init__(self, settings: Settings, transport: Transport, requests: OpenRequests, labeller: str | None) -> None:
         self._settings, self._transport, self._requests = settings, transport, requests
-        self._task = TASKS[settings.task]
+        self._task, self._labeller = TASKS[settings.task], labeller
         self._classes: list[str] = []
         """Only ever appended to, so that a class keeps its number while a person works."""
         self._undone: list[Request] = []
@@ -41,8 +41,8 @@ class _Terminal:
     def take_turn(self) -> bool:
         """Show a request and act on the reply. False when the person leaves."""
         self._requests.refresh()
-        self._classes += [name for name in self._requests.classes if name not in self._classes]
-        request = self._undone[-1] if self._undone else next(iter(self._requests.open.values()), None)
+        self._classes += [name for name in self._requests.classes.names if name not in self._classes]
+        request = self._undone[-1] if self._undone else next(iter(self._requests.open_for(self._labeller)), None)
         if request:
             self._show(request)
         else:
@@ -63,12 +63,14 @@ class _Terminal:
                 raise _refusal("no request is shown; press Enter to look for one")
         elif reply in _SKIP:
             self._requests.refresh()
-            self._answer(request, None, self._requests.skip(request.id))
+            self._answer(request, None, self._requests.skip(request.id, self._labeller, request.round))
         elif not reply:
             raise _refusal("type a label, /skip, /undo or /quit")
         else:
             label = self._class(reply) if self._task.has_classes else self._task.label_reader(self._settings)(reply)
-            self._answer(request, label, [self._requests.answer(request.id, label)])
+            self._answer(
+                request, label, [self._requests.answer(request.id, label, False, self._labeller, request.round)]
+            )
 
     def _answer(self, request: Request, label: object, messages: list[Message]) -> None:
         del self._undone[-1:]
@@ -81,13 +83,15 @@ class _Terminal:
         if not self.done:
             raise _refusal("there is nothing to undo")
         request, _ = self.done[-1]
-        self._transport.append([self._requests.answer(request.id, None, reopen=True)])
+        self._transport.append([self._requests.answer(request.id, None, True, self._labeller, request.round)])
         self.done.pop()
         self._undone.append(request)
         print(printable(f"{request.id}: taken back"))
 
     def _class(self, reply: str) -> str:
-        name = self._shortcuts().get(reply) or ClassNames(self._settings.class_rules, self._classes).resolve(reply)
+        changes = self._requests.classes.changes
+        names = ClassNames(changes.applied_to(self._settings).class_rules, self._classes)
+        name = changes.reading(names.resolve)(self._shortcuts().get(reply, reply))
         if name not in self._classes:
             if input(printable(f"Add the new class {name}? [y/N] ")).strip().lower() not in ("y", "yes"):
                 raise _refusal("the class was not added")
@@ -98,18 +102,23 @@ class _Terminal:
         """None where a class is itself a number, as 1 could then mean two things."""
         if any(name.isdigit() for name in self._classes):
             return {}
-        return {str(number): name for number, name in enumerate(self._classes, 1)}
+        return {str(number): name for number, name in enumerate(self._classes, 1) if self._is_in_use(name)}
+
+    def _is_in_use(self, name: str) -> bool:
+        changes = self._requests.classes.changes
+        return changes.current(name) == name and not changes.was_retired(name)
 
     def _show(self, request: Request) -> None:
-        waiting = len({*self._requests.open, *(each.id for each in self._undone)})
+        waiting = len({each.id for each in (*self._requests.open_for(self._labeller), *self._undone)})
         print(f"\n── {printable(request.id)} ── {waiting:,} open")
-        fields = [(printable(name), value) for name, value in event_lines(request)]
+        fields = [(printable(name), value) for name, value in event_lines(request.event)]
         width = min(max((len(name) for name, _ in fields), default=0), _MOST_NAME_WIDTH)
         room = max(get_terminal_size().columns - width - 5, 20)
         for name, value in fields:
             lines = [line for part in value.split("\n") for line in textwrap.wrap(printable(part), room)]
             print(f"  {name:<{width}}  " + f"\n{'':<{width + 4}}".join(lines))
-        choices = [f"[{number}] {name}" for number, name in self._shortcuts().items()] or self._classes
+        choices = [f"[{number}] {name}" for number, name in self._shortcuts().items()]
+        choices = choices or list(filter(self._is_in_use, self._classes))
         hint = "  ".join(choices) or ("Type the class." if self._task.has_classes else "Type a number.")
         print(f"\n{printable(hint)}    /skip  /undo  /quit")
 

@@ -71,7 +71,7 @@ class Standing(NamedTuple):
 
 
 def _settled(quiz: Quiz) -> bool:
-    return quiz.entry is None or quiz.entry.state != "open"
+    return quiz.entry is None or quiz.entry.state != "open" or quiz.label is not None
 
 
 def _last(flags: np.ndarray) -> int:

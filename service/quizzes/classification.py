@@ -15,6 +15,7 @@ from labelsieve.service.quizzes.contrast import Served
 from labelsieve.service.quizzes.evidence import RECENT_QUIZZES, Evidence, mistakes
 from labelsieve.service.quizzes.figures import Labels, TaskFigures, allowing_for_change
 from labelsieve.service.quizzes.hindsight import Hindsight, hindsight
+from labelsieve.service.quizzes.machine import machine_accuracy, machine_control
 from labelsieve.service.quizzes.per_class import Confusion
 from labelsieve.service.quizzes.rescored import Rescored
 from labelsieve.service.quizzes.strata import Drawn
@@ -51,6 +52,7 @@ class ClassFigures(TaskFigures):
         names, confusion = self._names(evidence), self._confusion(self.books.tallies, evidence, _our_guess, str)
         precision, recall = (_by_class(names, each, str) for each in (confusion.precision, confusion.recall))
         costs = self._costs(names, str)
+        figures = replace(figures, machine_accuracy=machine_accuracy(evidence))
         return replace(figures, precision=precision, recall=recall, cost=confusion.cost(costs) if costs else None)
 
     def served(self, evidence: Evidence, rescored: Rescored | None = None) -> Interval | None:
@@ -60,14 +62,14 @@ class ClassFigures(TaskFigures):
         totals, quizzes, weights = evidence.totals, evidence.quizzes, evidence.weights_of_the_unknown
         expected = np.array([quiz.drawn.expected_loss for quiz in quizzes])
         outcomes = mistakes(quizzes, [quiz.drawn.prediction for quiz in quizzes])
-        later = hindsight(rescored, self._index, weights, outcomes) if rescored else Hindsight()
+        later = self._second_opinion(rescored, weights, outcomes) if rescored else Hindsight()
         beliefs = (expected + later.beliefs).clip(0, 1)
         terms = risk.zero_one(weights * later.factors, beliefs, outcomes, later.inflation)._replace(
             losses=np.array([0, 1]) - (expected + later.controls)[:, None], control_variance=later.variance
         )
         residual = risk.total_loss(terms) if weights.any() else Interval(0.0, -totals.events, totals.events)
         known = totals.expected_loss + later.total + sum(stratum.known_residual for stratum in evidence.strata)
-        wrong = [entry.label != entry.prediction for entry in evidence.among(self.judged)]
+        wrong = [entry.verdict != entry.prediction for entry in evidence.among(self.judged)]
         least, most = totals.unpredicted + sum(wrong), totals.events - wrong.count(False)
         beyond = residual.scaled(1, known - least).clipped(0, most - least)
         beyond = risk.after_few(beyond, int(np.count_nonzero(weights * (outcomes == 1))))
@@ -85,8 +87,8 @@ class ClassFigures(TaskFigures):
         if (terms := _integrated_terms(rescored)) is None:
             return None
         outcomes = mistakes(rescored.evidence.quizzes, rescored.quizzes.values)
-        quizzes = risk.zero_one(terms[0], rescored.quizzes.expected_loss, outcomes, terms[1])
-        believed = rescored.sample.now.expected_loss
+        expected, believed = rescored.expected_losses()
+        quizzes = risk.zero_one(terms[0], expected, outcomes, terms[1])
         residual = risk.total_loss(quizzes._replace(control_variance=believed.var() / len(believed)))
         return risk.after_few(
             residual.scaled(1, believed.mean()).clipped(0, 1), int(np.count_nonzero(terms[0] * (outcomes == 1)))
@@ -123,6 +125,12 @@ class ClassFigures(TaskFigures):
         classes: Floats = outputs.argmax(axis=1).astype(np.float64)
         return classes
 
+    def _second_opinion(self, rescored: Rescored, weights: Floats, mistakes: Ints) -> Hindsight:
+        """A model that a machine has taught knows too much about the sample to serve as one."""
+        if not self.settings.machine.budget:
+            return hindsight(rescored, self._index, weights, mistakes)
+        return machine_control(rescored, weights, mistakes) if rescored.evidence.by_people else Hindsight()
+
     def _coded(self, *columns: Labels) -> list[Ints]:
         """The model's classes by their places, any others after them, and -1 for None."""
         codes = {self._key(name): number for name, number in self._index.items()}
@@ -135,7 +143,7 @@ class ClassFigures(TaskFigures):
 
     def _names(self, evidence: Evidence) -> list[str]:
         """Only classes that have been labelled or predicted: a baseline's field may hold anything."""
-        labels = [quiz.label for quiz in evidence.quizzes] + [entry.label for entry in self.judged]
+        labels = [quiz.label for quiz in evidence.quizzes] + [entry.verdict for entry in self.judged]
         return sorted({*self.classes, *(label for label in labels if isinstance(label, str))})
 
     def _costs(self, names: Sequence[str], key: Callable[[str], str]) -> dict[str, float]:
@@ -152,7 +160,7 @@ class ClassFigures(TaskFigures):
         key: Callable[[object], str],
     ) -> Confusion:
         guesses = ((guess_of(entry), entry) for entry in self.judged if entry.position is not None)
-        learned = [(guess, key(entry.label)) for guess, entry in guesses if guess]
+        learned = [(guess, key(entry.verdict)) for guess, entry in guesses if guess]
         asked = [(guess_of(quiz.drawn), quiz.label and key(quiz.label)) for quiz in evidence.quizzes]
         weights = evidence.weights * [not quiz.known_anyway for quiz in evidence.quizzes]
         return Confusion(tallies, learned, asked, weights * self.books.open.end / len(evidence.span))

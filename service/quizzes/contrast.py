@@ -10,7 +10,7 @@ from labelsieve.learners.interface import Floats
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.learners.risk.paired import Pairs, Tested, surprise
 from labelsieve.learners.risk.quiz_estimators import Z
-from labelsieve.service.bookkeeping.ledger import Entry
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
 from labelsieve.service.quizzes.rescored import Rescored
 from labelsieve.service.quizzes.strata import Drawn
@@ -48,7 +48,7 @@ class Contrast:
         ends = np.array([quiz.stratum.end for quiz in quizzes])
         weights = np.array([quiz.weight for quiz in quizzes]) * survival * (ends > start)
         sample = self.rescored.retained.take(self.rescored.retained.positions >= max(start, horizon))
-        labels = [entry.label if entry else None for entry in sample.entries]
+        labels = list(map(evidence.label_of, sample.entries))
         # Where the sample is thin, the quizzes take its place.
         rows = Pairs.joined([self.pairing(sample.rows, sample.now, labels), asked])
         row_weights = np.append(sample.weights, weights * (ends <= horizon))
@@ -76,7 +76,7 @@ class Contrast:
         if self.revisited is None:
             return []
         entries, chances, now = self.revisited
-        pairs = self.pairing(entries, now, [entry.label for entry in entries])
+        pairs = self.pairing(entries, now, list(map(self.rescored.evidence.label_of, entries)))
         return [
             Tested(
                 pairs,

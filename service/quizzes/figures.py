@@ -11,7 +11,7 @@ from labelsieve.learners.interface import Floats
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.learners.risk.paired import Pairs, Tested, surprise
 from labelsieve.ops.status import BaselineFigures, Figures
-from labelsieve.service.bookkeeping.ledger import Entry
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.quizzes.contrast import Contrast, Revisited, Served
 from labelsieve.service.quizzes.evidence import RECENT_QUIZZES, Evidence
 from labelsieve.service.quizzes.rescored import Rescored
@@ -104,7 +104,7 @@ class TaskFigures(ABC):
         if not (totals.compared and evidence.answered):
             return None
         learned = [entry for entry in self.judged if entry.position is not None and entry.position in span]
-        known = self.baseline_pairs(learned, [entry.label for entry in learned])
+        known = self.baseline_pairs(learned, [entry.verdict for entry in learned])
         asked = self.baseline_pairs([quiz.drawn for quiz in quizzes], [quiz.label for quiz in quizzes])
         spread = max(totals.spread - known.spread.sum(), 0.0)
         rest = surprise([Tested(asked, evidence.weights_of_the_unknown, np.ones(len(quizzes)))], spread)

@@ -44,7 +44,7 @@ class RegressionFigures(TaskFigures):
         made = totals.events - totals.unpredicted
         if not (ratio := self._ratio(weights, errors, expected, made - len(known), power)):
             return None
-        known_errors, known_expected = _errors(known, [entry.label for entry in known], power)
+        known_errors, known_expected = _errors(known, [entry.verdict for entry in known], power)
         rest = (totals.expected_loss if power == 2 else totals.deviation) - known_expected.sum()
         return ratio.scaled(max(rest, 0) * (len(known) < made) / made, np.nansum(known_errors) / made)
 
@@ -53,9 +53,9 @@ class RegressionFigures(TaskFigures):
         if (terms := evidence.hold_out_terms()) is None:
             return None
         errors = losses(rescored.quizzes.values, [quiz.label for quiz in evidence.quizzes], power)
-        expected = rescored.quizzes.expected_loss ** (power / 2)
+        expected, believed = (each ** (power / 2) for each in rescored.expected_losses())
         ratio = self._ratio(evidence.weights * terms[0], errors, expected, self.books.open.end, power)
-        return ratio and ratio.scaled((rescored.sample.now.expected_loss ** (power / 2)).mean())
+        return ratio and ratio.scaled(believed.mean())
 
     def of_baseline(self, evidence: Evidence) -> BaselineFigures:
         asked = [quiz.drawn.remarks.baseline for quiz in evidence.quizzes]
@@ -87,7 +87,7 @@ class RegressionFigures(TaskFigures):
     @cached_property
     def _seen(self) -> Floats:
         """All known squared errors, over the expected ones."""
-        errors, expected = _errors(self.judged, [entry.label for entry in self.judged], 2)
+        errors, expected = _errors(self.judged, [entry.verdict for entry in self.judged], 2)
         return errors / expected
 
     def _plain_mean(self, evidence: Evidence, asked: Labels, judged: Labels) -> Interval | None:
@@ -95,7 +95,7 @@ class RegressionFigures(TaskFigures):
         errors = losses(asked, [quiz.label for quiz in evidence.quizzes])
         if np.isnan(errors).all():
             return None
-        seen, ones = losses(judged, [entry.label for entry in self.judged]), np.ones(len(errors))
+        seen, ones = losses(judged, [entry.verdict for entry in self.judged]), np.ones(len(errors))
         return tailed_ratio(evidence.weights, errors, ones, _RELATIVE_VARIANCE[2], seen, len(evidence.span))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Floats, Ints
-from labelsieve.service.bookkeeping.ledger import Entry
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
 from labelsieve.service.quizzes.evidence import Evidence, Quiz
 from labelsieve.service.tasks.base import Predictions
@@ -58,9 +58,30 @@ class Rescored(NamedTuple):
     @property
     def sample(self) -> Retained:
         """The sampled events from the quizzes' time on, and more if those are few, that the model has not learned."""
-        untrained = self.retained.untrained
-        among_the_last = untrained[::-1].cumsum()[::-1] <= _LEAST_ROWS
-        return self.retained.take(untrained & ((self.retained.positions >= self.evidence.span.start) | among_the_last))
+        return self._recent(self.retained.untrained)
+
+    def expected_losses(self) -> tuple[Floats, Floats]:
+        """The current model's on new events: for each quiz, and for a fair sample.
+
+        A machine labels so many of the hard events that the others are no fair sample. For those, on both sides, what
+        was expected when they were served takes the place of what a model thinks that has learned them.
+        """
+        quizzes, picked = self.evidence.quizzes, np.array(list(map(_is_machine_pick, self.retained.entries)), np.bool_)
+        sample = self._recent(self.retained.untrained | picked)
+        sides = (
+            ([quiz.entry for quiz in quizzes], [quiz.drawn.expected_loss for quiz in quizzes], self.quizzes),
+            (sample.entries, [row.expected_loss for row in sample.rows], sample.now),
+        )
+        first, second = (np.where(list(map(_is_machine_pick, of)), then, now.expected_loss) for of, then, now in sides)
+        return first, second
+
+    def _recent(self, usable: NDArray[np.bool_]) -> Retained:
+        among_the_last = usable[::-1].cumsum()[::-1] <= _LEAST_ROWS
+        return self.retained.take(usable & ((self.retained.positions >= self.evidence.span.start) | among_the_last))
+
+
+def _is_machine_pick(entry: Entry | None) -> bool:
+    return bool(entry and entry.machine and entry.machine.reason == "pick" and entry.prediction is not None)
 
 
 def sample_weights(positions: Ints, events: int) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 
 from labelsieve.learners.interface import Floats
 from labelsieve.learners.risk.paired import levelling_chances
-from labelsieve.service.bookkeeping.ledger import Entry, Ledger
+from labelsieve.service.bookkeeping.entry import Entry
+from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
 from labelsieve.service.quizzes.rescored import Retained
 from labelsieve.service.storage.tables import Store

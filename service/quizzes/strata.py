@@ -11,7 +11,7 @@ from itertools import accumulate, takewhile
 import msgspec
 import numpy as np
 
-from labelsieve.service.bookkeeping.ledger import Entry
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.event_names import is_named
 from labelsieve.service.serving.remarks import Guess, Remarks, Tally, add_tallies, tally_of
 from labelsieve.service.serving.scorer_reports import Draw, Lot, Report
@@ -47,7 +47,6 @@ class Stratum(Drawn, omit_defaults=True, gc=False):
     lot: Lot = msgspec.field(default_factory=Lot)
     known_residual: float = 0.0
     """Loss less expected loss, summed over its answered learning requests."""
-    known_mistakes: int = 0
     known_labels: int = 0
     further: list[Drawn] = []
     """Drawn later, uniformly, from its sampled events."""
@@ -135,9 +134,9 @@ class Strata:
         self._table.touch(str(stratum.start))
         return 1 / stratum.lot.events
 
-    def recount(self, entry: Entry, earlier_label: Value | None) -> None:
-        """Follow a change in a learning request's label. Its loss is known exactly, so it needs no weight."""
-        if entry.position is None:
+    def recount(self, entry: Entry, verdict: Value | None, sign: int) -> None:
+        """Count a learning request's answer in, or with -1 out. Its loss is known exactly, so it needs no weight."""
+        if entry.position is None or entry.prediction is None or not isinstance(verdict, str):
             return
         stratum = self.open
         if entry.position < stratum.start:
@@ -146,12 +145,8 @@ class Strata:
                 return
             stratum = self.closed[index]
             self._table.touch(str(stratum.start))
-        for label, sign in ((earlier_label, -1), (entry.label, 1)):
-            if isinstance(label, str) and entry.prediction is not None:
-                wrong = label != entry.prediction
-                stratum.known_residual += sign * (wrong - entry.expected_loss)
-                stratum.known_mistakes += sign * wrong
-                stratum.known_labels += sign
+        stratum.known_residual += sign * ((verdict != entry.prediction) - entry.expected_loss)
+        stratum.known_labels += sign
 
     def thin(self, random: np.random.Generator) -> list[str | None]:
         """Bound the number of quizzes by dropping those that stand for the fewest events. Returns their ids."""
@@ -175,7 +170,6 @@ class Strata:
                 start=first.start,
                 lot=lot,
                 known_residual=first.known_residual + second.known_residual,
-                known_mistakes=first.known_mistakes + second.known_mistakes,
                 known_labels=first.known_labels + second.known_labels,
                 weight=kept.weight * lot.events / kept.lot.events,
             )

@@ -48,8 +48,8 @@ class DecisionLog:
 
 
 @contextmanager
-def decision_log(path: Path, decoder: Decoder, requested: Mapping[int, str]) -> Iterator[DecisionLog]:
-    """Collects predictions, and on leaving writes them to `path` with the kinds that `requested` then holds."""
+def decision_log(path: Path, decoder: Decoder, requested: Mapping[str, Mapping[int, str]]) -> Iterator[DecisionLog]:
+    """Collects predictions, and on leaving writes them to `path` with the kinds that `requested` then holds by key."""
     try:
         # Fails now, not after a long run, yet leaves an earlier file as it is until there is a new one.
         path.open("ab").close()
@@ -58,6 +58,7 @@ def decision_log(path: Path, decoder: Decoder, requested: Mapping[int, str]) -> 
             scratch.seek(0)
             with path.open("wb") as out:
                 for row, line in enumerate(scratch):
-                    out.write(b'%b,"request":%b}\n' % (line.removesuffix(b"}\n"), _encode(requested.get(row))))
+                    kinds = _encode({key: by_row.get(row) for key, by_row in requested.items()})
+                    out.write(b"%b,%b\n" % (line.removesuffix(b"}\n"), kinds[1:]))
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None

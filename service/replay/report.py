@@ -24,7 +24,14 @@ _STRETCHES = 25
 
 
 def write_report(
-    out: Path, file: Path, label: str, settings: Settings, batch: int, delay: int, budgets: Sequence[str] = ()
+    out: Path,
+    file: Path,
+    label: str,
+    settings: Settings,
+    batch: int,
+    delay: int,
+    budgets: Sequence[str] = (),
+    machine: str | None = None,
 ) -> str:
     """Returns the verdict. Without `budgets`, the budget is compared with a third of it and with three times it."""
     refuse_to_overwrite(out, file)
@@ -44,7 +51,7 @@ def write_report(
         def side(variant: Settings, budget: str) -> Side:
             runs = []
             for seed in range(settings.seed, settings.seed + seeds[budget]):
-                replay = Replay(variant.model_copy(update={"budget": budget, "seed": seed}), batch, delay)
+                replay = Replay(variant.model_copy(update={"budget": budget, "seed": seed}), batch, delay, machine)
                 runs.append(_Recorder(replay, rows).run(file, label))
                 progress.advance(task)
             return Side(runs)

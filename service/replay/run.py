@@ -1,9 +1,11 @@
 """Runs labelled rows through the scorer and the learner, revealing a label only when it is requested."""
 
 import math
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.engine.loop import Loop
@@ -14,6 +16,7 @@ from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.decoding.decoder import Answer, Event
 from labelsieve.streams.decoding.event_batch import joined, take_column
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.messages import MachineRequest
 
 _MOST_ROWS_AT_ONCE = 4000
 
@@ -28,6 +31,7 @@ class Summary:
     """The true figure that `learner.figures.served` estimates, over the rows that have a label."""
     other_errors: dict[str, float]
     learner: LearnerStatus
+    machine_labels: int = 0
 
 
 class Replay:
@@ -36,8 +40,8 @@ class Replay:
     Batches between which no request or answer falls due see the same model, so they are scored in one step.
     """
 
-    def __init__(self, settings: Settings, batch: int = 50, delay: int = 0) -> None:
-        if settings.rate.per_second:
+    def __init__(self, settings: Settings, batch: int = 50, delay: int = 0, machine_column: str | None = None) -> None:
+        if settings.rate.per_second or settings.machine_rate.per_second:
             raise UserError("a file has no clock, so the budget must be a share of its rows, such as 3%")
         # This labeller never falls behind: what it has not answered on time, it never will.
         self._loop = Loop(
@@ -47,18 +51,24 @@ class Replay:
         self._batch, self._delay = batch, delay
         self.requested: dict[int, str] = {}
         """The kind of request made for each row."""
-        self.events = self.labels = 0
+        self.machine_requested: dict[int, str] = {}
+        self.events = self.labels = self.machine_labels = 0
+        self._machine_column = machine_column
+        self._machine_answers: list[Any] = []
         self.truth = TRUTHS[settings.task](settings)
-        self._due: deque[tuple[int, int]] = deque()
+        self._due: deque[tuple[int, Answer]] = deque()
         self._asked_lately = True
 
     def run(
         self, chunks: Iterable[Sequence[Event]], on_batch: Callable[[Sequence[Event], Predictions], None] | None = None
     ) -> Summary:
-        """Each row's "label" is taken out of it before the scorer sees the row."""
+        """Each row's "label", and the machine's, is taken out of it before the scorer sees the row."""
         source = _Rows(chunks)
         while rows := source.take(self._next_size()):
             labels, rows = take_column(rows, "label")
+            if self._machine_column:
+                answers, rows = take_column(rows, self._machine_column)
+                self._machine_answers += (sys.intern(each) if type(each) is str else each for each in answers)
             served = self._decide(rows, labels)
             self._answer(self.events, self.events)
             if on_batch:
@@ -68,9 +78,8 @@ class Replay:
         self._loop.answer([], end + 4 * self._batch)
         self._note_requests()
         truth = self.truth
-        return Summary(
-            self.events, self.labels, truth.labelled, truth.error, truth.other_errors(), self.learner.status(fresh=True)
-        )
+        errors, status = (truth.error, truth.other_errors()), self.learner.status(fresh=True)
+        return Summary(self.events, self.labels, truth.labelled, *errors, status, self.machine_labels)
 
     def _next_size(self) -> int:
         # The sample teaches the encoding, so it is taken up whenever the stream has doubled.
@@ -91,19 +100,28 @@ class Replay:
         while self._due and self._due[0][0] <= due_by:
             answers = []
             while self._due and self._due[0][0] <= due_by:
-                row = self._due.popleft()[1]
-                answers.append(Answer(f"{row}", self.truth.label(row)))
-            self.labels += len(answers)
-            for identifier, detail in self._loop.answer(answers, now):
-                raise UserError(f"the label of row {int(identifier) + 1:,} cannot be used: {detail}")
+                answers.append(self._due.popleft()[1])
+            self.labels += sum(each.source == "person" for each in answers)
+            self.machine_labels += sum(each.source == "machine" and each.label is not None for each in answers)
+            for answer, detail in self._loop.answer(answers, now):
+                if answer.source == "person":
+                    raise UserError(f"the label of row {int(answer.id) + 1:,} cannot be used: {detail}")
+                self.machine_labels -= 1
+                self._due.appendleft((due_by, answer._replace(label=None)))
             self._note_requests()
 
     def _note_requests(self) -> bool:
-        requests = self._loop.take_requests()
+        """A machine skips a row for which it has no usable answer."""
+        requests, due = self._loop.take_requests(), self.events + self._delay
         for request in requests:
-            self.requested[row := int(request.id)] = request.kind
-            if self.truth.label(row) is not None:
-                self._due.append((self.events + self._delay, row))
+            if isinstance(request, MachineRequest):
+                self.machine_requested[row := int(request.id)] = request.kind
+                answer = Answer(request.id, self._machine_answers[row], labeller=self._machine_column, source="machine")
+                self._due.append((due, answer))
+            else:
+                self.requested[row := int(request.id)] = request.kind
+                if (label := self.truth.label(row)) is not None:
+                    self._due.append((due, Answer(request.id, label)))
         return bool(requests)
 
 

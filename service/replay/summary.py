@@ -18,6 +18,13 @@ def as_json(summary: Summary) -> dict[str, Any]:
         "risk": _bounds(figures.served),
         **summary.other_errors,
         "requests": dict(learner.requests),
+        "machine": learner.machine
+        and {
+            "requests": learner.machine.requests,
+            "labels": summary.machine_labels,
+            "accuracy": _bounds(figures.machine_accuracy),
+        },
+        "measured_against": figures.against,
         "target_risk": _bounds(figures.target),
         "absolute_risk": _bounds(figures.served_absolute),
         "current_absolute_risk": _bounds(figures.current_absolute),
@@ -44,7 +51,7 @@ def as_json(summary: Summary) -> dict[str, Any]:
 
 def as_text(summary: Summary) -> str:
     learner, figures = summary.learner, summary.learner.figures
-    requests = sum(learner.requests.values())
+    requests, machine = sum(learner.requests.values()), learner.machine
     measure, (form, total_form) = (
         learner.measure.error.lower(),
         (".1%", ",.0f") if learner.measure.percent else [".4g"] * 2,
@@ -55,6 +62,9 @@ def as_text(summary: Summary) -> str:
         "  with a null prediction": learner.unpredicted and f"{learner.unpredicted:,}",
         "Requests": f"{requests:,} ({requests / summary.events:.2%} of events; {learner.requests['quiz']:,} quizzes)",
         "Labels": f"{summary.labels:,}",
+        "Machine requests": machine and f"{machine.requests:,} ({machine.requests / summary.events:.2%} of events)",
+        "  labels": machine and f"{summary.machine_labels:,}",
+        "  estimated accuracy": describe(figures.machine_accuracy),
         f"True {measure}": None if summary.error is None else f"{summary.error:{form}}",
         f"Estimated {measure}": describe(figures.served, form),
         "  of recent predictions": describe(figures.recent, form),
@@ -76,6 +86,8 @@ def as_text(summary: Summary) -> str:
     lines += _class_table("Class", figures) + _class_table("Class, by the baseline", figures.baseline)
     if figures.served:
         lines += ["", "Estimates come from the requested labels alone, with 95% intervals in brackets."]
+    if figures.served and figures.against == "machine":
+        lines += ["No person has answered, so they measure agreement with the machine, and not the truth."]
     return "\n".join(lines)
 
 

@@ -1,6 +1,6 @@
 """Reads the predictions of the user's other model out of the events, and compares them with ours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -43,9 +43,13 @@ class Baseline:
         self._field, self._has_classes = field, settings.task == "classification"
         self._key = lru_cache(4096, typed=True)(class_keys(settings.labels))
 
-    def compare(self, events: Sequence[Event], served: Predictions, classes: Sequence[str]) -> Compared:
+    def compare(
+        self, events: Sequence[Event], served: Predictions, classes: Sequence[str], renamed: Mapping[str, str]
+    ) -> Compared:
         field = self._field
         given = [lookup(event, field) for event in events] if "." in field else column(events, field)
+        if renamed:
+            given = [each if isinstance(each, dict | list) else renamed.get(self._key(each), each) for each in given]
         return self._classes(given, served, classes) if self._has_classes else self._numbers(given, served)
 
     def _classes(self, given: list[object], served: Predictions, classes: Sequence[str]) -> Compared:

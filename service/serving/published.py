@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -42,6 +42,7 @@ class _Published(msgspec.Struct):
     screen: float = math.inf
     gate: Gate | None = None
     favours: tuple[Annotated[float, msgspec.Meta(ge=1, le=1000)], ...] = ()
+    renamed: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class PublishedModel:
     gate: Gate | None = None
     favours: tuple[float, ...] = ()
     """By class: the factor on its predictions' chance of being a quiz."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The present names of classes, by the keys of those that a baseline may still use."""
 
     @cached_property
     def copies(self) -> Copies | None:
@@ -78,7 +81,9 @@ class PublishedModel:
             classes = list(fitted.classes) if fitted.task.has_classes else None
             parts = _Parts(fitted.encoding.to_json(), pack_arrays(fitted.predictor.arrays()), classes, fitted.costs)
         return msgspec.msgpack.encode(
-            _Published(FORMAT_VERSION, self.version, self.quota, parts, self.screen, self.gate, self.favours)
+            _Published(
+                FORMAT_VERSION, self.version, self.quota, parts, self.screen, self.gate, self.favours, self.renamed
+            )
         )
 
     @classmethod
@@ -93,7 +98,8 @@ class PublishedModel:
                 raise ValueError("it favours classes that it lacks")
         except (msgspec.DecodeError, SafetensorError, ValueError, LookupError, RuntimeError, TypeError) as error:
             raise ValueError(f"the model is not sound: {error}") from error
-        return cls(published.version, published.quota, fitted, published.screen, published.gate, published.favours)
+        decided = published.screen, published.gate, published.favours, published.renamed
+        return cls(published.version, published.quota, fitted, *decided)
 
 
 def _checked(parts: _Parts, settings: Settings) -> Fitted:

@@ -20,13 +20,14 @@ class ScorerQuota(NamedTuple):
     """False when the query rule must see every event."""
 
     @classmethod
-    def wanted(cls, settings: Settings, budget_share: float, events: int, screened: bool) -> Self:
+    def wanted(cls, settings: Settings, budget_share: float, machine_share: float, events: int, screened: bool) -> Self:
+        """The shares are requests for each event. The second is that of a machine beside people."""
         sample = _power_of_two(sample_share(events, budget_share))
+        machine_share = _capped(machine_share) if settings.machine_rate.per_second else machine_share
         if not settings.rate.per_second:
-            return cls(budget_share, budget_share * settings.quiz_share, sample, screened)
-        # After a quiet spell a rate is large per event; the caps keep the next burst from flooding the learner.
-        share = _power_of_two(budget_share)
-        return cls(min(share, 0.25), min(share * settings.quiz_share, 0.02), sample, screened)
+            return cls(min(budget_share + machine_share, 1), budget_share * settings.quiz_share, sample, screened)
+        quizzes = min(_power_of_two(budget_share) * settings.quiz_share, 0.02)
+        return cls(min(_capped(budget_share) + machine_share, 1), quizzes, sample, screened)
 
     @property
     def repays_distilling(self) -> bool:
@@ -46,6 +47,11 @@ class ScorerQuota(NamedTuple):
 def sample_share(events: int, requests_per_event: float) -> float:
     """The next event's chance of being sampled. It stops falling, so that old events give way in the end."""
     return min(max(SAMPLE_SIZE / max(events, 1), min(requests_per_event, 0.01)), 1.0)
+
+
+def _capped(share: float) -> float:
+    """After a quiet spell a rate is large per event; caps keep the next burst from flooding the learner."""
+    return min(_power_of_two(share), 0.25)
 
 
 def _power_of_two(share: float) -> float:

@@ -35,9 +35,12 @@ class TrackedDict[Row](UserDict[str, Row]):
     """A dict whose changes can be collected. After changing a row in place, `touch` it."""
 
     def __init__(
-        self, name: str, row_type: type[Row], saved: dict[str, bytes | None], vet: Callable[[Row], None] | None = None
+        self, name: str, row_type: type[Row], saved: dict[str, bytes | None], vet: Callable[[Row], bool] | None = None
     ) -> None:
-        """It takes its rows out of `saved`, so that they are not in memory twice. `vet` may raise BadMessageError."""
+        """It takes its rows out of `saved`, so that they are not in memory twice.
+
+        `vet` says whether it has changed a row, or raises BadMessageError.
+        """
         self._prefix = f"{name}/"
         decode = msgspec.msgpack.Decoder(row_type).decode
         super().__init__()
@@ -49,8 +52,8 @@ class TrackedDict[Row](UserDict[str, Row]):
                 continue
             try:
                 row = decode(value)
-                if vet:
-                    vet(row)
+                if vet and vet(row):
+                    self._changed.add(key.removeprefix(self._prefix))
                 self.data[key.removeprefix(self._prefix)] = row
             except (ValueError, BadMessageError) as error:
                 self.unreadable.append((key, value, str(error)))
@@ -91,7 +94,7 @@ class Store:
     """Opens the tables of one learner and collects their changes."""
 
     def __init__(
-        self, saved: dict[str, bytes | None] | None = None, vet: Callable[[object], None] | None = None
+        self, saved: dict[str, bytes | None] | None = None, vet: Callable[[object], bool] | None = None
     ) -> None:
         """`saved` is emptied as the tables are opened."""
         self._saved, self._vet = saved or {}, vet
@@ -101,6 +104,13 @@ class Store:
         table = TrackedDict(name, row_type, self._saved, self._vet)
         self._tables.append(table)  # type: ignore[arg-type]
         return table
+
+    def revise(self, change: Callable[[object], bool]) -> None:
+        """`change` is given every row of every table, and says whether it has changed that row."""
+        for table in self._tables:
+            for key, row in table.items():
+                if change(row):
+                    table.touch(key)
 
     def take_unreadable(self) -> Iterator[tuple[str, bytes, str]]:
         for table in self._tables:

@@ -2,22 +2,26 @@
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
 from labelsieve.streams.decoding.avro import MAGIC_BYTES, SchemaRegistry
 from labelsieve.streams.decoding.event_batch import column
+from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Record
+from labelsieve.streams.messages import Example, Origin, Record
 from labelsieve.streams.options import EventOptions
+from labelsieve.streams.orders import Moment, Order
 
 Event = dict[str, Any]
 Label = str | int | float | bool | list[float]
 """An array is a label only in regression."""
 
-MAX_ID_LENGTH = 512
+MAX_ID_LENGTH, MAX_LABELLER_LENGTH = 512, 128
 _ANSWER_ALLOWANCE = 16 * 1024
 """Bytes that an answer may add around an event of the largest size."""
 _OPEN_BRACE, _OPEN_BRACKET = b"{["
@@ -25,6 +29,7 @@ _NON_FINITE_LABEL = re.compile(rb'"label"\s*:\s*(NaN|-?Infinity|-?[0-9.]+[eE])')
 """Read as null, it would retract a label that was paid for."""
 
 _decode_json = msgspec.json.Decoder().decode
+_decode_example = msgspec.json.Decoder(Example).decode
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -36,14 +41,19 @@ class Answer(NamedTuple):
     """The event as JSON, where the answer brings it."""
     reopen: bool = False
     """With a label of None: the request is to be open again."""
-    recovered_kind: str | None = None
-    """For a label from the examples topic: the kind of its request."""
-    source: Record = Record("", 0, 0, None, None)
-    """What a rejection quotes."""
+    labeller: str | None = None
+    source: Origin = "person"
+    time: datetime | None = None
+    round: int = 1
+    """Of the request, where a labelling tool repeats it."""
 
 
 class Forget(NamedTuple):
     id: str
+
+
+Said = Answer | Forget | Order
+"""A message on the labels topic."""
 
 
 class Decoder:
@@ -55,6 +65,7 @@ class Decoder:
         self._id_path = options.id_field.split(".") if "." in options.id_field else None
         self._max_bytes = options.max_bytes
         self._max_fields = options.max_fields
+        self.redactor = Redactor(options.redact)
         self._registry = SchemaRegistry(options) if options.schema_registry_url else None
 
     def event(self, value: bytes | None) -> tuple[str | None, Event, bytes]:
@@ -84,17 +95,34 @@ class Decoder:
             return values
         return list(map(_identifier, values))
 
-    def answer(self, value: bytes | None) -> Answer | Forget:
+    def answer(self, value: bytes | None) -> Said:
         message, text = self._object(value, self._max_bytes + _ANSWER_ALLOWANCE)
+        if "change" in message and "id" not in message:
+            order: Order = _converted(message, Order, "bad_change", "it is no change that can be made")
+            return order
         if message.get("forget") is True:
             return Forget(_answered_id(message))
-        return self._label(message, text, value)._replace(reopen=message.get("reopen") is True)
+        number, reopen = message.get("round"), message.get("reopen") is True
+        about = _labeller(message), _source(message), _time(message), number if type(number) is int else 1
+        return Answer._make((*self._label(message, text, value), reopen, *about))
 
-    def example(self, value: bytes | None) -> Answer:
-        message, text = self._object(value, self._max_bytes + _ANSWER_ALLOWANCE)
-        return self._label(message, text, value)._replace(recovered_kind=str(message.get("kind")))
+    def orders(self, records: Iterable[Record]) -> Iterator[Order]:
+        """Those among records of the labels topic, without reading the many answers."""
+        for record in records:
+            with suppress(BadMessageError):
+                if b'"change"' in (record.value or b"") and isinstance(said := self.answer(record.value), Order):
+                    yield said
 
-    def _label(self, message: Event, text: bytes, value: bytes | None) -> Answer:
+    def example(self, value: bytes | None) -> Example:
+        """Its event is within the limits, and redacted."""
+        try:
+            example = _decode_example(value or b"")
+        except (ValueError, RecursionError) as error:
+            raise BadMessageError("invalid_json", f"it is not an example: {error}") from None
+        example.event = msgspec.Raw(self.redactor.event(self.content(bytes(example.event))[1]))
+        return example
+
+    def _label(self, message: Event, text: bytes, value: bytes | None) -> tuple[str, Label | None, bytes | None]:
         identifier = _answered_id(message)
         if "label" not in message:
             raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
@@ -105,10 +133,10 @@ class Decoder:
         if message["label"] is None and text is not value and self._has_non_finite_label(value or b""):
             raise BadMessageError("bad_label", "the label is not a finite number; send null to skip or retract")
         if message.get("event") is None:
-            return Answer(identifier, message["label"])
+            return identifier, message["label"], None
         if type(message["event"]) is not dict:
             raise BadMessageError("not_an_object", 'the answer\'s "event" is not a JSON object')
-        return Answer(identifier, message["label"], self.event(bytes(_decode_members(text)["event"]))[2])
+        return identifier, message["label"], self.redactor.event(self.event(bytes(_decode_members(text)["event"]))[2])
 
     def _has_non_finite_label(self, value: bytes) -> bool:
         if self._registry and value.startswith(MAGIC_BYTES):
@@ -183,6 +211,40 @@ def _answered_id(message: Event) -> str:
     if (identifier := _identifier(message.get("id"))) is None:
         raise BadMessageError("bad_id", 'the answer has no "id"')
     return identifier
+
+
+def labeller_name(name: object) -> str | None:
+    """Raises BadMessageError. None is the one labeller who has no name."""
+    if name is not None and type(name) not in (str, int):
+        raise BadMessageError("bad_labeller", "a labeller is a string or a whole number")
+    if len(text := " ".join(str(name).split())) > MAX_LABELLER_LENGTH:
+        raise BadMessageError("bad_labeller", f"the labeller's name is longer than {MAX_LABELLER_LENGTH} characters")
+    return None if name is None else text or None
+
+
+def _labeller(message: Event) -> str | None:
+    return labeller_name(message["labeller"]) if "labeller" in message else None
+
+
+def _source(message: Event) -> Origin:
+    source: Origin = message.get("source") or "person"
+    if source not in get_args(Origin):
+        raise BadMessageError("bad_source", 'the "source" of an answer is person, machine or outcome')
+    return source
+
+
+def _time(message: Event) -> datetime | None:
+    if (given := message.get("answered_at")) is None:
+        return None
+    moment: datetime = _converted(given, Moment, "bad_time", 'write "answered_at" as in 2027-01-31T09:30:00Z')
+    return moment.astimezone(UTC) if 1 < moment.year < 9999 else None
+
+
+def _converted(value: object, kind: Any, reason: str, advice: str) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise BadMessageError(reason, f"{advice}: {error}") from None
 
 
 def _is_label(value: object) -> bool:

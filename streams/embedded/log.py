@@ -62,6 +62,10 @@ class EmbeddedLog:
                     key = "key BLOB UNIQUE" if topic.compacted else "key BLOB"
                     db.execute(f"CREATE TABLE {table} (position INTEGER PRIMARY KEY, {key}, value BLOB)")
 
+    def has_topic(self, name: str) -> bool:
+        with self._database.reading() as db:
+            return db.execute("SELECT 1 FROM topics WHERE name = ?", (name,)).fetchone() is not None
+
     def hazards(self, topics: Sequence[Topic]) -> list[str]:
         return []
 

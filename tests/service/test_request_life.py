@@ -72,7 +72,7 @@ def test_the_learner_a_running_view_and_a_new_one_have_the_same_requests_open(of
                 new.refresh()
             running.refresh()
             assert list(running.open) == list(new.open)
-            assert set(new.open) == set(office.world.learner._ledger.open)
+            assert set(new.open) == set(office.world.learner._ledger.people.open)
 
 
 @pytest.mark.parametrize("first", ["up", "null"])

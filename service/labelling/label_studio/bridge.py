@@ -9,14 +9,22 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import msgspec
 
 from labelsieve.logs import Log
-from labelsieve.service.labelling.label_studio.client import REQUEST_SECONDS, LabelStudio, Project, UnavailableError
-from labelsieve.service.labelling.label_studio.forms import labelling_form, request_id, task_data, task_label
+from labelsieve.service.labelling.bridging import UnavailableError, keep_bridging
+from labelsieve.service.labelling.label_studio.client import REQUEST_SECONDS, LabelStudio, Project
+from labelsieve.service.labelling.label_studio.forms import (
+    labelling_form,
+    request_id,
+    task_data,
+    task_labels,
+    task_round,
+)
 from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import TrackedDict
@@ -24,23 +32,47 @@ from labelsieve.service.tasks.known import TASKS
 from labelsieve.service.topics import latest_values
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message, Request
-from labelsieve.streams.transport import AlreadyRunningError, Election, Topic, Transport, TransportError
+from labelsieve.streams.transport import Transport
 
 log = Log(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IMPORT_GRACE_SECONDS = 2 * REQUEST_SECONDS
 """An import whose outcome is unknown may still be running, so it is not repeated for this long."""
 _IMPORT_BATCH = 50
 _OVERLAP = timedelta(seconds=10)
 _FULL_SCAN_SECONDS = 60
-_MOST_WAIT_SECONDS = 60
+_SKIPPER = "Label Studio"
+"""Skips go by a name that has no vote to take back."""
 _FORMAT_KEY = b"format"
 
 
 class _Reported(msgspec.Struct):
     request_id: str
     label: Any = None
+    """What format 1 sent, in nobody's name."""
+    labels: dict[str, Any] = {}
+    """By annotator."""
+    round: int = 1
+
+    @property
+    def task_key(self) -> str:
+        return _task_key(self.request_id, self.round)
+
+    def changes_from(self, before: _Reported | None) -> list[tuple[str | None, Any]]:
+        """The answers to send. A label of format 1 stands until its task changes."""
+        earlier: dict[Any, Any] = before.labels if before else {}
+        if before and before.label is not None:
+            if (earlier and self.labels == earlier) or (not earlier and [*self.labels.values()][-1:] == [before.label]):
+                self.label = before.label
+                return []
+            earlier = {None: before.label}
+        given = [(name, label) for name, label in self.labels.items() if earlier.get(name) != label]
+        return [*given, *((name, None) for name in earlier if name not in self.labels)]
+
+
+def _task_key(identifier: str, number: int) -> str:
+    return identifier if number == 1 else f"{identifier}\0{number}"
 
 
 def state_topic(settings: Settings) -> str:
@@ -59,12 +91,12 @@ def open_project(settings: Settings, transport: Transport, studio: LabelStudio, 
         return studio.create_project(title, labelling_form(None))
     with closing(OpenRequests(settings, transport)) as requests:
         requests.refresh()
-    if len(requests.classes) < 2:
+    if len(requests.classes.names) < 2:
         raise UserError(
             "A new project needs the classes to choose from. Declare them, as in "
             """LABELSIEVE_LABELS__CLASSES='["spam", "ham"]', or name a project of your own with --project."""
         )
-    return studio.create_project(title, labelling_form(requests.classes))
+    return studio.create_project(title, labelling_form(requests.classes.names))
 
 
 def run_bridge(
@@ -76,47 +108,8 @@ def run_bridge(
     stop: threading.Event,
 ) -> None:
     """Step every `interval` seconds until stopped, through any outage of either side. None steps once."""
-    transport.create_topics([Topic(state_topic(settings), compacted=True, internal=True)])
-    while not stop.is_set():
-        try:
-            with closing(_election(settings, transport)) as election:
-                while not stop.is_set() and not (elected := election.elected()):
-                    if interval is None and elected is False:
-                        raise AlreadyRunningError(_already_running(settings))
-                    stop.wait(0.25)
-                with closing(Bridge(settings, transport, studio, project, stop)) as bridge:
-                    if interval is None:
-                        bridge.step()
-                        return
-                    _keep_stepping(bridge, election.elected, interval, stop)
-        except TransportError as error:
-            if interval is None:
-                raise
-            log.warning("interrupted; work resumes from the last commit", cause=str(error))
-            stop.wait(1)
-
-
-def _election(settings: Settings, transport: Transport) -> Election:
-    try:
-        return transport.election(f"{state_topic(settings)}.election", state_topic(settings))
-    except AlreadyRunningError:
-        raise AlreadyRunningError(_already_running(settings)) from None
-
-
-def _already_running(settings: Settings) -> str:
-    return f"Another bridge is already running for {settings.name}."
-
-
-def _keep_stepping(bridge: Bridge, elected: Callable[[], bool | None], interval: float, stop: threading.Event) -> None:
-    wait = interval
-    while not stop.is_set() and elected():
-        try:
-            bridge.step()
-            wait = interval
-        except UnavailableError as error:
-            wait = max(min(2 * wait, _MOST_WAIT_SECONDS), interval)
-            log.warning("waiting for Label Studio", cause=str(error), seconds=wait)
-        stop.wait(wait)
+    opened = partial(Bridge, settings, transport, studio, project, stop)
+    keep_bridging(settings, transport, state_topic(settings), opened, interval, stop)
 
 
 class Bridge:
@@ -139,7 +132,7 @@ class Bridge:
             # Fence first: a predecessor could otherwise commit after the state is read.
             self._writer = opened.enter_context(closing(transport.writer(self._topic)))
             saved = {record.key or b"": record.value for record in latest_values(transport, self._topic, stop)}
-            if (saved.get(_FORMAT_KEY) or b"%d" % FORMAT_VERSION) != b"%d" % FORMAT_VERSION:
+            if (saved.get(_FORMAT_KEY) or b"1") not in (b"%d" % each for each in range(1, FORMAT_VERSION + 1)):
                 raise UserError(f"{self._topic} was written by a newer labelsieve. Upgrade this one.")
             # A Label Studio that is set up afresh uses the same numbers again.
             scope = f"{project.id}@{project.created_at}"
@@ -161,28 +154,33 @@ class Bridge:
         self._studio.project(self._project.id)
         next_since = self._studio.clock - _OVERLAP
         found = {
-            str(task.id): (_Reported(identifier, task_label(task)), bool(task.annotations))
+            str(task.id): (_Reported(identifier, None, task_labels(task), task_round(task)), bool(task.annotations))
             for task in self._studio.tasks(self._project, since)
             if (identifier := request_id(self._stream, task))
         }
         self._requests.refresh()
-        labels, given_up = [], []
+        labels, given_up = list[Message](), list[_Reported]()
         for key, (now, annotated) in found.items():
-            self._importing.pop(now.request_id, None)
+            self._importing.pop(now.task_key, None)
             before = self._reported.get(key)
+            # Without an annotation the task is back in Label Studio's queue.
+            changes = [
+                self._requests.answer(now.request_id, label, not annotated, labeller, now.round)
+                for labeller, label in now.changes_from(before)
+            ]
             if now != before:
                 self._reported[key] = now
-            if now.label != (before.label if before else None):
-                # Without an annotation the task is back in Label Studio's queue.
-                labels.append((now.request_id, now.label, not annotated))
-            elif annotated and now.label is None:
-                given_up.append(now.request_id)
+            labels += changes
+            request = self._requests.open.get(now.request_id)
+            if annotated and not changes and request and now.labels.keys() <= set(request.answered_by):
+                given_up.append(now)
         if since is None:
-            given_up += [self._reported.pop(key).request_id for key in list(self._reported) if key not in found]
+            given_up += [self._reported.pop(key) for key in list(self._reported) if key not in found]
             self._next_full_scan = started + max(_FULL_SCAN_SECONDS, 20 * (self._clock() - started))
-        unanswered = set(given_up) - {name for name, _, _ in labels}
-        skips = [skip for name in sorted(unanswered) for skip in self._requests.skip(name)]
-        self._commit([*(self._requests.answer(*each) for each in labels), *skips])
+        answered = {message.key for message in labels}
+        unanswered = {(each.request_id, each.round) for each in given_up if each.request_id.encode() not in answered}
+        skips = [skip for name, number in sorted(unanswered) for skip in self._requests.skip(name, _SKIPPER, number)]
+        self._commit([*labels, *skips])
         self._changed_since = next_since
         if labels or skips:
             log.info("took annotations", labels=len(labels), skips=len(skips))
@@ -196,11 +194,11 @@ class Bridge:
             self._take_annotations()
             for identifier in overdue:
                 self._importing.pop(identifier, None)
-        present = {each.request_id for each in self._reported.rows()} | set(self._importing)
-        missing = iter([request for request in self._requests.open.values() if request.id not in present])
+        present = {each.task_key for each in self._reported.rows()} | set(self._importing)
+        missing = iter([each for each in self._requests.open.values() if _task_key(each.id, each.round) not in present])
         count = 0
         while not self._stop.is_set() and (batch := list(islice(missing, _IMPORT_BATCH))):
-            self._importing.update({request.id: self._clock() for request in batch})
+            self._importing.update({_task_key(request.id, request.round): self._clock() for request in batch})
             self._commit([])
             self._import(batch)
             count += len(batch)
@@ -216,7 +214,7 @@ class Bridge:
         except UserError:
             # It was refused outright, so the next run need not wait for it.
             for request in batch:
-                del self._importing[request.id]
+                del self._importing[_task_key(request.id, request.round)]
             self._commit([])
             raise
 

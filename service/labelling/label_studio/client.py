@@ -1,24 +1,20 @@
 """A client for the few calls that the bridge makes to Label Studio."""
 
-import ssl
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import msgspec
 import urllib3
 
+from labelsieve.service.labelling.bridging import UnavailableError, checked_address, failure_to_reach
 from labelsieve.streams.errors import UserError
 
 REQUEST_SECONDS = 60
 _PAGE = 200
 _TRANSIENT = (408, 429)
-
-
-class UnavailableError(UserError):
-    """Label Studio did not answer, or failed. What was sent may or may not have been stored."""
 
 
 class Project(msgspec.Struct):
@@ -32,6 +28,9 @@ class Annotation(msgspec.Struct):
     updated_at: datetime
     result: list[dict[str, Any]] | None = None
     was_cancelled: bool = False
+    completed_by: Any = None
+    created_username: str | None = None
+    """Such as `Ana Lee ana@example.com, 3`."""
 
 
 class Task(msgspec.Struct):
@@ -55,16 +54,7 @@ class _Access(msgspec.Struct):
 
 class LabelStudio:
     def __init__(self, url: str, token: str) -> None:
-        try:
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
-        except ValueError:
-            usable = False
-        if not usable or parts.query or parts.fragment:
-            raise UserError("write Label Studio's address as http://HOST:PORT or https://HOST, without credentials")
-        if not (token.isascii() and token.isprintable()):
-            raise UserError("the Label Studio token has a line break or another character that no token has")
-        self.url = url.rstrip("/")
+        self.url = checked_address("Label Studio", url, token)
         self._token = token
         # A personal access token is a JWT, which buys access tokens. A legacy token is sent as it is.
         self._personal = token.count(".") == 2
@@ -125,12 +115,7 @@ class LabelStudio:
         try:
             response = self._pool.request(method, self.url + path, body=content, headers=headers, redirect=False)
         except urllib3.exceptions.HTTPError as error:
-            if error.args and isinstance(error.args[0], ssl.SSLCertVerificationError):
-                raise UserError(
-                    f"The TLS certificate of {self.url} is not trusted. SSL_CERT_FILE can name its authority."
-                ) from None
-            cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
-            raise UnavailableError(f"Cannot reach Label Studio at {self.url}: {cause}.") from None
+            raise failure_to_reach("Label Studio", self.url, error) from None
         try:
             self.clock = parsedate_to_datetime(response.headers.get("Date", ""))
         except ValueError:

@@ -1,5 +1,6 @@
 """What a request looks like as a Label Studio task, and what its annotations say."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 
 from labelsieve.service.labelling.display import event_lines, printable
 from labelsieve.service.labelling.label_studio.client import Annotation, Task
+from labelsieve.streams.decoding.decoder import MAX_LABELLER_LENGTH
 from labelsieve.streams.messages import Request
 
 _CONTROL = "label"
@@ -35,8 +37,12 @@ def labelling_form(classes: Sequence[str] | None) -> str:
 
 def task_data(stream: str, request: Request) -> dict[str, Any]:
     """Holds neither the model's guess nor the request's kind: any answer may count towards the risk estimate."""
-    text = "\n".join(f"{name}: {value}" for name, value in event_lines(request))
+    text = "\n".join(f"{name}: {value}" for name, value in event_lines(request.event))
     data = {"request_id": request.id, "stream": stream, "text": text, "event": msgspec.json.decode(request.event)}
+    if names := ", ".join(filter(None, request.answered_by)):
+        data["text"] = f"(A second opinion. Leave it to somebody other than {names}.)\n{text}"
+    if request.round > 1:
+        data["round"] = request.round
     return dict(_without_nul(data)) | ({_ENCODED_ID: request.id.encode().hex()} if "\0" in request.id else {})
 
 
@@ -48,10 +54,24 @@ def request_id(stream: str, task: Task) -> str | None:
     return identifier if task.data.get("stream") == stream and isinstance(identifier, str) else None
 
 
-def task_label(task: Task) -> Any:
-    """What the newest annotation that is not a skip says, or None."""
-    annotations = sorted(task.annotations, key=lambda each: (each.updated_at, each.id), reverse=True)
-    return next((label for label in map(_label, annotations) if label is not None), None)
+def task_round(task: Task) -> int:
+    return number if type(number := task.data.get("round")) is int else 1
+
+
+def task_labels(task: Task) -> dict[str, Any]:
+    """What each annotator's newest annotation that is not a skip says. The newest of all comes last."""
+    labels: dict[str, Any] = {}
+    for annotation in sorted(task.annotations, key=lambda each: (each.updated_at, each.id)):
+        if (label := _label(annotation)) is not None:
+            labels.pop(name := _annotator(annotation), None)
+            labels[name] = label
+    return labels
+
+
+def _annotator(annotation: Annotation) -> str:
+    address, user = re.search(r"(\S+@\S+), \d+$", annotation.created_username or ""), annotation.completed_by
+    name = address[1] if address else f"annotator {user.get('id') if isinstance(user, dict) else user}"
+    return name[:MAX_LABELLER_LENGTH]
 
 
 def _label(annotation: Annotation) -> Any:

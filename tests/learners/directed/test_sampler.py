@@ -90,7 +90,7 @@ def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkey
     references, scored, (x, classes) = events(100, 0)[0], events(30, 1)[0], events(20, 2, (0.5, 0.5))
     isolation = Isolation.fit((), torch.tensor(references))
     background, scores = Background(isolation, torch.tensor(scored)), torch.tensor([[0.5, -0.5]]).repeat(30, 1)
-    labels = Labels(torch.arange(20), torch.tensor(x), torch.tensor(classes))
+    labels = Labels(torch.arange(20), torch.tensor(x), torch.tensor(classes), torch.ones(20))
     Resemblance.fit(background, scores, labels.take(slice(10)), 0.0)
     resemblance, views = Resemblance.fit(background, scores, labels, 0.0)
     torch.testing.assert_close(resemblance(isolation, torch.tensor(scored), scores)[0], views)

@@ -13,7 +13,7 @@ from labelsieve.learners.trees.nursery import Nursery, sums_by_leaf
 
 def boosted(loss, x, y, earlier=None, usable=None):
     usable = np.ones(x.shape[1], bool) if usable is None else usable
-    return boost(loss, x, y, usable, np.random.default_rng(0), earlier)
+    return boost(loss, x, y, np.ones(len(y)), usable, np.random.default_rng(0), earlier)
 
 
 def rows(count, columns=4, seed=0):

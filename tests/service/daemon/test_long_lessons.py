@@ -9,9 +9,9 @@ from labelsieve.service.api.model import published_model
 from labelsieve.service.daemon import learning_session
 from labelsieve.service.daemon.learning_session import LearningSession
 from labelsieve.service.daemon.threads import Daemon
-from labelsieve.service.engine.lessons import Pupil
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
+from labelsieve.service.training.lessons import Pupil
 from tests.logs import bodies
 from tests.service.bookkeeping.test_imports import labels_of
 from tests.service.daemon.test_daemon import NEVER_STOP, send

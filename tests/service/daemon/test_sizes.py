@@ -8,13 +8,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from labelsieve.service.bookkeeping import ledger
+from labelsieve.service.bookkeeping import desk, ledger
 from labelsieve.service.daemon.learning_session import LearningSession
 from labelsieve.service.daemon.scoring_session import ScoringSession
-from labelsieve.service.engine import lessons, trainer
 from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
+from labelsieve.service.training import lessons, trainer
 from labelsieve.streams.embedded import log as embedded
 from tests.learners.classification.helpers import blobs, error, fitted
 from tests.service.bookkeeping.test_imports import labels_of
@@ -69,7 +69,7 @@ def test_past_its_limit_the_ledger_drops_the_oldest_labels_and_the_model_follows
 
 
 def test_asking_pauses_while_the_open_requests_are_too_large(monkeypatch):
-    monkeypatch.setattr(ledger, "_MOST_OPEN_BYTES", 30_000)
+    monkeypatch.setattr(desk, "_MOST_OPEN_BYTES", 30_000)
     world = World(**FROZEN)
     for batch in range(20):
         world.send_events(padded(50, 1000, seed=batch, prefix=f"{batch}-"))

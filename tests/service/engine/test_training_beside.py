@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from labelsieve.learners.sampler import PoolSampler
-from labelsieve.service.engine.lessons import Pupil
+from labelsieve.service.training.lessons import Pupil
 from tests.service.world import World, two_blobs
 
 SMALL = {"capacity": 100, "members": ["plain", "boosted"]}

@@ -22,13 +22,17 @@ class Fitting:
     def __init__(self, settings: Settings) -> None:
         open_device(settings)
         self._device, self.task, self.classes = settings.device, TASKS[settings.task], list[str]()
-        self._decisions = settings.decisions
-        self.class_texts = {} if settings.model.recipe.self_contained else class_texts(settings.labels)
+        self.follow(settings)
         arguments = settings.model, settings.seed, settings.targets.given, self.task.has_classes
         try:
             self.sampler = on_device(settings.device, make_sampler, *arguments)
         except ValueError as error:
             raise UserError(f"wrong setting: {error}") from None
+
+    def follow(self, settings: Settings) -> None:
+        """Take up their classes and costs. It takes effect with `start`."""
+        self._decisions = settings.decisions
+        self.class_texts = {} if settings.model.recipe.self_contained else class_texts(settings.labels)
 
     def fork(self) -> Self:
         twin = copy.copy(self)
@@ -45,11 +49,9 @@ class Fitting:
         self.sampler.restart(self.start(encoding), sample, self.labelled(NO_SERIALS, sample[:0], []))
         return self.fitted(encoding)
 
-    def labelled(
-        self, serials: Ints, x: Matrix, labels: Sequence[Value | None], untimely: Ints = NO_SERIALS
-    ) -> Labelled:
+    def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Labelled:
         """A new class joins `classes`."""
-        return Labelled(serials, x, self.task.encode(labels, self.classes), untimely)
+        return Labelled(serials, x, self.task.encode(labels, self.classes))
 
     def weigh_classes(self) -> None:
         """Call it whenever the sampler has changed."""

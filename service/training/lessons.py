@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from labelsieve.learners.interface import Ints, Labelled, Matrix
+from labelsieve.learners.interface import Floats, Ints, Labelled, Matrix
 from labelsieve.service.bookkeeping.uniform_sample import Sampled
-from labelsieve.service.engine.fitting import Fitting
 from labelsieve.service.settings import Settings
 from labelsieve.service.targets import matches
+from labelsieve.service.training.fitting import Fitting
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.encoding.encoder import Encoding
 from labelsieve.streams.messages import Value
@@ -27,6 +27,7 @@ class Examples(NamedTuple):
     events: list[bytes]
     labels: list[Value | None]
     untimely: Ints
+    trust: Floats
 
 
 class Lesson(NamedTuple):
@@ -40,6 +41,7 @@ class Lesson(NamedTuple):
     gone: Sequence[int] = ()
     """The serials of labels that were taken back."""
     corrected: Examples | None = None
+    retrusted: tuple[Ints, Floats] | None = None
 
 
 class Pupil:
@@ -70,6 +72,8 @@ class Pupil:
                 fitting.sampler.observe(self.unlabelled)
             if lesson.corrected and not self._amend(np.array(lesson.gone, np.int64), lesson.corrected):
                 return False
+            if lesson.retrusted:
+                fitting.sampler.retrust(*lesson.retrusted)
             if lesson.examples.events:
                 fitting.sampler.learn(self.labelled(lesson.examples))
         fitting.weigh_classes()
@@ -88,7 +92,8 @@ class Pupil:
         return parts[0] if len(parts) == 1 else np.concatenate([self.encoding.encode([]), *parts])
 
     def labelled(self, examples: Examples) -> Labelled:
-        return self.fitting.labelled(examples.serials, self.encode(examples.events), examples.labels, examples.untimely)
+        serials, events, labels, untimely, trust = examples
+        return self.fitting.labelled(serials, self.encode(events), labels)._replace(untimely=untimely, trust=trust)
 
     def _amend(self, gone: Ints, corrected: Examples) -> bool:
         fitting, before = self.fitting, self.fitting.classes.copy()

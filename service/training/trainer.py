@@ -8,25 +8,26 @@ import msgspec
 import numpy as np
 from safetensors import SafetensorError
 
-from labelsieve.learners.interface import Ints, Matrix, Sampler, SamplerStatus
+from labelsieve.learners.interface import Columns, Ints, Matrix, Sampler, SamplerStatus
 from labelsieve.learners.members.label_store import reserve_capacity
 from labelsieve.logs import Log
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.bookkeeping.imports import ImportBooks, Imports
-from labelsieve.service.bookkeeping.ledger import Entry, Ledger
+from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.bookkeeping.uniform_sample import Sampled, UniformSample
-from labelsieve.service.engine.fitting import Fitting
-from labelsieve.service.engine.lessons import DECODED_BYTES, Examples, Lesson, Pupil, decoded
-from labelsieve.service.serving.fitted import Fitted
+from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.published import pack_arrays, unpack_arrays
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import FORMAT_VERSION
+from labelsieve.service.training.fitting import Fitting
+from labelsieve.service.training.lessons import DECODED_BYTES, Examples, Lesson, Pupil, decoded
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
 from labelsieve.streams.sequences import in_parts
 
 _FEW_LABELS = 500
-"""Up to so many, even a fit from scratch is quick. So every correction gets one, and no lesson needs a copy."""
+"""Up to so many, even a fit from scratch is quick. So a correction gets one, and no lesson needs a copy."""
 _MOST_ROUNDS = 4
 _FEWEST_FOR_SHARES, _MOST_FOR_SHARES = 50, 1000
 
@@ -106,10 +107,12 @@ class Trainer:
     def busy(self) -> bool:
         return self._underway is not None
 
-    def catch_up(self, random: np.random.Generator, patience: float | None, erased: bool = False) -> None:
-        """Learn what has changed. A lesson that takes over `patience` seconds goes on, and a later call takes it up."""
-        # No model that has seen an erased event may be saved or published again.
-        patience, self._refit_due = None if erased else patience, self._refit_due or erased
+    def catch_up(self, random: np.random.Generator, patience: float | None, at_once: bool = False) -> None:
+        """Learn what has changed. A lesson that takes over `patience` seconds goes on, and a later call takes it up.
+
+        `at_once` fits from scratch and waits: no model with an erased event or a retired class may be published again.
+        """
+        patience, self._refit_due = None if at_once else patience, self._refit_due or at_once
         self._collect(None if patience is None else 0)
         # A model that has learned unfair labels misjudges what is fair, and does so less with each round.
         for turn in range(_MOST_ROUNDS):
@@ -117,6 +120,10 @@ class Trainer:
                 break
             if lesson := self._next_lesson(random):
                 self._give(lesson, patience)
+
+    def follow_classes(self, settings: Settings) -> None:
+        self._collect(None)
+        self.fitting.follow(settings)
 
     def note_quizzes(self, mistakes: Sequence[bool]) -> None:
         self._quiz_mistakes += mistakes
@@ -140,6 +147,11 @@ class Trainer:
     def vectors(self, purpose: str, entries: Sequence[Entry]) -> Matrix:
         """The entries' inputs. Those of the last call for the same purpose are not encoded again."""
         return self._encoded(purpose, [(entry.serial, entry.event) for entry in entries], {})
+
+    def inputs(self, purpose: str, entries: Sequence[Entry]) -> tuple[Columns, Matrix]:
+        """As `vectors`, for entries whose serials may yet change."""
+        x = self._encoded(purpose, [(hash(entry.event), entry.event) for entry in entries], {})
+        return columns_of(self._pupil.encoding), x
 
     def sample_vectors(self, rows: Sequence[Sampled]) -> Matrix:
         seen = {row.arrival: x for row, x in zip(self.sampled, self.unlabelled, strict=True)}
@@ -170,7 +182,10 @@ class Trainer:
     def _next_lesson(self, random: np.random.Generator) -> Lesson | None:
         books, revision, sample = self._books, self._ledger.books.revision, None
         entries, gone = self._ledger.take_unlearned(), self._ledger.take_withdrawn()
-        refit = self._refit_due or self._imports.deal_due or gone is None or (bool(gone) and self._is_small(0))
+        # A consensus changes often, and the label that it had was no slip that must leave no trace.
+        reconsidered = {entry.serial for entry in entries if len(entry.votes) > 1}
+        refit = self._refit_due or self._imports.deal_due or gone is None
+        refit = refit or (bool(gone and gone - reconsidered) and self._is_small(0))
         labels_grown = revision - books.checked_revision >= max(10, min(books.checked_revision, 100), revision // 10)
         if refit or labels_grown or self._sample.refresh_due:
             books.checked_revision, books.imports.shares = revision, None
@@ -178,16 +193,21 @@ class Trainer:
             newer, sample = self._infer_encoding(), self._sample.rows()
             if refit or self._pupil.encoding.outdated_by(newer):
                 return self._from_scratch(newer, self.sampler.held().tolist())
+        new, corrected = ([each for each in entries if (each.serial in (gone or ())) == was] for was in (False, True))
+        lesson = Lesson(revision, self._examples(new), sample)
+        if retrusted := self._ledger.take_retrusted():
+            examples = self._examples(retrusted)
+            lesson = lesson._replace(retrusted=(examples.serials, examples.trust))
         if gone:
-            new, corrected = ([each for each in entries if (each.serial in gone) == wanted] for wanted in (False, True))
-            return Lesson(revision, self._examples(new), sample, None, list(gone), self._examples(corrected))
-        return Lesson(revision, self._examples(entries), sample) if entries or sample is not None else None
+            return lesson._replace(gone=list(gone), corrected=self._examples(corrected))
+        return lesson if entries or retrusted or sample is not None else None
 
     def _from_scratch(self, encoding: Encoding, held: Iterable[int]) -> Lesson:
         """With the labels that the model held, and as many of the newest as it can hold."""
         self._imports.deal()
         self._ledger.take_unlearned()
         self._ledger.take_withdrawn()
+        self._ledger.take_retrusted()
         entries, serials, self._refit_due = self._training_entries(), set(held), False
         newest = reserve_capacity(self._settings.model.capacity, len(encoding.centres))
         entries = [entry for entry in entries[:-newest] if entry.serial in serials] + entries[-newest:]
@@ -281,7 +301,8 @@ class Trainer:
     def _examples(self, entries: Sequence[Entry]) -> Examples:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)
         events, labels = [entry.event for entry in entries], [entry.label for entry in entries]
-        return Examples(serials, events, labels, self._imports.untimely(entries))
+        trust = np.array([entry.trust for entry in entries], np.float64)
+        return Examples(serials, events, labels, self._imports.untimely(entries), trust)
 
     def _options(self) -> str:
         """The settings that a saved model depends on."""

@@ -1,0 +1,1 @@
+"""Several people, a machine beside them, and outcomes."""

@@ -1,0 +1,1 @@
+"""The bridge to a language model behind an OpenAI-compatible endpoint."""

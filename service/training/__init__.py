@@ -1,0 +1,1 @@
+"""Keeps the model in step with the labels."""

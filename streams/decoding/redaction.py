@@ -1,0 +1,54 @@
+"""Takes the fields of `events.redact` out of whatever is passed on or stored."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from labelsieve.streams.messages import Record
+
+
+class Redactor:
+    """Fields are named as in `events.ignore`. Objects in a list count as the list itself."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = tuple(patterns)
+
+    def covers(self, name: str) -> bool:
+        return _covers(self._patterns, name)
+
+    def event(self, text: bytes) -> bytes:
+        """From standard JSON. It is the same object if it has no such field."""
+        if not self._patterns:
+            return text
+        event = msgspec.json.decode(text)
+        # Of a key that comes twice, the earlier value is in the text alone.
+        return text if (cleaned := msgspec.json.encode(self._without(event, ""))) == text else cleaned
+
+    def record(self, record: Record) -> Record:
+        """An event or an answer, to be quoted. Unless it is an object there is no telling what its parts are."""
+        if not self._patterns:
+            return record
+        try:
+            message = self._without(msgspec.json.decode(record.value or b"", type=dict[str, Any]), "")
+            if "event" in message:
+                message["event"] = self._without(message["event"], "") if type(message["event"]) is dict else None
+            return replace(record, value=msgspec.json.encode(message))
+        except ValueError, RecursionError:
+            return replace(record, value=None)
+
+    def _without(self, value: Any, prefix: str) -> Any:
+        if type(value) is dict:
+            names = ((key, prefix + key) for key in value)
+            return {key: self._without(value[key], f"{name}.") for key, name in names if not self.covers(name)}
+        if type(value) is list and not {dict, list}.isdisjoint(map(type, value)):
+            return [self._without(each, prefix) for each in value]
+        return value
+
+
+@lru_cache(maxsize=4096)
+def _covers(patterns: tuple[str, ...], name: str) -> bool:
+    return any(name == each or fnmatchcase(name, each) or fnmatchcase(name, f"{each}.*") for each in patterns)
