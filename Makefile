@@ -4,7 +4,7 @@ LABEL_STUDIO ?= .label-studio
 # It pins a numpy that has no wheels for a later Python.
 LABEL_STUDIO_PYTHON ?= python3.13
 
-.PHONY: demo test test-label-studio lint broker
+.PHONY: demo test test-label-studio test-llm lint broker
 
 demo: .venv/.runtime
 	$(BIN)/labelsieve demo
@@ -14,6 +14,10 @@ test: .venv/.dev
 
 test-label-studio: .venv/.dev $(LABEL_STUDIO)/bin/label-studio
 	TEST_LABEL_STUDIO=$(LABEL_STUDIO)/bin/label-studio $(BIN)/pytest tests/service/labelling/test_bridge.py
+
+test-llm: .venv/.dev
+	$(BIN)/pip install --quiet 'transformers[serving]'
+	TEST_LLM_MODEL=HuggingFaceTB/SmolLM2-135M-Instruct $(BIN)/pytest tests/service/labelling/test_llm.py -k real_model
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

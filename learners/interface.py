@@ -131,8 +131,8 @@ class Sampler(Protocol):
         nothing was changed, and that it takes a `restart`.
         """
 
-    def retrust(self, serials: Ints, trust: Floats) -> None:
-        """These labels now count so much. Members heed it at their next fit, which a large change brings on."""
+    def retrust(self, serials: Ints, trust: Floats) -> bool:
+        """These labels now count so much. Members heed it at their next fit. False if it takes a `restart`."""
 
     def weigh(self, costs: Sequence[float]) -> None:
         """Ask near the boundary that these costs of missing each class draw. It lasts until the model changes."""

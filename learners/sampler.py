@@ -53,8 +53,8 @@ class PoolSampler:
         classes = self.pool.amend(torch.tensor(gone), Labels.of(corrected))
         return None if classes is None else classes.numpy(force=True)
 
-    def retrust(self, serials: Ints, trust: Floats) -> None:
-        self.pool.retrust(torch.tensor(serials), torch.tensor(trust).float())
+    def retrust(self, serials: Ints, trust: Floats) -> bool:
+        return self.pool.retrust(torch.tensor(serials), torch.tensor(trust).float())
 
     def weigh(self, costs: Sequence[float]) -> None:
         self.pool.weigh(costs)

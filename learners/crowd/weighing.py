@@ -68,7 +68,9 @@ def weigh(votes: Votes, judge: Opinion) -> Weighed:
             each.luck[:, None] + (1 - each.luck[:, None]) * bounds(posteriors(each.reliability))
             for each in (found, lenient)
         )
-        return np.column_stack([own[:, 0], np.minimum(own, other)[:, 1], np.maximum(own, other)[:, 2]])
+        # Whoever may be only guessing may also be doing worse than that.
+        low = np.minimum(own, other)[:, 1] * (bounds(posteriors(found.reliability))[:, 1] > 0)
+        return np.column_stack([own[:, 0], low, np.maximum(own, other)[:, 2]])
 
     of_votes, _, now = found.reliability
     overall, recent = accuracy(lambda each: each.overall), accuracy(lambda each: each.now)

@@ -141,10 +141,11 @@ class LabelStore:
         self.edits += 1
 
     def retrust(self, serials: Tensor, trust: Tensor) -> float:
-        """Returns by how much the core's trust has changed in all."""
-        before, parts = self.core.trust, (self.core, self.reserve, self.held_back)
-        self.core, self.reserve, self.held_back = (part.changed(serials, trust=trust) for part in parts)
-        return float((self.core.trust - before).abs().sum())
+        """Returns the mean change over all labels."""
+        before = self.core, self.reserve, self.held_back
+        self.core, self.reserve, self.held_back = after = [part.changed(serials, trust=trust) for part in before]
+        changes = torch.cat([new.trust - old.trust for new, old in zip(after, before, strict=True)])
+        return float(changes.abs().sum()) / max(len(changes), 1)
 
     def drop_empty_classes(self) -> Tensor:
         """Returns the indices that the remaining classes had."""

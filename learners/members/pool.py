@@ -21,7 +21,10 @@ LEAST_CHUNK, _GROWTH = 20, 0.4
 members are brought up to date whenever the labels have grown by this share."""
 _COSTLY_GROWTH, _TRIAL_SHARE, _MOST_ON_TRIAL = 5, 0.3, 20_000
 """Past the core's capacity that is costly. It waits for this factor, and for a trial on an import's last labels."""
-_MOST_AMENDED_SHARE, _RETRUSTED_SHARE = 0.1, 0.05
+_MOST_AMENDED_SHARE = 0.1
+_RETRUSTED_SHARE, _UPSETTING_SHARE = 0.05, 0.2
+"""A change in trust of the first size brings on a refit. After one of the second, the networks and the drift watch
+have believed too much that was wrong."""
 _LONGEST_REFIT_GAP = 400
 _NUMERICAL_FAILURES = (torch.linalg.LinAlgError, ArithmeticError, ValueError)  # type: ignore[attr-defined]
 """What a member raises when its mathematics breaks down on some input."""
@@ -82,10 +85,15 @@ class Pool(ABC):
         self._publish()
         return classes
 
-    def retrust(self, serials: Tensor, trust: Tensor) -> None:
-        if self.store.retrust(serials, trust) > _RETRUSTED_SHARE * self.store.core.size:
+    def retrust(self, serials: Tensor, trust: Tensor) -> bool:
+        """As `Sampler.retrust`."""
+        change = self.store.retrust(serials, trust)
+        if change > _UPSETTING_SHARE or (change > _RETRUSTED_SHARE and self._status().in_dispute):
+            return False
+        if change > _RETRUSTED_SHARE:
             self._refit_at, self.store.edits = 0, self.store.edits + 1
             self._update()
+        return True
 
     def random(self) -> np.random.Generator:
         """The same until the next label, so that no state has to advance between calls."""

@@ -18,8 +18,9 @@ class PaperSetting:
     def amend(self, gone: Ints, corrected: Labelled) -> None:
         """It takes a restart."""
 
-    def retrust(self, serials: Ints, trust: Floats) -> None:
+    def retrust(self, serials: Ints, trust: Floats) -> bool:
         """The paper's labels all count alike."""
+        return True
 
     def weigh(self, costs: Sequence[float]) -> None:
         """The settings refuse costs for these rules."""

@@ -22,7 +22,7 @@ _SURE_ENOUGH = 0.9
 _MACHINE_TRUST = 0.7
 """A machine's mistakes come in families, which bear each other out."""
 _LEAST_TRUST, _LEAST_CHANGE = 0.02, 0.1
-_CLEARLY_WORSE = 0.05
+_SURELY_WORSE, _MUCH_WORSE = 0.05, 0.15
 _LEAST_TO_LEARN = 0.15
 """For a model that cannot weigh its labels."""
 
@@ -82,7 +82,8 @@ class Consensus:
                 labellers.append(Labeller(*voter, count))
                 continue
             others = (right - count * standing.accuracy.estimate) / (answers - count)
-            suspect = standing.recent_accuracy.high < others - _CLEARLY_WORSE
+            recent, high = standing.recent_accuracy, min(standing.recent_accuracy.high, standing.accuracy.high)
+            suspect = high < others - _SURELY_WORSE and recent.estimate < others - _MUCH_WORSE
             labellers.append(Labeller(*voter, count, standing.accuracy, standing.recent_accuracy, suspect))
         return labellers
 

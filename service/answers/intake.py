@@ -1,7 +1,7 @@
 """Takes in the answers on the labels topic: gives each message its one outcome, and makes it a vote."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -61,6 +61,9 @@ class Answers:
 
     def take(self, answer: Answer, record: Record, now: float, moment: datetime) -> None:
         """Raises BadMessageError, and changes nothing, if the label is not one that the task allows."""
+        if answer.votes and answer.event:
+            self._import(answer.id, answer.event, answer.votes[:_MOST_VOTES], now)
+            return
         entry = self._ledger.get(answer.id) if answer.event is None else self._ledger.find(answer.id, answer.event)
         candidate = self._window.get(answer.id) if answer.event is None else None
         event, voter, vote = (
@@ -166,13 +169,18 @@ class Answers:
         retired = self._classes.is_retired(label)
         return replace(vote, label=label if retired or vote.retracted else self._read_label(label), retired=retired)
 
-    def _adopt(self, identifier: str, event: bytes, vote: Vote, now: float) -> None:
+    def _import(self, identifier: str, event: bytes, votes: Sequence[Vote], now: float) -> None:
+        read = [replace(vote, label=self._read_label(vote.label)) for vote in votes]
+        outcomes = [self._adopt(identifier, event, vote, now) for vote in read]
+        self.count(next((each for each in outcomes if each is not Outcome.DUPLICATE), Outcome.DUPLICATE))
+
+    def _adopt(self, identifier: str, event: bytes, vote: Vote, now: float) -> Outcome:
         if entry := self._ledger.get(name := self._ledger.name_for(identifier, event)):
-            self._answer(entry, vote.voter, vote, False, now)
-            return
+            return self._answer(entry, vote.voter, vote, False, now)
         self._window.discard(identifier, event)
         entry, number = self._ledger.add(name, "unrequested", event), int(vote.source == "person")
         self._consensus.record(entry, (vote,), opened_at=now, surplus=True, round=number)
+        return Outcome.UNREQUESTED
 
     def _answer(self, entry: Entry, voter: Voter, vote: Vote | None, reopen: bool, now: float) -> Outcome:
         others = tuple(each for each in entry.votes if each.voter != voter)

@@ -35,6 +35,8 @@ _GROWTH = 0.1
 _PEOPLE_AMONG_MACHINE = 300
 _WORTH_ANOTHER = 0.5
 """The doubt from which a second opinion teaches more than a new event, which is picked for being doubtful too."""
+_QUIZ_BONUS = 0.2
+"""A wrong answer to a quiz spoils the figures, and no new event mends that."""
 _CROSS_CHECKS, _CROSS_CHECKED_SHARE = 3, 0.02
 """So many events get a second opinion anyway. Only those show how well people agree."""
 _MOST_OPINIONS, _MOST_DOUBTS = 5, 300
@@ -118,7 +120,7 @@ class Reviewer:
         return sorted(entries, key=lambda entry: entry.votes[-1].time or _LONG_AGO)
 
     def _weigh(self, source: Origin, entries: Sequence[Entry], anchors: Sequence[Entry]) -> list[float]:
-        """Returns the chance that each label is wrong. People's labels in `anchors` are taken as true."""
+        """Returns the doubt about each label. People's labels in `anchors` are taken as true."""
         cast = [(row, vote) for row, entry in enumerate(entries) for vote in _standing(entry, source)]
         cast.sort(key=lambda pair: pair[1].time or _LONG_AGO)
         numbers = {voter: number for number, voter in enumerate(dict.fromkeys(vote.voter for _, vote in cast))}
@@ -137,8 +139,9 @@ class Reviewer:
         for entry, about in zip(entries, findings, strict=True):
             self._consensus.revise(entry, about)
             # Were quizzes asked again when the judge disagrees, the model would get second chances.
-            decide = self._consensus.agreed if entry.is_quiz else judged
-            doubts.append(1 - decide(_standing(entry, source), about).right)
+            is_quiz = entry.is_quiz and source == "person"
+            decide = self._consensus.agreed if is_quiz else judged
+            doubts.append(1 - decide(_standing(entry, source), about).right + _QUIZ_BONUS * is_quiz)
         return doubts
 
     def _for_second_opinions(self, ranked: Sequence[tuple[float, Entry]], entries: Sequence[Entry]) -> Iterator[Entry]:

@@ -114,6 +114,9 @@ class LearningSession:
         examples = self._settings.topic("examples")
         if names := {each.key.decode() for each in messages if each.topic == examples and each.key and not each.value}:
             self._commit_forgetting(messages, names)
+        elif self._learner.newly_redacted:
+            self._commit(messages, everything=True, erase_previous=True)
+            self._learner.newly_redacted = False
         else:
             # Scorers may be waiting for these labels before they start.
             self._commit(messages, everything=False, publish=not self._learner.has_seen_events)

@@ -77,6 +77,8 @@ class Learner:
         self._must_refit = False
         self.patience: float | None = None
         """The seconds that a step waits for training. Past them it asks with the model that it has. None: no limit."""
+        self.newly_redacted = False
+        """Set by a step after which the earlier models hold what they must not."""
         self.event_bytes = 0.0
         """About as many as the scorers have read since this learner started."""
         self._event_size = 0.0
@@ -284,7 +286,9 @@ class Learner:
                 self._answers.read_class_names()
                 self._must_refit |= books.ledger.revision != revision
         if books.redacted != redact:
-            self._outbox += self.examples() if set(redact) - set(books.redacted) else []
+            if set(redact) - set(books.redacted):
+                self._outbox += self.examples()
+                self.newly_redacted = True
             books.redacted = redact
 
     def _take_answer(self, heard: Heard, now: float, moment: datetime) -> None:

@@ -9,12 +9,14 @@ from labelsieve.learners.risk import stopping
 from labelsieve.learners.risk.quiz_estimators import Z
 from labelsieve.logs import Log
 from labelsieve.ops.status import Figures
+from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.engine.records import QuizRecords
 from labelsieve.service.quizzes.hindsight import pseudo_regret_bound
+from labelsieve.service.quizzes.machine import fitting_temper
 from labelsieve.service.storage.tables import Store
 
 _LEAST_LABELS_PER_CHECKPOINT = 20
-_QUIZZES_TO_RESUME = 30
+_QUIZZES_TO_RESUME, _QUIZZES_TO_TEMPER = 30, 400
 _RISE_TO_RESUME = 0.03
 """Without this allowance, one mistake would end the pause of a nearly perfect model."""
 
@@ -47,6 +49,8 @@ class ModelMonitor:
     def review(self, position: int, drifts: int, new_quizzes: bool) -> None:
         """Move the stopping rule on, after a step that may have brought labels."""
         books, revision = self._books, self._ledger.books.revision
+        if new_quizzes:
+            self._recalibrate()
         if drifts != books.drifts:
             books.drifts, books.since = drifts, position
             self._resume("drift")
@@ -72,6 +76,23 @@ class ModelMonitor:
         against = "people" if evidence.by_people else "machine"
         drawn = sum(len(stratum.quizzes) for stratum in records.strata.closed)
         return replace(figures, answered_share=evidence.answered / drawn, against=against), bound
+
+    def _recalibrate(self) -> None:
+        """Where a machine's labels outnumber those of people, the confidence is checked against people's quizzes."""
+        ledger, records, fitted = self._ledger, self._records, self._trainer.fitted()
+        by_machine = sum(count for (_, source), count in ledger.voters.items() if source == "machine")
+        if 2 * by_machine <= ledger.voters.total() or not records.evidence().by_people:
+            self._trainer.temper(1.0)
+        elif fitted and len(fitted.classes) > 1:
+            index = {name: number for number, name in enumerate(fitted.classes)}
+            evidence = records.evidence().newest(_QUIZZES_TO_TEMPER, self._books.since)
+            terms, entries, classes, weights = evidence.hold_out_terms(), list[Entry](), list[int](), list[float]()
+            for quiz, survival in zip(evidence.quizzes, terms[0], strict=True) if terms else ():
+                if survival and quiz.entry and (number := index.get(str(quiz.label))) is not None:
+                    entries, classes, weights = [*entries, quiz.entry], [*classes, number], [*weights, survival]
+            if entries:
+                outputs = replace(fitted, temper=1.0).predict_encoded(self._trainer.vectors("tests", entries)).outputs
+                self._trainer.temper(fitting_temper(outputs, np.array(classes), np.array(weights) / np.mean(weights)))
 
     def _checkpoint(self) -> None:
         books, figures, evidence = self._books, self._records.estimates(), self._records.evidence()

@@ -9,7 +9,7 @@ from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.class_changes import ClassChanges
 from labelsieve.service.quizzes.strata import Strata
 from labelsieve.service.serving.remarks import Tally, add_tallies
-from labelsieve.service.serving.scorer_reports import Report, Scored
+from labelsieve.service.serving.scorer_reports import Report, Scored, unwrapped
 from labelsieve.service.storage.tables import Store
 
 
@@ -35,7 +35,7 @@ class Renamer:
 
     def _row(self, row: Any) -> bool:
         """Any row of the state. Returns whether it has changed."""
-        holder = getattr(row, "scored", row)
+        holder = unwrapped(row)
         if not hasattr(holder, "remarks"):
             return False
         current, before = self.classes.current, (holder.prediction, holder.remarks)

@@ -5,11 +5,11 @@ What it could not read is kept out: one such event would stop it at every start.
 
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from labelsieve.service.serving.scorer_reports import Report, Scored, decode_report
+from labelsieve.service.serving.scorer_reports import Report, Scored, decode_report, unwrapped
 from labelsieve.service.storage.tables import FORMAT_VERSION
 from labelsieve.streams.decoding.decoder import Decoder, Said
 from labelsieve.streams.decoding.redaction import Redactor
@@ -66,7 +66,7 @@ def read_report(record: Record, redactor: Redactor, set_aside: SetAside) -> Repo
 
 def vet_row(redactor: Redactor, row: object) -> bool:
     """Make any event in a row of the state standard JSON, and redact it. Returns whether that has changed it."""
-    holder: Any = getattr(row, "scored", row)
+    holder = unwrapped(row)
     if not hasattr(holder, "event"):
         return False
     before, holder.event = holder.event, redactor.event(_decoder.content(holder.event)[1])

@@ -5,6 +5,7 @@ their difference takes variance out of the served risk and adds no bias (Angelop
 """
 
 import numpy as np
+import scipy
 
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.risk.interval import Interval
@@ -16,8 +17,9 @@ from labelsieve.service.quizzes.hindsight import Hindsight
 from labelsieve.service.quizzes.rescored import Rescored, sample_weights
 from labelsieve.service.quizzes.strata import Drawn
 
+_TEMPERS, _USUAL_TEMPER, _TEMPER_SPREAD = np.geomspace(0.15, 1.5, 24), 0.75, 0.4
 _FEWEST_SPOTS = 20
-_USUAL_FACTOR, _PRIOR_WEIGHT = 0.6, 4.0
+_USUAL_SLOPE, _PRIOR_WEIGHT = 0.6, 4.0
 
 
 def machine_control(rescored: Rescored, weights: Floats, mistakes: Ints) -> Hindsight:
@@ -38,11 +40,12 @@ def machine_control(rescored: Rescored, weights: Floats, mistakes: Ints) -> Hind
 
     surprises = mistakes - np.array([quiz.drawn.expected_loss for quiz in evidence.quizzes])
     leverage = (weights / max(weights.mean(), 1e-9)) ** 2 * (mistakes != UNANSWERED) * objections
-    factor = (leverage @ surprises + _PRIOR_WEIGHT * _USUAL_FACTOR) / (leverage @ objections + _PRIOR_WEIGHT)
-    factor = float(np.clip(factor, 0, 1) / (1 + replied.sum() / len(spots)))
+    slope = (leverage @ surprises + _PRIOR_WEIGHT * _USUAL_SLOPE) / (leverage @ objections + _PRIOR_WEIGHT)
+    slope = float(np.clip(slope, 0, 1))
+    factor = slope / (1 + replied.sum() / len(spots))
     scale, mean = factor * events * (evidence.weights @ replied) / (evidence.weights @ covered), shares @ sampled
     variance = scale**2 * (shares**2 @ (sampled - mean) ** 2)
-    return Hindsight(controls=factor * objections, beliefs=factor * objections, total=scale * mean, variance=variance)
+    return Hindsight(controls=factor * objections, beliefs=slope * objections, total=scale * mean, variance=variance)
 
 
 def machine_accuracy(evidence: Evidence) -> Interval | None:
@@ -52,6 +55,17 @@ def machine_accuracy(evidence: Evidence) -> Interval | None:
     both = np.array([None not in pair for pair in pairs], np.bool_) & evidence.by_people
     right, weights = np.array([own == label for own, label in pairs], np.bool_), evidence.weights
     return proportion(weights[both & right], weights[both & ~right], weights[:0], weights[:0])
+
+
+def fitting_temper(probabilities: Floats, classes: Ints, weights: Floats) -> float:
+    """The power of a model's probabilities that people's answers bear out: the posterior mean.
+
+    The model has been calibrated on the machine's labels, and cannot know how often those are wrong.
+    """
+    logs = scipy.special.log_softmax(_TEMPERS[:, None, None] * np.log(probabilities.clip(min=1e-6)), axis=2)
+    likelihood = logs[:, np.arange(len(classes)), classes] @ weights
+    prior = -0.5 * (np.log(_TEMPERS / _USUAL_TEMPER) / _TEMPER_SPREAD) ** 2
+    return min(round(float(scipy.special.softmax(likelihood + prior) @ _TEMPERS), 2), 1.0)
 
 
 def _has_replied(entry: Entry | None) -> bool:

@@ -32,6 +32,7 @@ class _Parts(msgspec.Struct):
     classes: list[str] | None
     """None in regression."""
     costs: tuple[float, ...] = ()
+    temper: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
 
 
 class _Published(msgspec.Struct):
@@ -79,7 +80,8 @@ class PublishedModel:
         parts = None
         if fitted := self.fitted:
             classes = list(fitted.classes) if fitted.task.has_classes else None
-            parts = _Parts(fitted.encoding.to_json(), pack_arrays(fitted.predictor.arrays()), classes, fitted.costs)
+            arrays = pack_arrays(fitted.predictor.arrays())
+            parts = _Parts(fitted.encoding.to_json(), arrays, classes, fitted.costs, fitted.temper)
         return msgspec.msgpack.encode(
             _Published(
                 FORMAT_VERSION, self.version, self.quota, parts, self.screen, self.gate, self.favours, self.renamed
@@ -106,7 +108,7 @@ def _checked(parts: _Parts, settings: Settings) -> Fitted:
     encoding, arrays = Encoding.from_json(parts.encoding, settings.features), unpack_arrays(parts.arrays)
     task = REGRESSION if parts.classes is None else CLASSIFICATION
     predictor = on_device(settings.device, load_predictor, arrays, settings.model, task.has_classes)
-    fitted = Fitted(task, encoding, predictor, parts.classes or (), parts.costs)
+    fitted = Fitted(task, encoding, predictor, parts.classes or (), parts.costs, parts.temper)
     outputs = fitted.predict_encoded(encoding.encode([{}])).outputs
     if not np.isfinite(outputs).all() or (parts.classes is not None and outputs.shape[1] != len(parts.classes)):
         raise ValueError("it does not give a finite output for each class or target")

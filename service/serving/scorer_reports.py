@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import add
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import astuple
@@ -30,6 +30,11 @@ class Scored(msgspec.Struct, array_like=True, gc=False):
     """The served model's own chance of being wrong, or its expected squared error."""
     ratio_bound: float
     remarks: Remarks = Remarks()
+
+
+def unwrapped(row: object) -> Any:
+    """The scored event in a candidate or a draw. Other rows of the state have such fields themselves, if at all."""
+    return inner if isinstance(inner := getattr(row, "scored", None), Scored) else row
 
 
 class Lot(msgspec.Struct, array_like=True, gc=False):

@@ -61,7 +61,7 @@ class Pupil:
         return twin
 
     def take(self, lesson: Lesson) -> bool:
-        """False if its labels cannot be taken back without a fit from scratch. Then none of them is learned."""
+        """False if changing the earlier labels takes a fit from scratch. Then no new one is learned."""
         fitting = self.fitting
         if lesson.sample is not None:
             self.look(lesson.encoding or self.encoding, lesson.sample)
@@ -72,8 +72,8 @@ class Pupil:
                 fitting.sampler.observe(self.unlabelled)
             if lesson.corrected and not self._amend(np.array(lesson.gone, np.int64), lesson.corrected):
                 return False
-            if lesson.retrusted:
-                fitting.sampler.retrust(*lesson.retrusted)
+            if lesson.retrusted and not fitting.sampler.retrust(*lesson.retrusted):
+                return False
             if lesson.examples.events:
                 fitting.sampler.learn(self.labelled(lesson.examples))
         fitting.weigh_classes()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -39,6 +40,7 @@ class TrainerBooks(msgspec.Struct):
     """The ledger's revision when the encoding was last checked."""
     drifts: int = 0
     disputes: int = 0
+    temper: float = 1.0
     imports: ImportBooks = msgspec.field(default_factory=ImportBooks)
 
 
@@ -139,7 +141,12 @@ class Trainer:
             self._saved_changes = None
 
     def fitted(self, distilled: bool = False) -> Fitted | None:
-        return self.fitting.fitted(self._pupil.encoding, distilled)
+        fitted = self.fitting.fitted(self._pupil.encoding, distilled)
+        return fitted and replace(fitted, temper=self._books.temper)
+
+    def temper(self, power: float) -> None:
+        self.changes += power != self._books.temper
+        self._books.temper = power
 
     def encode(self, events: Iterable[bytes]) -> Matrix:
         return self._pupil.encode(events)

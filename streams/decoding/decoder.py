@@ -13,7 +13,7 @@ from labelsieve.streams.decoding.avro import MAGIC_BYTES, SchemaRegistry
 from labelsieve.streams.decoding.event_batch import column
 from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Example, Origin, Record
+from labelsieve.streams.messages import Example, Origin, Record, Vote
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.orders import Moment, Order
 
@@ -46,6 +46,8 @@ class Answer(NamedTuple):
     time: datetime | None = None
     round: int = 1
     """Of the request, where a labelling tool repeats it."""
+    votes: tuple[Vote, ...] = ()
+    """Where the message is a row of an export. They then take the place of its label."""
 
 
 class Forget(NamedTuple):
@@ -104,7 +106,7 @@ class Decoder:
             return Forget(_answered_id(message))
         number, reopen = message.get("round"), message.get("reopen") is True
         about = _labeller(message), _source(message), _time(message), number if type(number) is int else 1
-        return Answer._make((*self._label(message, text, value), reopen, *about))
+        return Answer._make((*self._label(message, text, value), reopen, *about, _exported_votes(message)))
 
     def orders(self, records: Iterable[Record]) -> Iterator[Order]:
         """Those among records of the labels topic, without reading the many answers."""
@@ -236,8 +238,24 @@ def _source(message: Event) -> Origin:
 def _time(message: Event) -> datetime | None:
     if (given := message.get("answered_at")) is None:
         return None
-    moment: datetime = _converted(given, Moment, "bad_time", 'write "answered_at" as in 2027-01-31T09:30:00Z')
-    return moment.astimezone(UTC) if 1 < moment.year < 9999 else None
+    return _in_utc(_converted(given, Moment, "bad_time", 'write "answered_at" as in 2027-01-31T09:30:00Z'))
+
+
+def _exported_votes(message: Event) -> tuple[Vote, ...]:
+    """None unless they bear the label out: somebody may have corrected that in the file."""
+    if "votes" not in message or message.get("event") is None or not {"labeller", "source"}.isdisjoint(message):
+        return ()
+    try:
+        votes = [vote for vote in msgspec.convert(message["votes"], list[Vote]) if vote.stands]
+    except msgspec.ValidationError:
+        return ()
+    if message["label"] not in (vote.label for vote in votes):
+        return ()
+    return tuple(Vote(labeller_name(each.labeller), each.source, each.label, _in_utc(each.time)) for each in votes)
+
+
+def _in_utc(moment: datetime | None) -> datetime | None:
+    return moment.astimezone(UTC) if moment and moment.tzinfo and 1 < moment.year < 9999 else None
 
 
 def _converted(value: object, kind: Any, reason: str, advice: str) -> Any:

@@ -16,6 +16,7 @@ import duckdb
 import msgspec
 
 from labelsieve.streams.decoding.decoder import Event, standard_json
+from labelsieve.streams.decoding.event_batch import keys_of, take_column
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.columns import LABEL, find_column, missing_column
 from labelsieve.streams.files.delimited import read_delimited
@@ -53,11 +54,17 @@ def read_chunks(path: Path, label: str | None = None) -> Iterator[Sequence[Event
     With `label`, that column comes under the key "label", which is None in a row that has none.
     """
     try:
-        yield from filter(None, _read(path, label))
+        chunks = filter(None, _read(path, label))
+        yield from chunks if label is None else map(_without_votes, chunks)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror or error}") from None
     except (UserError, duckdb.Error, EOFError, zlib.error) as error:
         raise UserError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+
+
+def _without_votes(rows: Sequence[Event]) -> Sequence[Event]:
+    """In a file from `labelsieve export` they would give the label away."""
+    return take_column(rows, "votes")[1] if keys_of(rows[:1]) >= {"id", "kind", "probability", "votes"} else rows
 
 
 def _read(path: Path, label: str | None) -> Iterator[Sequence[Event]]:

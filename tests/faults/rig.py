@@ -22,7 +22,7 @@ from tests.faults.forked import Forked
 from tests.waiting import eventually
 from tools.replica import Replica, total
 
-SHARE, ADVANCE = 0.02, 20
+SHARE, ADVANCE, MACHINE_SHARE = 0.02, 20, 0.04
 SESSION_SECONDS = 3
 _PATIENT = {"reconnect_backoff_max_ms": 500, "metadata_max_age_ms": 2000}
 
@@ -55,7 +55,7 @@ class Rig:
         self._replica_numbers, self._event_numbers = count(), count()
         self._random = random.Random(0)
         self._load_ends = threading.Event()
-        self._loads = []
+        self._loads, self._labellers = [], traffic.ONE_PERSON
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -70,6 +70,9 @@ class Rig:
 
     def __exit__(self, *_):
         self._stack.close()
+
+    def add_a_team_and_a_machine(self):
+        self._labellers, self.environment["machine__budget"] = traffic.TEAM, f"{MACHINE_SHARE:.0%}"
 
     def start(self, *options, **settings):
         log = self.folder / f"replica-{next(self._replica_numbers)}.log"
@@ -132,7 +135,8 @@ class Rig:
 
     def start_load(self):
         self._load_ends.clear()
-        self._loads = [self._workers.submit(self._feed), self._workers.submit(self._label)]
+        self._loads = [self._workers.submit(self._feed)]
+        self._loads += [self._workers.submit(self._label, *each) for each in self._labellers.items()]
 
     def send_events(self, number, **options):
         for _ in range(number):
@@ -143,16 +147,16 @@ class Rig:
         while not self._load_ends.wait(0.1):
             self.send_events(self.events_per_second // 10)
 
-    def _label(self):
+    def _label(self, short, answers):
         chance = random.Random(1)
-        with closing(self._consumer(self.topic("requests"))) as requests:
+        with closing(self._consumer(self.topic(short))) as requests:
             while not self._load_ends.is_set():
                 if not self.answering:
                     time.sleep(0.1)
                     continue
                 for records in requests.poll(200).values():
                     for record in records:
-                        for value in traffic.answers(json.loads(record.value), chance):
+                        for value in answers(json.loads(record.value), chance):
                             self.producer.send(self.topic("labels"), value)
 
     def wait_for_progress(self):
@@ -182,10 +186,10 @@ class Rig:
             self.until(self._agree_on_the_model)
         self.scale_to(0)
         accounts = self._stored_accounts()
-        short_names = ("events", "predictions", "requests", "labels", "examples", "rejected")
+        short_names = ("events", "predictions", "labels", "examples", "rejected", *self._labellers)
         self.topics = {short: self.read(short) for short in short_names}
         assert self.topics["requests"], "nothing happened that could be audited"
-        return audit(self.topics, accounts, SHARE, ADVANCE)
+        return audit(self.topics, accounts, SHARE, ADVANCE, MACHINE_SHARE)
 
     def _agree_on_the_model(self):
         newest = self.learner().metrics().get("labelsieve_model_version")
@@ -197,7 +201,7 @@ class Rig:
         self.start("--role", "learner", requests__unmatched_seconds=10**6)
         metrics = self.learner().metrics()
         self.scale_to(0)
-        names = ("learner_events_total", "requests_total", "labels_total", "waiting_labels")
+        names = ("learner_events_total", "requests_total", "labels_total", "waiting_labels", "machine_requests_total")
         return Accounts(*(total(metrics, name) for name in names))
 
     def read(self, short):

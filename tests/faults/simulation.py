@@ -3,11 +3,12 @@
 import json
 import random
 import threading
+from collections import Counter
 
 from labelsieve.service.daemon.learning_session import LearningSession
 from labelsieve.service.daemon.scoring_session import ScoringSession
 from labelsieve.service.engine.scorer import Scorer
-from labelsieve.service.settings import TOPICS, Settings
+from labelsieve.service.settings import Settings
 from labelsieve.service.topics import learner_group, scorer_group
 from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import TransportError, reached
@@ -15,27 +16,30 @@ from tests.faults import traffic
 from tests.faults.audit import Accounts, Stored, audit
 from tests.faults.memory_log import Crash, MemoryLog
 
-SHARE, ADVANCE = 0.1, 5
+SHARE, ADVANCE, MACHINE_SHARE = 0.1, 5, 0.3
 NEVER_STOP = threading.Event()
 
 
 class Simulation:
     """Faults strike commit steps at `fault_rate`, and the step numbered `crash_at` is a crash."""
 
-    def __init__(self, seed, moves=40, fault_rate=0.05, crash_at=None, strategy="ntk"):
+    def __init__(self, seed, moves=40, fault_rate=0.05, crash_at=None, strategy="ntk", team=False):
+        """A `team` has several people and a machine."""
         self.settings = Settings(
             budget=f"{SHARE:.0%}",
             advance=ADVANCE,
             seed=seed,
             model={"strategy": strategy},
             requests={"expire_seconds": 60, "unmatched_seconds": 60},
+            machine={"budget": f"{MACHINE_SHARE:.0%}" if team else None},
         )
         self.random = random.Random(seed)
         self.moves, self.fault_rate, self.crash_at = moves, fault_rate, crash_at
-        partitions = {self.settings.topic(short): 3 if short == "events" else 1 for short in TOPICS}
+        self.labellers = traffic.TEAM if team else traffic.ONE_PERSON
+        partitions = {self.settings.topic(short): 3 if short == "events" else 1 for short in self.settings.short_topics}
         self.log = MemoryLog(partitions, self.random, self._commit_step)
         self.steps, self.faults = [], 0
-        self.now, self.fed, self.answered = 0.0, 0, 0
+        self.now, self.fed, self.answered = 0.0, 0, Counter()
         self.scorers, self.learners = [None, None], [None, None]
         self.scoring = set()
 
@@ -46,7 +50,7 @@ class Simulation:
             self.now += self.random.choice([0.01, 0.3, 2, 20])
             self.random.choices(moves, weights=[3, 3, 6, 6, 20 * self.fault_rate])[0]()
         self.fault_rate, self.crash_at, self.scheduled_steps = 0, None, len(self.steps)
-        return audit(*self._finish(), SHARE, ADVANCE)
+        return audit(*self._finish(), SHARE, ADVANCE, MACHINE_SHARE)
 
     def _commit_step(self, name):
         self.steps.append(name)
@@ -79,10 +83,11 @@ class Simulation:
             self.log.append([Message(self.settings.topic("labels"), None, early)])
 
     def _answer(self):
-        for record in self.log.stored(self.settings.topic("requests"))[self.answered :]:
-            values = traffic.answers(json.loads(record.value), self.random)
-            self.log.append([Message(self.settings.topic("labels"), None, value) for value in values])
-            self.answered += 1
+        for short, answers in self.labellers.items():
+            for record in self.log.stored(self.settings.topic(short))[self.answered[short] :]:
+                values = answers(json.loads(record.value), self.random)
+                self.log.append([Message(self.settings.topic("labels"), None, value) for value in values])
+                self.answered[short] += 1
 
     def _score(self, index=None):
         index = self.random.randrange(2) if index is None else index
@@ -128,5 +133,7 @@ class Simulation:
         # From a fresh restore, so that the accounts are those that were stored.
         status = LearningSession(self.settings, log, NEVER_STOP, clock=self._clock).status()
         requests, labels = sum(status.requests.values()), sum(status.outcomes.values())
-        topics = {short: [Stored(r.partition, r.offset, r.value) for r in log.stored(topic(short))] for short in TOPICS}
-        return topics, Accounts(status.events, requests, labels, status.waiting_labels)
+        stored = {short: log.stored(topic(short)) for short in self.settings.short_topics}
+        topics = {short: [Stored(r.partition, r.offset, r.value) for r in records] for short, records in stored.items()}
+        of_machine = status.machine.requests if status.machine else 0
+        return topics, Accounts(status.events, requests, labels, status.waiting_labels, of_machine)

@@ -15,6 +15,7 @@ from tools.replica import total
 
 
 def test_a_few_faults(rig):
+    rig.add_a_team_and_a_machine()
     rig.warm_up(2)
     quick = [
         "kill -9 the scorer after send-offsets",
@@ -24,6 +25,7 @@ def test_a_few_faults(rig):
     ]
     inject(rig, quick)
     assert rig.audit() == []
+    assert rig.topics["machine-requests"]
 
 
 @pytest.mark.parametrize("client", ["both"])

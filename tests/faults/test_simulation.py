@@ -5,11 +5,13 @@ import random
 
 import pytest
 
+from labelsieve.service.bookkeeping.budget import Budget
 from labelsieve.service.engine.learner import Learner
 from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.chunked import Slots
 from labelsieve.service.storage.snapshot import Snapshot
+from labelsieve.streams.decoding import decoder
 from labelsieve.streams.messages import Record
 from tests.faults import memory_log, traffic
 from tests.faults.simulation import Simulation
@@ -30,6 +32,21 @@ def failures(seeds, **options):
 )
 def test_random_schedules_keep_the_promises(seeds, strategy):
     assert failures(seeds, strategy=strategy) == {}
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(15), pytest.param(range(15, 300), marks=pytest.mark.long)], ids=["quick", "long"]
+)
+def test_so_do_those_of_a_team_with_a_machine(seeds):
+    assert failures(seeds, team=True, strategy="frozen") == {}
+
+
+def test_the_audit_fails_if_the_last_answer_wins_or_the_machine_overspends(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(decoder, "_labeller", lambda message: None)
+        assert "each labeller's last label" in str(Simulation(0, team=True, strategy="frozen").run())
+    monkeypatch.setattr(Budget, "pay", lambda self: None)
+    assert "machine requests are over their budget" in str(Simulation(0, team=True, strategy="frozen").run())
 
 
 def test_a_crash_at_any_step_of_any_commit_keeps_the_promises():

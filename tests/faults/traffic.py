@@ -33,3 +33,25 @@ def answers(request, random):
     elif extra < 0.09:
         bodies.append({"label": "no id"})
     return [json.dumps(body).encode() for body in bodies]
+
+
+def team_answers(request, random):
+    """As `answers`, from somebody who has not answered yet. A colleague or an outcome may have a say too."""
+    free = [name for name in ("ana", "ben", "cy", None) if name not in request.get("answered_by", ())]
+    bodies = signed(answers(request, random), labeller=random.choice(free)) if free else []
+    chance, other = random.random(), {"id": request["id"], "label": random.choice(["high", "low", None])}
+    if chance < 0.15:
+        bodies += signed([json.dumps(other)], labeller="dee", source="outcome" if chance < 0.05 else "person")
+    return bodies
+
+
+def machine_answers(request, random):
+    return signed(answers(request, random), labeller="llm", source="machine")
+
+
+def signed(values, **about):
+    return [json.dumps(json.loads(value) | about).encode() for value in values]
+
+
+ONE_PERSON = {"requests": answers}
+TEAM = {"requests": team_answers, "machine-requests": machine_answers}

@@ -245,3 +245,33 @@ tests:
             exp_annotations:
               summary: The baseline is better than the current model.
               action: Keep acting on the baseline. More labels, or the fields that it uses, may close the gap.
+
+  - name: a labeller is named once they have stayed suspect
+    interval: 1m
+    input_series:
+      - {series: 'labelsieve_labeller_suspect{job="sick",labeller="ana"}', values: 0x10 1x10}
+      - {series: 'labelsieve_labeller_suspect{job="sick",labeller="ben"}', values: 0x18 1x2}
+    alert_rule_test:
+      - alertname: LabelsieveLabellerBad
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: sick, labeller: ana, severity: warning}
+            exp_annotations:
+              summary: The recent answers of ana are clearly worse than those of the others.
+              action: They count for less already. Talk to that labeller; labelsieve retract takes the answers back.
+
+  - name: a machine has stalled once its requests fill every slot
+    interval: 1m
+    input_series:
+      - {series: 'labelsieve_machine_open_requests{job="sick"}', values: 1000x20}
+      - {series: 'labelsieve_max_open_requests{job="sick"}', values: 1000x20}
+      - {series: 'labelsieve_machine_open_requests{job="well"}', values: 900x20}
+      - {series: 'labelsieve_max_open_requests{job="well"}', values: 1000x20}
+    alert_rule_test:
+      - alertname: LabelsieveMachineStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: sick, severity: warning}
+            exp_annotations:
+              summary: The machine does not keep up with its requests, so it is asked no more.
+              action: Check that labelsieve bridge llm is running, and read its log.

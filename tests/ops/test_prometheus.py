@@ -17,10 +17,11 @@ from labelsieve.ops.http import serve
 from labelsieve.ops.metrics import metric_families
 from labelsieve.ops.status import Status
 from labelsieve.service.daemon.threads import Daemon
-from labelsieve.service.labelling.open_requests import OpenRequests
+from labelsieve.service.labelling.open_requests import OpenRequests, label_message
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.messages import Message
+from tests.logs import bodies
 from tests.ops.test_deployment import DEPLOY
 from tests.programs import program
 from tests.service.world import World, two_blobs
@@ -30,6 +31,7 @@ from tools.broker.broker import HOST, free_ports
 ALERTS = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
 NAMES = {"up": '<script>"\\', "down": "=1+1"}
+LABELLERS = "ana", '"} <b>\\'
 
 
 def promtool(*arguments, text=None):
@@ -50,6 +52,7 @@ class Watched:
         executable = program("prometheus")
         model = {"members": ["plain", "smooth"]}
         aims = {"decisions": {"max_error": 0.4, "costs": {NAMES["up"]: 2}}, "baseline": {"field": "old"}}
+        aims["machine"] = {"budget": "5%"}
         self.settings = Settings(budget="10%", quiz_share=0.5, data_dir=folder, model=model, **aims)
         self.log = stack.enter_context(open_transport(self.settings))
         self.requests = stack.enter_context(closing(OpenRequests(self.settings, self.log)))
@@ -71,16 +74,21 @@ class Watched:
 
     def traffic(self):
         """Some events, one of them bad, and answers to all requests but the oldest."""
-        number = next(self._rounds)
+        name = LABELLERS[(number := next(self._rounds)) % 2]
         events = two_blobs(50, number, noise=0.3, prefix=f"{number}-")
         events = [json.dumps(each | {"old": NAMES["up" if each["a"] > 0 else "down"]}).encode() for each in events]
         self.requests.refresh()
         waiting = [request for request in self.requests.open.values() if request.kind == "learn"][:1]
         answers = [
-            self.requests.answer(request.id, NAMES[json.loads(bytes(request.event))["label"]])
-            for request in self.requests.open.values()
+            self.requests.answer(
+                request.id, NAMES[json.loads(bytes(request.event))["label"]], False, name, request.round
+            )
+            for request in self.requests.open_for(name)
             if request not in waiting
         ]
+        for request in bodies(self.log, self.settings.topic("machine-requests")):
+            label = NAMES[request["event"]["label"]]
+            answers.append(label_message(self.settings, request["id"], label, {"source": "machine"}))
         self.log.append([*(Message(self.settings.topic("events"), None, each) for each in [*events, b"["]), *answers])
         eventually(self.daemon.caught_up)
 

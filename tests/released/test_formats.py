@@ -140,3 +140,17 @@ def test_the_records_on_kafka_go_on(pinned):
     assert rebuilt.status().label_counts == pinned.expected["kafka"]["label_counts"]
     for learner in (restored, rebuilt):
         pinned.assert_predicts_well(Model(learner.published_model(), settings))
+
+
+def test_stored_labels_are_the_votes_of_one_labeller(pinned):
+    sieve = Sieve.load(pinned.folder / "sieve")
+    first, *_ = examples = sieve.examples()
+    vote = {"labeller": None, "source": "person", "time": None}
+    assert [each["votes"] for each in examples] == [[vote | {"label": each["label"]}] for each in examples]
+    other = next(each["label"] for each in examples if each["label"] != first["label"])
+    sieve.learn({first["id"]: other})
+    assert [each["label"] for each in sieve.examples()[0]["votes"]] == [other]
+    sieve.retract(None)
+    assert (sieve.examples(), sieve.status().labellers) == ([], [])
+    sieve.retract(None, undo=True)
+    pinned.assert_predicts_well(sieve.model())

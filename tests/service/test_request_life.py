@@ -29,8 +29,8 @@ class Office:
         self._process(world.records("candidates", self._reports(two_blobs(100))))
         self.publish()
 
-    def answer(self, identifier, kind):
-        (record,) = self.world.records("labels", [{"id": identifier} | ANSWERS[kind]])
+    def answer(self, identifier, kind, **about):
+        (record,) = self.world.records("labels", [{"id": identifier} | ANSWERS[kind] | about])
         self.log.append([Message(record.topic, None, record.value)])
         self._process([record])
 
@@ -57,15 +57,21 @@ def view(office):
     return closing(OpenRequests(office.world.settings, office.log))
 
 
+TEAM = [{}, {"labeller": "ana"}, {"labeller": "ben"}, {"source": "machine"}, {"source": "outcome"}]
+
+
+@pytest.mark.parametrize("labellers", [[{}], TEAM], ids=["one", "several"])
 @pytest.mark.parametrize("seed", range(10))
-def test_the_learner_a_running_view_and_a_new_one_have_the_same_requests_open(office, seed):
+def test_the_learner_a_running_view_and_a_new_one_have_the_same_requests_open(office, seed, labellers):
     draw = random.Random(seed)
     with view(office) as running:
         running.refresh()
         names = list(running.open)
         assert len(names) == 6
         for _ in range(40):
-            office.answer(draw.choice(names), draw.choices(list(ANSWERS), [4, 4, 2, 3, 6, 1])[0])
+            office.answer(
+                draw.choice(names), draw.choices(list(ANSWERS), [4, 4, 2, 3, 6, 1])[0], **draw.choice(labellers)
+            )
             if draw.random() < 0.5:
                 office.publish()
             with view(office) as new:

@@ -39,7 +39,7 @@ def measure(data: Path, calls: int, text_model: str, seed: int) -> tuple[float, 
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=3)
+    arguments = parser(__doc__, seeds=4)
     arguments.add_argument("--calls", nargs="+", type=int, default=[700])
     arguments.add_argument("--text-models", nargs="+", default=["sentence-transformers/all-mpnet-base-v2"])
     options, rows = arguments.parse_args(), []

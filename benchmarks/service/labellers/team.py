@@ -14,7 +14,8 @@ from labelsieve import Sieve
 
 _EVENTS, _GOOD_PERCENT = 10_000, 4
 _GOOD = ["good-1", "good-2", "good-3", "good-4"]
-TEAMS = {"Four good": _GOOD, "And one at random": [*_GOOD, "careless"], "The same, unnamed": [*_GOOD, "careless"]}
+_MIXED, _FALLIBLE = [*_GOOD, "careless"], [f"fallible-{number}" for number in range(4)]
+TEAMS = {"Four good": _GOOD, "And one at random": _MIXED, "The same, unnamed": _MIXED, "Four 80% right": _FALLIBLE}
 
 
 def measure(data: Path, name: str, team: str, seed: int) -> dict[str, float]:
@@ -22,14 +23,20 @@ def measure(data: Path, name: str, team: str, seed: int) -> dict[str, float]:
     truth = [event.pop("label") for event in events]
     classes, named = sorted(set(truth)), team != "The same, unnamed"
 
+    def accuracy(labeller: str) -> float:
+        return 1 / len(classes) if labeller == "careless" else 0.8 if labeller in _FALLIBLE else 1.0
+
     def reply(identifier: str, answered_by: Sequence[str | None]) -> tuple[str | None, str]:
         labeller = draw.choice([each for each in people if each not in answered_by])
-        return labeller if named else None, draw.choice(classes) if labeller == "careless" else truth[int(identifier)]
+        label = truth[int(identifier)]
+        if draw.random() > accuracy(labeller):
+            label = draw.choice([each for each in classes if each != label])
+        return labeller if named else None, label
 
     sieve = Sieve(budget=f"{_GOOD_PERCENT * len(people) / 4}%", advance=5 * len(people), seed=seed)
     served = list(zip(play(sieve, events, reply), truth, strict=True))
     late, labellers = served[len(served) // 2 :], sieve.status().labellers
-    right = {each.name: 1 / len(classes) if each.name == "careless" else 1.0 for each in labellers if each.accuracy}
+    right = {each.name: accuracy(each.name) for each in labellers if each.accuracy}
     return {
         "error": fmean(each.prediction != label for each, label in served),
         "overconfidence": fmean(each.confidence - (each.prediction == label) for each, label in late),

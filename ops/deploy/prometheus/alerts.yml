@@ -126,6 +126,23 @@ groups:
           summary: More than 5% of labels cannot be used.
           action: Run labelsieve tail rejected, and send the labels again once they are mended.
 
+      - alert: LabelsieveLabellerBad
+        expr: max by (job, labeller) (labelsieve_labeller_suspect) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The recent answers of {{ $labels.labeller }} are clearly worse than those of the others.
+          action: They count for less already. Talk to that labeller; labelsieve retract takes the answers back.
+
+      - alert: LabelsieveMachineStalled
+        expr: |
+          max by (job) (labelsieve_machine_open_requests) >= max by (job) (labelsieve_max_open_requests)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The machine does not keep up with its requests, so it is asked no more.
+          action: Check that labelsieve bridge llm is running, and read its log.
+
       - alert: LabelsieveLagGrowing
         expr: |
           max by (job, topic) (labelsieve_lag_records) > 10000

@@ -104,3 +104,13 @@ def test_left_out_equals_refitting_without_each_point(observed):
         for others in (torch.arange(30) != row for row in range(25, 30))
     ]
     torch.testing.assert_close(Posterior.fit(ReluNtk(), 0.1, points, targets).left_out(5), torch.cat(refitted))
+
+
+def test_a_doubtful_point_counts_as_a_fraction_of_a_label():
+    """Three copies of a point are one point with a third of the noise."""
+    generator = torch.Generator().manual_seed(0)
+    points, y = on_sphere(torch.randn(12, 3, generator=generator)), torch.randn(12, 2, generator=generator)
+    rows, noise = [*range(12), *range(6), *range(6)], torch.tensor([0.0] * 6 + [0.2] * 6).double()
+    repeated = Posterior.fit(ReluNtk(), 0.3, points[rows], y[rows])
+    weighted = Posterior.fit(ReluNtk(), 0.1, points[:8], y[:8], noise[:8]).extended(points[8:], y[8:], noise[8:])
+    torch.testing.assert_close(weighted.mean(points), repeated.mean(points), atol=1e-3, rtol=0)

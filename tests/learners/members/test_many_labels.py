@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from labelsieve.learners.factory import load_predictor, make_sampler
 from labelsieve.learners.forking import fork
@@ -160,3 +161,39 @@ def test_an_import_whose_start_suits_another_member_ends_with_the_best_one():
     x, y = np.vstack([labels.x[easy], labels.x[~easy]]), np.r_[labels.x[easy, :2].sum(axis=1) > 0, labels.y[~easy]]
     sampler.restart(number_columns(3), x[:0], Labelled(np.arange(3000), x, y.astype(np.int64)))
     assert sampler.status().weights["boosted"] > 0.7
+
+
+def test_the_network_does_without_the_only_label_of_the_newest_class():
+    x = np.random.default_rng(0).normal(size=(100, 3)).astype(np.float32)
+    y = np.append(x[:-1, 0] > 0, 2).astype(np.int64)
+    sampler = make_sampler(ModelOptions(members=["trained"]), 0)
+    sampler.restart(number_columns(3), x, Labelled(np.arange(100), x, y))
+    assert sampler.amend(np.array([99]), Labelled(np.arange(0), x[:0], y[:0])).tolist() == [0, 1]
+    assert sampler.predictor().score(x).probabilities.shape == (100, 2)
+
+
+@pytest.mark.parametrize("member", ["plain", "trained", "boosted", "forest"])
+def test_labels_that_are_not_trusted_do_little_harm(member):
+    x = np.random.default_rng(0).normal(size=(1400, 3)).astype(np.float32)
+    truth, is_wrong = (x[:, 0] > 0).astype(np.int64), np.arange(400) % 5 < 2
+    labels, errors = Labelled(np.arange(400), x[:400], np.where(is_wrong, 1 - truth[:400], truth[:400])), []
+    for trust in np.ones(400), np.where(is_wrong, 0.02, 1):
+        sampler = make_sampler(ModelOptions(members=[member]), 0)
+        sampler.restart(number_columns(3), x, labels._replace(trust=trust))
+        errors.append(
+            np.mean(
+                sampler.pool._members[member].function()(torch.tensor(x[400:])).argmax(dim=1).numpy() != truth[400:]
+            )
+        )
+    assert errors[1] < min(0.08, errors[0] / 2)
+
+
+def test_a_small_change_in_trust_is_taken_up_and_a_large_one_takes_a_restart():
+    x = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
+    labels, trust = Labelled(np.arange(200), x, (x[:, 0] > 0).astype(np.int64)), np.where(np.arange(200) % 8, 1, 0.1)
+    later, at_once = (make_sampler(ModelOptions(members=["plain"]), 0) for _ in range(2))
+    later.restart(number_columns(3), x, labels)
+    at_once.restart(number_columns(3), x, labels._replace(trust=trust))
+    assert later.retrust(labels.serials, trust)
+    torch.testing.assert_close(*(each.pool.scores(torch.tensor(x)) for each in (later, at_once)), atol=1e-3, rtol=0)
+    assert not later.retrust(labels.serials, trust / 2)

@@ -15,7 +15,7 @@ TEST = two_blobs(1500, seed=9, prefix="test")
 
 
 def labels_of(events):
-    return [{"id": each["id"], "label": each["label"], "event": each} for each in events]
+    return [{"id": each["id"], "label": each["label"], "kind": "unrequested", "event": each} for each in events]
 
 
 def error(world):

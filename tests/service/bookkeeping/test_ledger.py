@@ -17,8 +17,9 @@ def test_an_answer_is_learned_and_kept_with_its_event(world):
     request = world.requests[0]
     world.send_labels({"id": request["id"], "label": "up"})
     assert world.outcomes == {"learned": 1}
+    vote = {"labeller": None, "source": "person", "label": "up", "time": "1970-01-01T00:00:00Z"}
     assert world.topics["examples"] == [
-        {"id": request["id"], "label": "up", "kind": "learn", "event": request["event"]}
+        {"id": request["id"], "label": "up", "kind": "learn", "event": request["event"], "votes": [vote]}
     ]
     assert world.learner.status().open_requests == len(world.requests) - 1
     assert world.scorer.model.fitted.classes == ["up"]

@@ -57,7 +57,11 @@ def test_a_label_with_an_event_is_about_that_event_and_not_an_older_one_with_its
     assert world.outcomes == {"unrequested": 20}
     assert [each["event"] for each in world.topics["examples"]] == events
     world.send_labels({"id": "customer-0", "label": "other", "event": events[7]})
-    assert world.topics["examples"][-1] == world.topics["examples"][7] | {"label": "other"}
+    earlier = world.topics["examples"][7]
+    assert world.topics["examples"][-1] == earlier | {
+        "label": "other",
+        "votes": [earlier["votes"][0] | {"label": "other"}],
+    }
 
 
 def test_forgetting_an_id_erases_every_event_that_had_it():

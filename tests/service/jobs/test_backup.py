@@ -33,7 +33,9 @@ def test_a_restored_deployment_has_the_labels_quizzes_figures_and_open_requests(
             asked = bodies(log, "labelsieve.requests")
             answer(log, asked[5:])
         work_off(old, log)
-        answer(log, asked[:2])
+        # Without a time of their own, these would get that of whichever learner reads them.
+        unread = [{"id": each["id"], "label": "True", "answered_at": "2027-01-31T09:30:00Z"} for each in asked[:2]]
+        log.append([Message(old.topic("labels"), None, json.dumps(each).encode()) for each in unread])
         back_up(old, log, tmp_path / "backup")
         before = status_when_idle(old)
         examples = bodies(log, old.topic("examples"))

@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import pytest
 
@@ -24,7 +25,7 @@ def test_the_feeder_answers_its_own_requests_and_keeps_off_a_real_stream(tmp_pat
         finally:
             stop.set()
         running.result()
-        assert bodies(log, "labelsieve.labels") == [{"id": "demo-1", "label": "approve"}]
+        assert bodies(log, "labelsieve.labels") == [{"id": "demo-1", "label": "approve", "answered_at": ANY}]
         assert {event["label"] for event in bodies(log, "labelsieve.events")} == {"approve", "decline"}
         demo_feed.feed_until_stopped(settings, log, stop)
 

@@ -93,11 +93,13 @@ def test_predict_finds_columns_in_another_case_and_names_those_that_are_missing(
 def test_the_csv_holds_every_standing_label_as_text(trained, exported):
     with (exported / "examples.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert list(rows[0]) == ["id", "label", "kind", "probability", "a", "b", "c", "shop", "event.kind"]
+    assert list(rows[0]) == ["id", "label", "kind", "probability", "votes", "a", "b", "c", "shop", "event.kind"]
     assert {row["id"]: row["label"] for row in rows} == {
         each["id"]: each["label"].replace("=", "'=") for each in trained[1]
     }
     assert {row["event.kind"] for row in rows} == {"'@home"}
+    assert {json.loads(row["votes"])[0]["label"] for row in rows} == set(NAMES.values())
+    assert "votes" not in next(read_rows(exported / "examples.csv", "label"))[0]
     assert all(0 < float(row["probability"]) <= 1 for row in rows if row["kind"] == "quiz")
     assert {row["kind"] for row in rows} == {"learn", "quiz"}
 

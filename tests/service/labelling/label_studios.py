@@ -8,6 +8,7 @@ import subprocess
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,7 @@ from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
 
 USER, PASSWORD = "tester@example.com", secrets.token_hex(8)
+COLLEAGUE = "colleague@example.com"
 _ACCESS_SECONDS = 10
 _OFFLINE = {"COLLECT_ANALYTICS": "false", "LATEST_VERSION_CHECK": "false", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
 
@@ -41,8 +43,13 @@ class Studio:
     def tasks(self, project):
         return self.call("GET", f"/api/tasks/?project={project.id}&fields=all&page_size=1000")["tasks"]
 
-    def annotate(self, task, result, skip=False):
-        return self.call("POST", f"/api/tasks/{task['id']}/annotations/", {"result": result, "was_cancelled": skip})
+    def annotate(self, task, result, skip=False, by_colleague=False):
+        body = {"result": result, "was_cancelled": skip} | ({"completed_by": self.colleague} if by_colleague else {})
+        return self.call("POST", f"/api/tasks/{task['id']}/annotations/", body)
+
+    @cached_property
+    def colleague(self):
+        return self.call("POST", "/api/users/", {"email": COLLEAGUE, "username": "colleague"})["id"]
 
 
 @contextmanager
@@ -146,10 +153,14 @@ class _Imitation:
                 for each in json.loads(query["query"])["filters"]["items"] if "query" in query else []:
                     found = [task for task in found if task[each["filter"].split(":")[-1]] > each["value"]]
                 return {"tasks": found[: int(query["page_size"])], "total": len(found)}
+            case ["POST", "users"]:
+                return {"id": 2}
             case ["DELETE", "tasks", number]:
                 del self._tasks[int(number)]
             case ["POST", "tasks", number, "annotations"]:
-                self._tasks[int(number)]["annotations"].append(body | stamp)
+                user = body.get("completed_by", 1)
+                by = {"completed_by": user, "created_username": f" {(USER, COLLEAGUE)[user - 1]}, {user}"}
+                self._tasks[int(number)]["annotations"].append(body | stamp | by)
                 self._tasks[int(number)]["updated_at"] = _now()
                 return stamp
             case [method, "annotations", number]:

@@ -10,19 +10,21 @@ from datetime import UTC, datetime
 from itertools import count
 from xml.etree.ElementTree import fromstring
 
+import msgspec
 import pytest
 
+from labelsieve.service.labelling.bridging import UnavailableError
 from labelsieve.service.labelling.label_studio import bridge
 from labelsieve.service.labelling.label_studio import client as label_studio
-from labelsieve.service.labelling.label_studio.client import LabelStudio, UnavailableError
+from labelsieve.service.labelling.label_studio.client import LabelStudio
 from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic, TransportError
-from tests.logs import bodies
-from tests.service.labelling.label_studios import imitated_studio, real_studio
+from tests.logs import bodies, contents
+from tests.service.labelling.label_studios import COLLEAGUE, USER, imitated_studio, real_studio
 from tests.waiting import eventually
 from tools.broker.broker import HOST, free_ports
 from tools.replica import LABELSIEVE, environment
@@ -346,3 +348,55 @@ def test_the_command_goes_on_after_a_kill(make_site, request, transport):
     assert "bridging" in log
     assert site.studio.token not in log
     assert "hi b" not in log
+
+
+def votes(site):
+    return [
+        (each["id"], each.get("labeller"), each["label"]) for each in bodies(site.log, site.settings.topic("labels"))
+    ]
+
+
+def test_each_annotator_is_a_labeller_who_changes_only_their_own_answer(site):
+    site.request("a")
+    site.run_once()
+    first = site.choose("a", "ham")
+    site.studio.annotate(site.task("a"), choice("spam"), by_colleague=True)
+    site.run_once()
+    site.studio.call("DELETE", f"/api/annotations/{first['id']}/")
+    site.run_once()
+    assert votes(site) == [("a", USER, "ham"), ("a", COLLEAGUE, "spam"), ("a", USER, None)]
+
+
+@pytest.mark.parametrize("by_colleague", [True, False])
+def test_a_second_opinion_is_a_task_of_its_own_and_is_given_up_if_the_same_person_takes_it(site, by_colleague):
+    site.request("a")
+    site.run_once()
+    site.choose("a", "ham")
+    site.send("requests", {"id": "a", "kind": "learn", "event": {"n": 1}, "round": 2, "answered_by": [USER]})
+    site.run_once()
+    (again,) = [task for task in site.studio.tasks(site.project) if not task["annotations"]]
+    assert USER in again["data"]["text"]
+    site.studio.annotate(again, choice("spam"), by_colleague=by_colleague)
+    for _ in range(3):
+        site.run_once()
+    expected = [("a", COLLEAGUE, "spam")] if by_colleague else [("a", USER, "spam"), ("a", "Label Studio", None)]
+    assert (votes(site)[1:], site.task_ids()) == (expected, ["a", "a"])
+    with closing(OpenRequests(site.settings, site.log)) as requests:
+        requests.refresh()
+        assert not requests.open
+
+
+def test_a_label_that_the_first_release_sent_stands_until_its_task_changes(site):
+    site.request("a")
+    site.run_once()
+    topic, annotation = bridge.state_topic(site.settings), site.choose("a", "ham")
+    (key,) = {record.key for record in contents(site.log, topic) if b"/task/" in record.key}
+    old = msgspec.msgpack.encode({"request_id": "a", "label": "ham"})
+    site.log.append([Message(topic, key, old), Message(topic, b"format", b"1")])
+    site.run_once()
+    site.run_once()
+    assert votes(site) == []
+    site.studio.call("PATCH", f"/api/annotations/{annotation['id']}/", {"result": choice("spam")})
+    site.run_once()
+    site.run_once()
+    assert votes(site) == [("a", USER, "spam"), ("a", None, None)]

@@ -21,7 +21,7 @@ class Terminal:
     def request(self, *ids, event=None):
         self.send("requests", *({"id": each, "kind": "quiz", "event": event or {"n": 1}} for each in ids))
 
-    def type(self, *replies, **settings):
+    def type(self, *replies, labeller=None, **settings):
         """The labels written and the text shown. A reply may be a function, which is called at its turn."""
         pending = list(replies)
 
@@ -35,7 +35,7 @@ class Terminal:
         settings = Settings(data_dir=self._folder, **settings)
         with open_transport(settings) as log:
             before = len(bodies(log, "labelsieve.labels"))
-            label_in_terminal(settings, log)
+            label_in_terminal(settings, log, labeller)
             labels = [(each["id"], each["label"]) for each in bodies(log, "labelsieve.labels")[before:]]
         return labels, self._capsys.readouterr().out
 
@@ -93,3 +93,24 @@ def test_an_event_cannot_drive_the_terminal_and_a_quiz_looks_like_any_request(te
     for text in (r"user.says\x07", r"\x1b[2Jhi\u202e", "[384 numbers]", "Labelled 1, skipped 0"):
         assert text in done.stdout
     assert "quiz" not in done.stdout
+
+
+def test_a_second_opinion_is_shown_to_everybody_but_the_first_labeller_until_it_is_given(terminal):
+    terminal.request("a")
+    assert terminal.type("ham", labeller="ana", labels={"classes": ["ham", "spam"]})[0] == [("a", "ham")]
+    terminal.send("requests", {"id": "a", "kind": "learn", "event": {"n": 1}, "round": 2, "answered_by": ["ana"]})
+    assert "No open requests" in terminal.type(labeller="ana")[1]
+    assert terminal.type("spam", "/undo", "ham", labeller="ben", labels={"classes": ["ham", "spam"]})[0][-1] == (
+        "a",
+        "ham",
+    )
+    assert "No open requests" in terminal.type(labeller="cy")[1]
+
+
+def test_renamed_and_retired_classes_are_not_offered(terminal):
+    terminal.request("a")
+    terminal.send("labels", {"change": "rename", "old": "ham", "new": "fine"}, {"change": "retire", "name": "odd"})
+    labels, shown = terminal.type("odd", "ham", labels={"classes": ["ham", "spam", "odd"]})
+    assert labels == [("a", "fine")]
+    assert "[1] fine  [2] spam    /skip" in shown
+    assert "is retired" in shown
