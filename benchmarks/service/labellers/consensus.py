@@ -32,7 +32,9 @@ def measure(data: Path, seed: int) -> dict[str, float]:
         "One coin": OneCoinDawidSkene().fit_predict(frame).to_dict(),
     }
     found["CROWDLAB"] = crowdlab(frame, list(gold), events, found["Majority"])
-    sieve, by_item = Sieve(budget="0%", advance=0, seed=seed), dict(zip(gold, events, strict=True))
+    # The served model has no part in the consensus, so the quickest one will do.
+    sieve = Sieve(budget="0%", advance=0, seed=seed, model={"strategy": "frozen"})
+    by_item = dict(zip(gold, events, strict=True))
     for labeller, given in frame.sample(frac=1, random_state=seed).groupby("worker", sort=False):
         sieve.teach([by_item[item] | {"id": item} for item in given.task], given.label, labeller=labeller)
     found["labelsieve"] = {example["id"]: example["label"] for example in sieve.examples()}
