@@ -1,79 +1,82 @@
-"""The read-only HTTP endpoints: the status page at /, /metrics, /healthz and /readyz."""
+"""The HTTP server, with the endpoints that are open to all: the status page at /, /metrics, /healthz and /readyz."""
 
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
-from urllib.parse import urlsplit
 
-import structlog
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
 from labelsieve.ops.metrics import StatusCollector
-from labelsieve.ops.page import History, status_page
+from labelsieve.ops.page import status_page
 from labelsieve.ops.status import Status
+
+_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
+_STOP_SECONDS = 2
 
 
 @contextmanager
-def serve(host: str, port: int, read_status: Callable[[], Status]) -> Iterator[int]:
+def serve(
+    host: str, port: int, read_status: Callable[[], Status], extend: Callable[[FastAPI], None] | None = None
+) -> Iterator[int]:
     """Serve in the background, and yield the port. Raises OSError if the address cannot be bound."""
+    # The interactive documentation would load scripts from elsewhere.
+    app = FastAPI(title="labelsieve", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
+    if extend:
+        extend(app)
+    _add_open_routes(app, read_status, getattr(app.state, "labels_in_the_browser", False))
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        headers=list(_HEADERS.items()),
+        timeout_graceful_shutdown=_STOP_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listening:
+        port = listening.getsockname()[1]
+        thread = threading.Thread(target=server.run, args=([listening],), name="http", daemon=True)
+        thread.start()
+        try:
+            yield port
+        finally:
+            server.should_exit = True
+            thread.join(_STOP_SECONDS + 0.5)
+
+
+def _add_open_routes(app: FastAPI, read_status: Callable[[], Status], links_to_labelling: bool) -> None:
     registry = CollectorRegistry()
     registry.register(StatusCollector(read_status))
     ProcessCollector(registry=registry)
-    history = History()
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
+    @app.get("/", include_in_schema=False)
+    def page() -> Response:
+        return HTMLResponse(status_page(read_status(), links_to_labelling))
 
-        def do_GET(self) -> None:
-            match urlsplit(self.path).path:
-                case "/":
-                    status = read_status()
-                    page = status_page(status, history.including(status))
-                    self._send(HTTPStatus.OK, page.encode(), "text/html; charset=utf-8")
-                case "/metrics":
-                    encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-                    self._send(HTTPStatus.OK, encode(registry), content_type)
-                case "/healthz":
-                    self._send_status(HTTPStatus.OK if read_status().healthy else HTTPStatus.SERVICE_UNAVAILABLE)
-                case "/readyz":
-                    self._send_status(HTTPStatus.OK if read_status().ready else HTTPStatus.SERVICE_UNAVAILABLE)
-                case _:
-                    self._send_status(HTTPStatus.NOT_FOUND)
+    @app.get("/metrics", include_in_schema=False)
+    def metrics(request: Request) -> Response:
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return Response(encode(registry), headers={"Content-Type": content_type})
 
-        def _send_status(self, status: HTTPStatus) -> None:
-            self._send(status, f"{status.phrase}\n".encode(), "text/plain")
+    @app.get("/healthz", include_in_schema=False)
+    async def healthy() -> Response:
+        return _probed(read_status().healthy)
 
-        def _send(self, status: HTTPStatus, body: bytes, content_type: str) -> None:
-            self.send_response(status)
-            self.send_header("Content-Type", content_type)
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("X-Content-Type-Options", "nosniff")
-            self.send_header("Cache-Control", "no-store")
-            self.end_headers()
-            self.wfile.write(body)
+    @app.get("/readyz", include_in_schema=False)
+    async def ready() -> Response:
+        return _probed(read_status().ready)
 
-        def log_message(self, format: str, *args: object) -> None:
-            """Scrapes and probes would drown the log."""
 
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-
-        def service_actions(self) -> None:
-            history.including(read_status())
-
-        def handle_error(self, request: Any, client_address: Any) -> None:
-            if not isinstance(sys.exception(), ConnectionError):  # A client that hangs up is no fault of ours.
-                structlog.get_logger().exception("cannot answer an HTTP request")
-
-    with Server((host, port), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
+def _probed(is_well: bool) -> Response:
+    status = HTTPStatus.OK if is_well else HTTPStatus.SERVICE_UNAVAILABLE
+    return PlainTextResponse(f"{status.phrase}\n", status)

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from labelsieve.learners.risk.interval import Interval
+from labelsieve.ops.advice import REASONS, advice_for
 from labelsieve.ops.status import (
     Automation,
     BaselineFigures,
@@ -38,6 +39,9 @@ def metric_families(status: Status) -> Iterator[Metric]:
     """Those that are not known yet have no samples."""
     scorer, learner = status.scorer, status.learner
     yield _gauge("is_learner", "1 while this process is the elected learner.", learner is not None)
+    reason = advice_for(status).reason
+    states: Samples = {(each,): each == reason for each in REASONS}
+    yield _gauge("state", "1 for what this process is waiting for.", states, ["reason"])
     yield _gauge("lag_records", "Records of an input topic that are not yet done.", _by_label(status.lag), ["topic"])
     yield _histogram("batch_duration_seconds", "From reading events to committing predictions.", status.batch_seconds)
     rejected: Counter[str] = Counter()

@@ -7,12 +7,10 @@ from pathlib import Path
 
 import jinja2
 
-from labelsieve.learners.risk.interval import Interval
-from labelsieve.ops import charts
+from labelsieve.ops import charts, wording
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
-UNKNOWN = "\N{EN DASH}"
 
 
 def render(template: str, script: str | None = None, **values: object) -> str:
@@ -25,26 +23,6 @@ def render(template: str, script: str | None = None, **values: object) -> str:
     return _environment().get_template(template).render(policy=policy, script=code, **values)
 
 
-def number(value: float | None, percent: bool = False) -> str:
-    if value is None:
-        return UNKNOWN
-    if percent:
-        return f"{100 * value:.2g}%" if 0 < abs(value) < 0.01 else f"{value:.1%}"
-    return f"{value:,.0f}" if isinstance(value, int) or 100 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def _span(interval: Interval | None, percent: bool = False) -> str:
-    return f"{number(interval.low, percent)} to {number(interval.high, percent)}" if interval else UNKNOWN
-
-
-def _duration(seconds: float | None) -> str:
-    if seconds is None:
-        return UNKNOWN
-    units = (86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds")
-    size, unit = next(((size, unit) for size, unit in units if seconds >= 2 * size), (0.001, "ms"))
-    return f"{seconds / size:,.0f} {unit}"
-
-
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -54,6 +32,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "span": _span, "duration": _duration}
-    environment.globals = {**environment.globals, "width": charts.WIDTH, "height": charts.HEIGHT, "unknown": UNKNOWN}
+    environment.filters |= {
+        each.__name__: each for each in (wording.number, wording.span, wording.duration, wording.counted)
+    }
+    constants = {"width": charts.WIDTH, "height": charts.HEIGHT, "unknown": wording.UNKNOWN, "wording": wording}
+    environment.globals = {**environment.globals, **constants}
     return environment

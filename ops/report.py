@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.charts import Chart, Line, chart
-from labelsieve.ops.headlines import Moment, query_rate_chart, regret_chart, risk_chart
-from labelsieve.ops.rendering import number, render
-from labelsieve.ops.status import LearnerStatus, Measure
+from labelsieve.ops.headlines import query_rate_chart, regret_chart, risk_chart
+from labelsieve.ops.rendering import render
+from labelsieve.ops.status import LearnerStatus, Measure, Moment
+from labelsieve.ops.wording import number
 
 
 class Segment(NamedTuple):
@@ -42,11 +43,13 @@ class Run:
     """How often a row's class differs from that of the row before."""
     truths: Mapping[str, float] = field(default_factory=dict)
     """Further true figures, by their names in `replay --json`."""
+    hint: str | None = None
+    """Why no verdict should be drawn."""
 
     @property
     def measure(self) -> Measure:
         """What `error` is: with `decisions.costs`, the cost."""
-        return Measure("Cost", percent=False) if "true_cost" in self.truths else self.learner.measure
+        return Measure("cost", percent=False) if "true_cost" in self.truths else self.learner.measure
 
     @property
     def sorted_by_class(self) -> bool:
@@ -84,6 +87,7 @@ class Verdict(NamedTuple):
     wins: bool
     headline: str
     detail: str
+    is_hint: bool = False
 
 
 class Saving(NamedTuple):
@@ -94,6 +98,8 @@ class Saving(NamedTuple):
 
 
 def verdict(trial: BudgetRuns, percent: bool, name: str = "error") -> Verdict:
+    if hint := trial.selected.runs[0].hint:
+        return Verdict(False, "No verdict on this file", hint, is_hint=True)
     judged = _compare(trial, percent, name)
     if not trial.selected.runs[0].sorted_by_class:
         return judged
@@ -106,13 +112,13 @@ def _compare(trial: BudgetRuns, percent: bool, name: str) -> Verdict:
     ours, theirs = trial.selected, trial.random
     figures = f"{number(ours.error, percent)} against {number(theirs.error, percent)} at a budget of {trial.budget}"
     if ours.error >= theirs.error:
-        return Verdict(False, "Selection does not beat random on this file", f"The {name} is {figures}.")
+        return Verdict(False, "Selection does not beat random on this file", f"The true {name} is {figures}.")
     if max(ours.errors) >= min(theirs.errors):
-        detail = f"The mean {name} is {figures}, but the seeds overlap, so the difference may be chance."
+        detail = f"The true {name} is {figures} in the mean, but the seeds overlap, so the difference may be chance."
         return Verdict(False, "Selection does not clearly beat random on this file", detail)
     gain = f"{1 - ours.error / theirs.error:.0%} lower"
     return Verdict(
-        True, "Selection beats random on this file", f"The {name} is {gain}: {figures}, with every seed ahead."
+        True, "Selection beats random on this file", f"The true {name} is {gain}: {figures}, with every seed ahead."
     )
 
 
@@ -136,7 +142,7 @@ def report_page(title: str, conditions: str, chosen: BudgetRuns, trials: Sequenc
     measure, risk = run.measure, run.learner.measure
     moments = [stretch.moment for stretch in run.stretches]
     truth = Line("True", [(each.moment.events, each.error_so_far) for each in run.stretches], "second")
-    judged = verdict(chosen, measure.percent, measure.error.lower())
+    judged = verdict(chosen, measure.percent, measure.error)
     return render(
         "report.html",
         title=title,
@@ -161,8 +167,8 @@ def _learning_chart(trial: BudgetRuns, measure: Measure) -> Chart:
         return points
 
     lines = [Line("Selection", curve(trial.selected)), Line("Random", curve(trial.random), "second")]
-    note = f"True {measure.error.lower()} on each stretch of the file, at {trial.budget}; the mean of the seeds."
-    return chart(f"{measure.error} against labels", note, "Labels so far", lines, measure.percent)
+    note = f"True {measure.error} on each stretch of the file, at {trial.budget}; the mean of the seeds."
+    return chart(f"True {measure.error} against labels", note, "Labels so far", lines, measure.percent)
 
 
 def _budget_chart(trials: Sequence[BudgetRuns], measure: Measure) -> Chart:
@@ -170,5 +176,5 @@ def _budget_chart(trials: Sequence[BudgetRuns], measure: Measure) -> Chart:
         Line("Selection", [(each.selected.labels, each.selected.error) for each in trials], dots=True),
         Line("Random", [(each.random.labels, each.random.error) for each in trials], "second", dots=True),
     ]
-    note = f"True {measure.error.lower()} over the whole file, its start included; a dot for each budget."
+    note = f"True {measure.error} over the whole file, its start included; a dot for each budget."
     return chart("What each budget buys", note, "Labels in all", lines, measure.percent)

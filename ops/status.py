@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from labelsieve.learners.risk.interval import Interval
 
@@ -27,10 +27,10 @@ class Histogram(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """How a task's loss is named and written."""
+    """How a task's loss is named and written for people."""
 
-    error: str = "Error"
-    total: str = "Mistakes"
+    error: str = "error"
+    total: str = "mistakes"
     percent: bool = True
 
 
@@ -104,6 +104,10 @@ class Figures:
     cost: Interval | None = None
     """For each served prediction, by `decisions.costs`."""
     baseline: BaselineFigures | None = None
+    quizzes: int = 0
+    """The answered ones, on which all this rests."""
+    held_out_quizzes: int = 0
+    """Those of them that test the current model."""
     machine_accuracy: Interval | None = None
     against: str = "people"
     """Whose answers count as the truth. With `machine`, every figure measures only agreement with it."""
@@ -133,6 +137,22 @@ class MachineStatus:
     requests: int
     open_requests: int
     balance: float
+
+
+class Moment(NamedTuple):
+    events: int
+    query_rate: float | None
+    budget_share: float | None
+    served: Interval | None
+    recent: Interval | None
+    regret: Interval | None
+
+    @classmethod
+    def of(cls, learner: LearnerStatus) -> Self:
+        figures = learner.figures
+        return cls(
+            learner.events, learner.query_rate, learner.budget_share, figures.served, figures.recent, figures.regret
+        )
 
 
 @dataclass(frozen=True)
@@ -182,6 +202,18 @@ class LearnerStatus:
     to_ask_again: int = 0
     """Events that have lost their label, and wait for the budget."""
     machine: MachineStatus | None = None
+    label_trouble: str | None = None
+    """The reason for which recent labels could not be used."""
+    is_full: bool = False
+    """Whether so many requests are open that asking pauses."""
+    is_resting: bool = False
+    """Under `requests.pause_when_settled`."""
+    next_request: tuple[int | None, str] = 0, "events"
+    """The events or seconds until the budget pays for one. None: never."""
+    history: Sequence[Moment] = field(default=(), repr=False)
+    reason: str = ""
+    advice: str = ""
+    """What it is waiting for, as one of a few words and as a sentence."""
 
 
 @dataclass(frozen=True)
@@ -195,3 +227,6 @@ class Status:
     """Messages not yet committed, by input topic of this process's roles."""
     batch_seconds: Histogram | None = None
     """From reading a batch of events to committing its predictions."""
+    reachable: bool = True
+    stage: str = "starting"
+    """Why there is no `learner`: `starting`, `restoring`, `standing_by` or `scorer_only`."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from labelsieve.learners.options import ModelOptions
@@ -65,9 +65,10 @@ class TopicNames(Section):
     model: TopicName | None = None
     state: TopicName | None = None
     machine_requests: TopicName | None = None
+    leases: TopicName | None = None
 
 
-TOPICS = tuple(name for name in TopicNames.model_fields if name != "machine_requests")
+TOPICS = tuple(name for name in TopicNames.model_fields if name not in ("machine_requests", "leases"))
 """Those that every deployment has."""
 
 
@@ -97,6 +98,8 @@ class RequestOptions(Section):
     """How long a label for an unknown id waits for its event before it goes to the rejected topic."""
     look_back: int = Field(default=10_000_000, ge=0)
     """How many of the latest events are searched for such a label's event."""
+    lease_seconds: float = Field(default=300, gt=0)
+    """How long a request that somebody was shown is kept from the others."""
     remember: int = Field(default=100_000, ge=100)
     """How many closed requests are kept, so that late answers and corrections find their event."""
     stop_when_sure: bool = False
@@ -110,6 +113,18 @@ class HttpOptions(Section):
 
     host: str = "127.0.0.1"
     port: int = Field(default=9464, ge=0, le=65_535)
+    token: SecretStr | None = None
+    """For the API and the labelling page. Unset, one is made on the loopback address, and elsewhere they are off."""
+    hosts: tuple[str, ...] = ()
+    """The names by which they may be reached, beside addresses, `localhost` and the machine's own."""
+    max_body_bytes: int = Field(default=8 * 2**20, ge=2)
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is not None and not re.fullmatch(r"[!-~]+", text := token.get_secret_value().strip()):
+            raise ValueError("a token is printable ASCII without spaces")
+        return None if token is None else SecretStr(text)
 
 
 class LogOptions(Section):
@@ -199,7 +214,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
-        name, uses = Counter(map(self.topic, self.short_topics)).most_common(1)[0]
+        name, uses = Counter(map(self.topic, (*self.short_topics, "leases"))).most_common(1)[0]
         if uses > 1:
             raise ValueError(f"two topics are both named {name}")
         return self

@@ -77,7 +77,10 @@ class Reader:
     def _typed_answers(self):
         with open_transport(self._settings) as log, closing(OpenRequests(self._settings, log)) as requests:
             requests.refresh()
-        known, lines = set(self._variables.get("LABELSIEVE_LABELS__CLASSES", "").split('"')) | {*requests.classes}, []
+        known, lines = (
+            set(self._variables.get("LABELSIEVE_LABELS__CLASSES", "").split('"')) | {*requests.classes.names},
+            [],
+        )
         for request in requests.open.values():
             label = self._label_of(json.loads(bytes(request.event)))
             lines += [label] if label in known else [label, "y"]

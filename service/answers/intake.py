@@ -1,5 +1,6 @@
 """Takes in the answers on the labels topic: gives each message its one outcome, and makes it a vote."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -27,6 +28,7 @@ from labelsieve.streams.messages import Erased, Example, Origin, Output, Record,
 
 _MOST_VOTES = 100
 """For one event. Its example has to fit into a message."""
+_TROUBLE_RATE, _TROUBLE_SECONDS = 0.05, 86_400
 _KINDS: dict[str, RequestKind] = {"learn": "learn", "quiz": "quiz"}
 _STAGES: dict[State, Stage] = {"open": Stage.OPEN, "expired": Stage.EXPIRED, "wanted": Stage.EXPIRED}
 
@@ -37,6 +39,10 @@ class AnswerBooks(msgspec.Struct):
     delays: Histogram = Histogram.empty(1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400)
     second_opinions: int = 0
     """That were asked for, and given."""
+    trouble: str | None = None
+    troubled_at: float = 0.0
+    troubled_share: float = 0.0
+    """The reason and the time of the last label that could not be used, and the share of such among recent ones."""
 
 
 class Answers:
@@ -126,6 +132,7 @@ class Answers:
 
     def reject(self, record: Record, error: BadMessageError) -> None:
         self.count(Outcome.UNMATCHED if error.reason == "unmatched_label" else Outcome.REJECTED)
+        self._books.trouble, self._books.troubled_at = error.reason, math.inf
         self.set_aside(record, error)
 
     def set_aside(self, record: Record, error: BadMessageError) -> None:
@@ -150,6 +157,7 @@ class Answers:
         for waiting in self.waiting.take_overdue(now):
             detail = 'no request with this id is known; send the label again with its "event"'
             self.reject(waiting.record, BadMessageError("unmatched_label", detail))
+        self._books.troubled_at = min(self._books.troubled_at, now)
         if self._names_outdated:
             self.read_class_names()
 
@@ -159,6 +167,15 @@ class Answers:
 
     def count(self, outcome: Outcome) -> None:
         self.outcomes[outcome.value] += 1
+        is_trouble = outcome in (Outcome.UNMATCHED, Outcome.REJECTED)
+        self._books.troubled_share += _TROUBLE_RATE * (is_trouble - self._books.troubled_share)
+
+    def trouble(self, now: float) -> str | None:
+        """Why labels of the last day could not be used, unless many have been since."""
+        books = self._books
+        if books.troubled_share > _TROUBLE_RATE / 2 and now - books.troubled_at < _TROUBLE_SECONDS:
+            return books.trouble
+        return "unmatched_label" if self.waiting.were_not_found else None
 
     def _reader(self, known: list[Value]) -> Callable[[Any], Value]:
         return self._classes.reading(self._task.label_reader(self._classes.applied_to(self._settings), known))

@@ -74,6 +74,12 @@ class WaitingLabels:
                 row.cast = vote
                 self._table.touch(key)
 
+    @property
+    def were_not_found(self) -> bool:
+        """Whether a search has come back without the event of one that still waits."""
+        oldest = next(iter(self._oldest_first.values()), None)
+        return oldest is not None and oldest.searched_at is not None
+
     def ids(self) -> set[str]:
         return set(self._keys)
 

@@ -110,6 +110,17 @@ class Budget:
         per_event = self._rate.per_event * (1 - self._quiz_share)
         return (1 - _ROUNDING - self._books.interval_earned) / per_event if per_event else math.inf
 
+    @property
+    def next_request(self) -> tuple[int | None, str]:
+        """The most events or seconds until a learning request is paid for; None if none ever is."""
+        books, rate = self._books, (self._rate.per_second or self._rate.per_event) * (1 - self._quiz_share)
+        funds = books.learning if books.interval_funds is None else books.interval_funds
+        # An interval that began without funds ends without a request.
+        lacking = 0 if self.has_surplus else max(1 - books.interval_earned - _ROUNDING, 0) + (_whole(funds) < 1)
+        return math.ceil(
+            lacking / rate
+        ) if rate else None if lacking else 0, "seconds" if self._rate.per_second else "events"
+
     def earn(self, events: int, now: float, batch: int | None = None) -> None:
         """`batch` is given where the events are several batches of that size."""
         books = self._books

@@ -7,7 +7,6 @@ import platform
 import signal
 import sys
 import threading
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -42,31 +41,42 @@ def run(
 
     import structlog
 
-    from labelsieve.ops.http import serve
-
     settings = configured(config)
 
     from labelsieve.service.daemon.threads import Daemon
+    from labelsieve.service.web.access import write_link
+    from labelsieve.service.web.server import serving
 
     _tune_interpreter()
     daemon = Daemon(settings, role, stop)
-    with ExitStack() as stack:
-        try:
-            port = stack.enter_context(serve(settings.http.host, settings.http.port, daemon.status))
-        except OSError as error:
-            raise UserError(
-                f"Cannot listen on {settings.http.host}:{settings.http.port}: {error.strerror}. "
-                "Another labelsieve daemon may be running already; for another port, set LABELSIEVE_HTTP__PORT."
-            ) from None
+    with serving(settings, daemon) as served:
         log = structlog.get_logger()
         transport = settings.kafka.bootstrap_servers or str(settings.data_dir)
-        log.info("starting", role=role, log=transport, budget=settings.budget, http_port=port)
+        log.info("starting", role=role, log=transport, budget=settings.budget, http_port=served.port)
+        if served.link and not settings.http.token:
+            log.info(
+                "to label in the browser, open this or run labelsieve link", page=write_link(settings, served.link)
+            )
+            # Anything but a terminal may be a log.
+            if sys.stdout.isatty():
+                print(f"Label in the browser at {served.link}", flush=True)
         threading.Thread(target=_reload_when_asked, args=(reloading, config, daemon), daemon=True).start()
         daemon.run(exit_when_idle)
         log.info("stopped")
         if daemon.abandoned:
             # The interpreter cannot shut down cleanly under a thread that is inside torch.
             os._exit(0)
+
+
+@app.command()
+def link(config: Config = None) -> None:
+    """Print the link to the labelling page. It has the token in it."""
+    from labelsieve.service.web.access import labelling_link, stored_token
+
+    settings = configured(config, quiet=True)
+    if not (token := stored_token(settings)):
+        raise UserError("there is no token: start the daemon here once, or beyond the loopback address set http.token")
+    print(labelling_link(settings.http.host, settings.http.port, token))
 
 
 def _reload_when_asked(asked: threading.Semaphore, config: Path | None, daemon: Daemon) -> None:

@@ -2,18 +2,13 @@
 
 import threading
 import time
-from collections.abc import Iterable
 from contextlib import ExitStack, closing
 
-from labelsieve.logs import Log
+from labelsieve.service.daemon.following_models import ModelFollower
 from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
-from labelsieve.service.storage.chunked import NewerFormatError, Slots
-from labelsieve.service.topics import catch_up, scorer_group
-from labelsieve.streams.messages import Record
-from labelsieve.streams.transport import LostPositionError, Transport, TransportError, lose_position
-
-log = Log(__name__)
+from labelsieve.service.topics import scorer_group
+from labelsieve.streams.transport import Transport, TransportError, lose_position
 
 _SLICE = 5000
 """Events scored together. More would only make the temporaries larger."""
@@ -28,14 +23,11 @@ class ScoringSession:
     def __init__(self, settings: Settings, transport: Transport, scorer: Scorer, stop: threading.Event) -> None:
         self._scorer = scorer
         self._limit = _FIRST_LIMIT
-        self._models = Slots(settings.topic("model"), "model")
-        self._newest_tried = 0
         self.last_batch_seconds: float | None = None
         """From reading the last batch to committing it. None if it was empty."""
         _check_positions(settings, transport)
         with ExitStack() as opened:
-            self._model_reader = opened.enter_context(closing(transport.reader([settings.topic("model")])))
-            self._take_model(catch_up(transport, self._model_reader, settings.topic("model"), stop))
+            self._models = opened.enter_context(closing(ModelFollower(settings, transport, scorer, stop)))
             self._member = opened.enter_context(
                 closing(transport.join(scorer_group(settings), settings.topic("events")))
             )
@@ -48,7 +40,7 @@ class ScoringSession:
         """Score and commit one batch. Returns whether it was full, so that more is probably waiting."""
         records = self._member.read(self._limit, timeout)
         read_at = time.monotonic()
-        self._follow_model()
+        self._models.step(timeout=0)
         committed, started = self._scorer.status(), time.monotonic()
         messages = []
         try:
@@ -66,35 +58,6 @@ class ScoringSession:
         elif full and seconds < _BATCH_SECONDS / 2:
             self._limit = min(self._limit * 2, _MAX_LIMIT)
         return full
-
-    def _follow_model(self) -> None:
-        try:
-            records = self._model_reader.read(1000, timeout=0)
-        except LostPositionError:
-            raise TransportError("the model topic was recreated or cut, and must be read again") from None
-        if records:
-            self._take_model(records)
-
-    def _take_model(self, records: Iterable[Record]) -> None:
-        for record in records:
-            try:
-                self._models.absorb(record)
-            except NewerFormatError as error:
-                log.error("keeping the last good model", cause=f"cannot use a new one: {error}")
-        self._load_newest()
-        self._models.release(up_to=self._newest_tried)
-
-    def _load_newest(self) -> None:
-        already_tried = self._newest_tried
-        for serial, blob in self._models.versions():
-            if serial <= already_tried:
-                return
-            self._newest_tried = max(self._newest_tried, serial)
-            try:
-                self._scorer.load_model(blob)
-                return
-            except ValueError as error:
-                log.error("keeping the last good model", cause=str(error))
 
 
 def _check_positions(settings: Settings, transport: Transport) -> None:

@@ -10,6 +10,7 @@ from typing import Literal
 from labelsieve.logs import Log
 from labelsieve.ops.status import Histogram, LearnerStatus, ScorerStatus, Status
 from labelsieve.service.daemon.first_start import prepare_first_start, refuse_namesakes
+from labelsieve.service.daemon.following_models import ModelFollower
 from labelsieve.service.daemon.lag import Backlog, measure_backlog
 from labelsieve.service.daemon.learning_session import LearningSession
 from labelsieve.service.daemon.scoring_session import ScoringSession
@@ -52,6 +53,10 @@ class Daemon:
         self._batch_seconds: Histogram | None = None
         self._scorer_status: ScorerStatus | None = None
         self._learner_status: LearnerStatus | None = None
+        self._scorer: Scorer | None = None
+        """Once it has read the model topic."""
+        self._is_asked_to_predict = threading.Event()
+        self._stage = "starting" if "learner" in self._roles else "scorer_only"
         self.abandoned = False
         """Whether `run` has returned while a role was still at work. Ending the process is then as safe as a crash."""
 
@@ -65,6 +70,8 @@ class Daemon:
             self._transport = transport
             works = {role: self._work(role, transport) for role in self._roles}
             threads = [self._start(role, partial(self._keep_up, role, work)) for role, work in works.items()]
+            if "scorer" not in self._roles:
+                self._start("model", partial(self._keep_up, "model", partial(self._follow_models, transport)))
             monitor = self._start("monitor", partial(self._watch_lag, exit_when_idle))
             try:
                 # A signal that lands on another thread is handled only when this one wakes.
@@ -83,6 +90,11 @@ class Daemon:
         if errors:
             raise errors[0]
 
+    @property
+    def settings(self) -> Settings:
+        """As last reloaded."""
+        return self._settings
+
     def stop(self) -> None:
         """Have `run` commit what it is working on, and return."""
         self._stop.set()
@@ -99,7 +111,14 @@ class Daemon:
     def status(self) -> Status:
         ready = all(self._ready.values()) and self._reachable and not self._stop.is_set()
         scorer, learner = self._scorer_status, self._learner_status
-        return Status(not self._errors, ready, scorer, learner, self._lag, self._batch_seconds)
+        return Status(
+            not self._errors, ready, scorer, learner, self._lag, self._batch_seconds, self._reachable, self._stage
+        )
+
+    def present_scorer(self) -> Scorer | None:
+        """With the newest model. None until that is read, which a learner alone does only once it is asked."""
+        self._is_asked_to_predict.set()
+        return self._scorer
 
     def caught_up(self) -> bool:
         """Whether all input of this daemon's roles is committed, by this replica or by others."""
@@ -134,12 +153,14 @@ class Daemon:
             except TransportError as error:
                 if not self._stop.is_set():
                     log.warning("interrupted; work resumes from the last commit", role=role, cause=str(error))
-            self._ready[role] = False
+            if role in self._ready:
+                self._ready[role] = False
             self._stop.wait(_RETRY_SECONDS)
 
     def _score(self, transport: Transport, scorer: Scorer) -> None:
         prepare_first_start(self._settings, transport, self._stop)
         with closing(ScoringSession(self._settings, transport, scorer, self._stop)) as session:
+            self._scorer = scorer
             while not self._stop.is_set() and not session.joined():
                 session.step(_READ_SECONDS)
             # Again, as the other may have started at the same moment. Joining has read nothing.
@@ -153,11 +174,22 @@ class Daemon:
                 # Later rebalances are routine, and leave it ready.
                 self._ready["scorer"] = True
 
+    def _follow_models(self, transport: Transport) -> None:
+        while not self._is_asked_to_predict.wait(_READ_SECONDS):
+            if self._stop.is_set():
+                return
+        scorer = self._scorer or Scorer(self._settings)
+        with closing(ModelFollower(self._settings, transport, scorer, self._stop)) as models:
+            self._scorer = scorer
+            while not self._stop.is_set():
+                models.step(_READ_SECONDS)
+
     def _stand_for_learner(self, transport: Transport) -> None:
         with closing(transport.election(election_group(self._settings), self._settings.topic("model"))) as election:
             while not self._stop.is_set():
                 elected = election.elected()
                 self._ready["learner"] = elected is False
+                self._stage = {True: "restoring", False: "standing_by", None: "starting"}[elected]
                 if elected:
                     self._learn(transport, election)
                 self._stop.wait(_LEARNER_STEP_SECONDS)

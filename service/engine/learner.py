@@ -11,7 +11,8 @@ from itertools import islice
 import msgspec
 import numpy as np
 
-from labelsieve.ops.status import Figures, LearnerStatus
+from labelsieve.ops.advice import learner_advice
+from labelsieve.ops.status import Figures, LearnerStatus, Moment
 from labelsieve.service.answers.consensus import Consensus
 from labelsieve.service.answers.intake import Answers
 from labelsieve.service.answers.orders import Orders
@@ -21,6 +22,7 @@ from labelsieve.service.bookkeeping.budget import Budget, MakeBudget
 from labelsieve.service.bookkeeping.candidates import CandidateWindow
 from labelsieve.service.bookkeeping.entry import Entry
 from labelsieve.service.bookkeeping.forgotten import Forgotten
+from labelsieve.service.bookkeeping.history import History
 from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.bookkeeping.uniform_sample import UniformSample
 from labelsieve.service.class_changes import ClassChanges
@@ -90,6 +92,7 @@ class Learner:
         self._strata = Strata(books.strata, store)
         self._ledger = Ledger(settings.requests, books.ledger, store, self._on_verdict)
         self._window = CandidateWindow(books.window, store)
+        self._history = History(store)
         self._sample = UniformSample(books.sample, store)
         self._consensus = Consensus(settings, store, self._ledger, self._outbox)
         voting = self._consensus, self._classes
@@ -234,7 +237,7 @@ class Learner:
             seconds = float(np.interp(books.requests["quiz"], _FIGURES_QUIZZES, _FIGURES_SECONDS))
             self._figures_due = self._now + seconds, 1.03 * books.events
         oldest = next(iter(self._ledger.people.open.values()), None)
-        return LearnerStatus(
+        status = LearnerStatus(
             events=books.events,
             unpredicted=self._strata.unpredicted,
             requests=dict(books.requests),
@@ -274,7 +277,17 @@ class Learner:
             doubted_labels=self._ledger.doubted,
             to_ask_again=len(self._ledger.people.wanted),
             machine=self._desks.machine_status(),
+            label_trouble=self._answers.trouble(self._now),
+            is_full=not self._ledger.people.free_slots,
+            is_resting=self._is_resting,
+            next_request=self._budget.next_request,
         )
+        reason, advice = learner_advice(status)
+        return replace(status, history=self._history.including(Moment.of(status)), reason=reason, advice=advice)
+
+    @property
+    def _is_resting(self) -> bool:
+        return self._settings.requests.pause_when_settled and bool(self._monitor.settled)
 
     def _follow_settings(self) -> None:
         """After a start. It writes examples, and so has to be part of a step."""
@@ -367,14 +380,14 @@ class Learner:
         self._monitor.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
 
     def _ask(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
-        if self._settings.requests.pause_when_settled and self._monitor.settled:
+        if self._is_resting:
             self._window.end_interval(keep_leftovers=False)
         draw = partial(self._quizzer.draw, reports, now, random)
         self._outbox += self._desks.ask(self._doubtful(), draw, now)
 
     def _doubtful(self) -> Iterator[Entry]:
         """A second opinion is for somebody else. While few are given, few are left waiting."""
-        if self._settings.requests.pause_when_settled and self._monitor.settled:
+        if self._is_resting:
             return
         most = min(_FIRST_SECOND_OPINIONS + self._books.answers.second_opinions, self._settings.requests.max_open // 10)
         waiting = sum(entry.verdict is not None for entry in self._ledger.people.open.values())

@@ -74,8 +74,16 @@ class ModelMonitor:
         rescored = records.rescore(evidence, retained)
         figures = records.estimates().all(evidence, rescored, rescored and records.revisited(), self._books.since)
         against = "people" if evidence.by_people else "machine"
+        newest = rescored.newest(since=self._books.since).evidence.quizzes if rescored else ()
+        tests = sum(quiz.label is not None and quiz.entry is not None and quiz.entry.held_out for quiz in newest)
         drawn = sum(len(stratum.quizzes) for stratum in records.strata.closed)
-        return replace(figures, answered_share=evidence.answered / drawn, against=against), bound
+        return replace(
+            figures,
+            answered_share=evidence.answered / drawn,
+            against=against,
+            quizzes=evidence.answered,
+            held_out_quizzes=tests,
+        ), bound
 
     def _recalibrate(self) -> None:
         """Where a machine's labels outnumber those of people, the confidence is checked against people's quizzes."""

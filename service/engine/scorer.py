@@ -25,7 +25,7 @@ from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Message, Record, as_message, keyed_predictions, rejection
+from labelsieve.streams.messages import Message, Prediction, Record, as_message, keyed_predictions, rejection
 
 _FIRST_GUESS_SAMPLE = 200
 
@@ -74,18 +74,27 @@ class Scorer:
         self, ids: Sequence[str], events: Sequence[Event], json_of: Callable[[int], bytes] | None = None
     ) -> tuple[Predictions, list[Report]]:
         """Score one or more decoded events. `json_of` gives a row's JSON where that is at hand."""
-        count, fitted = len(events), self.model.fitted or self._first_guess(events)
+        count, (served, fitted) = len(events), self._served(self.model, events)
         self._events += count
         seed = hashlib.blake2b(f"{self._settings.seed}/{self.model.version}/{count}/{ids[0]}".encode(), digest_size=16)
         random = np.random.default_rng(int.from_bytes(seed.digest()))
-        served, classes = (fitted.predict(events), fitted.classes) if fitted else (self._task.blank(count), ())
-        served = self.model.decided(served, classes, self._settings.decisions)
+        classes = fitted.classes if fitted else ()
         compared = self._baseline.compare(events, served, classes, self.model.renamed) if self._baseline else None
 
         def named(row: int) -> tuple[str, bytes]:
             return ids[row], self._decoder.redactor.event(json_of(row) if json_of else msgspec.json.encode(events[row]))
 
         return served, ScoredBatch(self._settings, self.model, fitted, served, compared, named).reports(events, random)
+
+    def predict(self, ids: Sequence[str], events: Sequence[Event]) -> list[Prediction]:
+        """With no side effect, so that any thread may call it."""
+        model = self.model
+        return list(self._served(model, events)[0].messages(ids, model.version)) if events else []
+
+    def _served(self, model: PublishedModel, events: Sequence[Event]) -> tuple[Predictions, Fitted | None]:
+        fitted = model.fitted or self._first_guess(events)
+        served, classes = (fitted.predict(events), fitted.classes) if fitted else (self._task.blank(len(events)), ())
+        return model.decided(served, classes, self._settings.decisions), fitted
 
     def _first_guess(self, events: Sequence[Event]) -> Fitted | None:
         """Until the learner has seen some events, class names are compared with the texts of this batch alone."""

@@ -14,7 +14,6 @@ import msgspec
 from river.datasets import ImageSegments
 
 from labelsieve.ops.http import serve
-from labelsieve.ops.logs import configure_logging
 from labelsieve.service.daemon.threads import Daemon
 from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.replay.summary import describe
@@ -30,9 +29,8 @@ _BATCH = 77
 _BATCHES_PER_LINE = 3
 
 
-def run_demo(port: int, seconds: float) -> None:
-    """The stream is spread over `seconds`, and the status page stays up for as long again."""
-    configure_logging("warning")
+def run_demo(port: int, seconds: float, lingers: bool) -> None:
+    """The stream is spread over `seconds`. If it `lingers`, the status page stays up for as long again."""
     rows = [({str(name): value for name, value in event.items()}, label) for event, label in ImageSegments()]
     random.Random(0).shuffle(rows)
     with ExitStack() as stack:
@@ -54,7 +52,7 @@ def run_demo(port: int, seconds: float) -> None:
         )
         print(f"Watch it learn at {page}", flush=True)
         _SimulatedUser(settings, log, daemon, running).watch(rows, seconds, requests, served)
-        if seconds:
+        if seconds and lingers:
             print(f"{page} stays up for {seconds:g} s. Ctrl-C ends it sooner.", flush=True)
             with suppress(KeyboardInterrupt):
                 time.sleep(seconds)
@@ -71,7 +69,7 @@ class _SimulatedUser:
 
     def watch(self, rows: Sequence[tuple[Event, str]], seconds: float, requests: OpenRequests, served: Reader) -> None:
         started, topic, labels, wrong = time.monotonic(), self.settings.topic("events"), 0, list[bool]()
-        print("\nevents  labels  query rate  recent error  error so far  its estimate from quizzes (95% interval)")
+        print("\nevents  labels  query rate  true error, recent   so far  estimated error (95% interval)")
         for number, start in enumerate(range(0, len(rows), _BATCH), 1):
             batch = [{"id": f"e{row}", **event} for row, (event, _) in enumerate(rows[start : start + _BATCH], start)]
             self._send([Message(topic, None, msgspec.json.encode(event)) for event in batch])
@@ -83,7 +81,7 @@ class _SimulatedUser:
             time.sleep(max(started + seconds * len(wrong) / len(rows) - time.monotonic(), 0))
             if number % _BATCHES_PER_LINE == 0:
                 self._print_line(labels, wrong)
-        print(f"\nThe daemon paid for {labels} labels. It saw no others: the two error columns use all of them.")
+        print(f"\nThe daemon paid for {labels} labels. It saw no others: the true error uses all of them.")
 
     def _send(self, messages: Sequence[Message]) -> None:
         self.log.append(messages)
@@ -99,5 +97,5 @@ class _SimulatedUser:
     def _print_line(self, labels: int, wrong: Sequence[bool]) -> None:
         learner, recent = self.daemon.status().learner, wrong[-_BATCH * _BATCHES_PER_LINE :]
         estimate = (describe(learner.figures.served) if learner else None) or "not known yet"
-        rates = f"{labels / len(wrong):>12.1%}{fmean(recent):>14.1%}{fmean(wrong):>14.1%}"
+        rates = f"{labels / len(wrong):>12.1%}{fmean(recent):>20.1%}{fmean(wrong):>9.1%}"
         print(f"{len(wrong):>6,}{labels:>8}{rates}  {estimate}", flush=True)

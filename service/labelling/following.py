@@ -1,6 +1,6 @@
 """What labelling tools read from the log: the new records of a topic, and the classes that may be given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from labelsieve.service.class_changes import ClassChanges
@@ -50,6 +50,12 @@ class KnownClasses:
         declared = [spelling(name) for name in changes.options.classes]
         return declared or sorted(name for name in accepted if not changes.was_retired(name))
 
+    @property
+    def descriptions(self) -> dict[str, str | None]:
+        """For each of `names`."""
+        texts = {self.changes.key(name): text for name, text in self.changes.options.descriptions.items()}
+        return {name: texts.get(self.changes.key(name)) for name in self.names}
+
     def take(self, news: Example | Rename | Retire) -> None:
         if not isinstance(news, Example):
             with suppress(BadMessageError):
@@ -59,6 +65,10 @@ class KnownClasses:
 
     def read(self, label: object) -> Value:
         """As the learner would. Raises BadMessageError."""
+        return self.reader()(label)
+
+    def reader(self) -> Callable[[object], Value]:
+        """For several labels in a row."""
         task, settings = TASKS[self._settings.task], self.changes.applied_to(self._settings)
         known = self.names if task.has_classes else list(self._accepted.values())
-        return self.changes.reading(task.label_reader(settings, known))(label)
+        return self.changes.reading(task.label_reader(settings, known))

@@ -5,24 +5,26 @@ from contextlib import closing, suppress
 from shutil import get_terminal_size
 
 from labelsieve.service.labelling.display import event_lines, printable
+from labelsieve.service.labelling.leases import Leases
 from labelsieve.service.labelling.open_requests import OpenRequests
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.known import TASKS
 from labelsieve.streams.decoding.class_labels import ClassNames
-from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Message, Request
-from labelsieve.streams.transport import Transport
+from labelsieve.streams.transport import Transport, TransportError
 
 _SKIP, _UNDO, _QUIT = ("/s", "/skip"), ("/u", "/undo"), ("/q", "/quit")
 _MOST_NAME_WIDTH = 28
 
 
 def label_in_terminal(settings: Settings, transport: Transport, labeller: str | None = None) -> None:
-    with closing(OpenRequests(settings, transport)) as requests:
-        desk = _Terminal(settings, transport, requests, labeller)
+    with closing(OpenRequests(settings, transport)) as requests, closing(Leases(settings, transport)) as leases:
+        desk = _Terminal(settings, transport, requests, leases, labeller)
         with suppress(EOFError, KeyboardInterrupt):
             while desk.take_turn():
                 pass
+        desk.lease(0)
     skipped = sum(label is None for _, label in desk.done)
     print(f"\nLabelled {len(desk.done) - skipped}, skipped {skipped}.")
 
@@ -30,9 +32,12 @@ def label_in_terminal(settings: Settings, transport: Transport, labeller: str | 
 class _Terminal:
     """Shows neither the model's guess nor a request's kind: any answer may count towards the risk estimate."""
 
-    def __init__(self, settings: Settings, transport: Transport, requests: OpenRequests, labeller: str | None) -> None:
+    def __init__(
+        self, settings: Settings, transport: Transport, requests: OpenRequests, leases: Leases, labeller: str | None
+    ) -> None:
         self._settings, self._transport, self._requests = settings, transport, requests
         self._task, self._labeller = TASKS[settings.task], labeller
+        self._leases: Leases | None = leases
         self._classes: list[str] = []
         """Only ever appended to, so that a class keeps its number while a person works."""
         self._undone: list[Request] = []
@@ -40,11 +45,12 @@ class _Terminal:
 
     def take_turn(self) -> bool:
         """Show a request and act on the reply. False when the person leaves."""
-        self._requests.refresh()
+        request = self._undone[-1] if self._undone else next(iter(self.lease(1)), None)
         self._classes += [name for name in self._requests.classes.names if name not in self._classes]
-        request = self._undone[-1] if self._undone else next(iter(self._requests.open_for(self._labeller)), None)
         if request:
             self._show(request)
+        elif self._requests.open_for(self._labeller):
+            print("\nThe open requests are with other people. Enter looks again.  /undo  /quit")
         else:
             print("\nNo open requests. Enter looks again.  /undo  /quit")
         while (reply := input("> ").strip()) not in _QUIT:
@@ -54,6 +60,19 @@ class _Terminal:
             except BadMessageError as error:
                 print(printable(f"Not taken: {error.detail}."))
         return False
+
+    def lease(self, count: int) -> list[Request]:
+        """Kafka may not allow the topic for leases. One person can do without."""
+        try:
+            if self._leases:
+                return self._leases.take(self._requests, self._labeller, count)
+        except TransportError:
+            raise
+        except UserError as error:
+            print(f"Others may be shown the same requests. {error}")
+            self._leases = None
+        self._requests.refresh()
+        return self._requests.open_for(self._labeller)[:count]
 
     def _act(self, request: Request | None, reply: str) -> None:
         if reply in _UNDO:
@@ -83,6 +102,8 @@ class _Terminal:
         if not self.done:
             raise _refusal("there is nothing to undo")
         request, _ = self.done[-1]
+        if self._leases:
+            self._leases.keep(self._labeller, request.id, request.round)
         self._transport.append([self._requests.answer(request.id, None, True, self._labeller, request.round)])
         self.done.pop()
         self._undone.append(request)

@@ -8,8 +8,9 @@ from statistics import fmean
 from rich.console import Console
 from rich.progress import Progress
 
-from labelsieve.ops.headlines import Moment
 from labelsieve.ops.report import BudgetRuns, ClassCounts, Run, Segment, Side, report_page, verdict
+from labelsieve.ops.status import Moment
+from labelsieve.ops.units import error_in_label_units, in_label_units, moment_in_label_units
 from labelsieve.service.replay.run import Replay
 from labelsieve.service.replay.true_error import ClassTruth
 from labelsieve.service.settings import Rate, Settings
@@ -66,7 +67,7 @@ def write_report(
         page = report_page(file.name, conditions, trials[settings.budget], list(trials.values()))
         draft.write_text(page, encoding="utf-8", errors="replace")
     measure = trials[settings.budget].selected.runs[0].measure
-    judged = verdict(trials[settings.budget], measure.percent, measure.error.lower())
+    judged = verdict(trials[settings.budget], measure.percent, measure.error)
     return f"{judged.headline}. {judged.detail}"
 
 
@@ -106,7 +107,9 @@ class _Recorder:
     def run(self, file: Path, label: str) -> Run:
         summary = self._replay.run(read_chunks(file, label), self._on_batch)
         if summary.error is None:
-            raise UserError(f"no row of {file} has both a prediction and a value in the column {label!r}")
+            raise UserError(
+                summary.hint or f"no row of {file} has both a prediction and a value in the column {label!r}"
+            )
         recall = {self._key(name): interval for name, interval in summary.learner.figures.recall.items()}
         bought = Counter(self._key(self._replay.truth.label(row)) for row in self._replay.requested)
         rows: Counter[str] = Counter()
@@ -118,9 +121,9 @@ class _Recorder:
             self._names[key]: ClassCounts(count, predicted[key], self._pairs[key, key], bought[key], recall.get(key))
             for key, count in rows.most_common()
         }
-        learner, truths = summary.learner, summary.other_errors
-        error = truths.get("true_cost", summary.error)
-        return Run(summary.labels, error, self._stretches, classes, learner, self._class_changes, truths)
+        learner, truths = in_label_units(summary.learner), summary.other_errors
+        error = error_in_label_units(learner, truths.get("true_cost", summary.error))
+        return Run(summary.labels, error, self._stretches, classes, learner, self._class_changes, truths, summary.hint)
 
     def _on_batch(self, rows: Sequence[Event], served: Predictions) -> None:
         replay = self._replay
@@ -134,9 +137,9 @@ class _Recorder:
                 self._last_class = key
         while len(self._stretches) < replay.events * _STRETCHES // self._rows:
             error = fmean(*zip(*self._losses, strict=True)) if self._losses else None
-            self._stretches.append(
-                Segment(Moment.of(replay.learner.status()), replay.labels, replay.truth.error, error)
-            )
+            learner = replay.learner.status()
+            errors = (each and error_in_label_units(learner, each) for each in (replay.truth.error, error))
+            self._stretches.append(Segment(moment_in_label_units(learner, Moment.of(learner)), replay.labels, *errors))
             self._losses = []
 
     def _key(self, label: object) -> str | None:

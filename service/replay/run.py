@@ -9,6 +9,7 @@ from typing import Any
 
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.engine.loop import Loop
+from labelsieve.service.replay.hints import hint_for, numbers_hint
 from labelsieve.service.replay.true_error import TRUTHS
 from labelsieve.service.settings import Settings
 from labelsieve.service.target_file import read_targets
@@ -32,6 +33,7 @@ class Summary:
     other_errors: dict[str, float]
     learner: LearnerStatus
     machine_labels: int = 0
+    hint: str | None = None
 
 
 class Replay:
@@ -79,7 +81,8 @@ class Replay:
         self._note_requests()
         truth = self.truth
         errors, status = (truth.error, truth.other_errors()), self.learner.status(fresh=True)
-        return Summary(self.events, self.labels, truth.labelled, *errors, status, self.machine_labels)
+        hint = hint_for(status, truth.classes, self._batch, self._delay)
+        return Summary(self.events, self.labels, truth.labelled, *errors, status, self.machine_labels, hint)
 
     def _next_size(self) -> int:
         # The sample teaches the encoding, so it is taken up whenever the stream has doubled.
@@ -105,7 +108,8 @@ class Replay:
             self.machine_labels += sum(each.source == "machine" and each.label is not None for each in answers)
             for answer, detail in self._loop.answer(answers, now):
                 if answer.source == "person":
-                    raise UserError(f"the label of row {int(answer.id) + 1:,} cannot be used: {detail}")
+                    hint = f". {found}" if (found := numbers_hint(self.truth.classes, self.events)) else ""
+                    raise UserError(f"the label of row {int(answer.id) + 1:,} cannot be used: {detail}{hint}")
                 self.machine_labels -= 1
                 self._due.appendleft((due_by, answer._replace(label=None)))
             self._note_requests()

@@ -5,7 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from labelsieve.learners.risk.interval import Interval
-from labelsieve.ops.status import BaselineFigures, Figures
+from labelsieve.ops.status import BaselineFigures, Figures, LearnerStatus
+from labelsieve.ops.units import error_in_label_units, in_label_units
+from labelsieve.ops.wording import QUIZ, REGRET, RISK, number, span
 from labelsieve.service.replay.run import Summary
 
 
@@ -24,6 +26,7 @@ def as_json(summary: Summary) -> dict[str, Any]:
             "labels": summary.machine_labels,
             "accuracy": _bounds(figures.machine_accuracy),
         },
+        "hint": summary.hint,
         "measured_against": figures.against,
         "target_risk": _bounds(figures.target),
         "absolute_risk": _bounds(figures.served_absolute),
@@ -50,34 +53,32 @@ def as_json(summary: Summary) -> dict[str, Any]:
 
 
 def as_text(summary: Summary) -> str:
-    learner, figures = summary.learner, summary.learner.figures
-    requests, machine = sum(learner.requests.values()), learner.machine
-    measure, (form, total_form) = (
-        learner.measure.error.lower(),
-        (".1%", ",.0f") if learner.measure.percent else [".4g"] * 2,
-    )
+    learner = in_label_units(summary.learner)
+    figures, requests, machine = learner.figures, sum(learner.requests.values()), learner.machine
+    name, percent = learner.measure.error, learner.measure.percent
+    error = summary.error and error_in_label_units(learner, summary.error)
     absolute, coverage = (summary.other_errors.get(name) for name in ("absolute_error", "interval_coverage"))
     rows = {
         "Events": f"{summary.events:,}",
-        "  with a null prediction": learner.unpredicted and f"{learner.unpredicted:,}",
+        "  unpredicted": learner.unpredicted and f"{learner.unpredicted:,}" + ", which count as wrong" * percent,
         "Requests": f"{requests:,} ({requests / summary.events:.2%} of events; {learner.requests['quiz']:,} quizzes)",
         "Labels": f"{summary.labels:,}",
         "Machine requests": machine and f"{machine.requests:,} ({machine.requests / summary.events:.2%} of events)",
         "  labels": machine and f"{summary.machine_labels:,}",
         "  estimated accuracy": describe(figures.machine_accuracy),
-        f"True {measure}": None if summary.error is None else f"{summary.error:{form}}",
-        f"Estimated {measure}": describe(figures.served, form),
-        "  of recent predictions": describe(figures.recent, form),
-        "  of the target slice": describe(figures.target, form),
-        "  of the final model": describe(figures.current, form),
-        "True absolute error": absolute and f"{absolute:{form}}",
-        "Estimated absolute error": describe(figures.served_absolute, form),
+        f"True {name}": None if error is None else number(error, percent),
+        f"Estimated {name}": describe(figures.served, percent),
+        "  of recent predictions": describe(figures.recent, percent),
+        "  on the targets": describe(figures.target, percent),
+        "  of the current model": describe(figures.current, percent),
+        "True absolute error": absolute and number(absolute),
+        "Estimated absolute error": describe(figures.served_absolute, False),
         "Labels in their interval": coverage and f"{coverage:.1%}",
-        "Final cross-entropy": describe(figures.cross_entropy, ".3f"),
-        "Regret": describe(figures.regret, total_form),
-        "  per recent event": describe(figures.recent_regret, form),
-        "Pseudo-regret bound": learner.pseudo_regret_bound and f"{learner.pseudo_regret_bound:,.0f}",
-        **_decision_rows(summary, form),
+        "Estimated cross-entropy": describe(figures.cross_entropy, False),
+        "Regret": describe(figures.regret, False),
+        "  per recent event": describe(figures.recent_regret, percent),
+        "Pseudo-regret bound": learner.pseudo_regret_bound and number(learner.pseudo_regret_bound),
+        **_decision_rows(summary, learner),
         "Quizzes answered": figures.answered_share and f"{figures.answered_share:.0%}",
         "Disputed runs of answers": learner.disputes and f"{learner.disputes:,}",
         "More labels": {True: "no longer help", False: "still change the model", None: None}[learner.settled],
@@ -85,42 +86,42 @@ def as_text(summary: Summary) -> str:
     lines = [f"{name:<26}{value}" for name, value in rows.items() if value]
     lines += _class_table("Class", figures) + _class_table("Class, by the baseline", figures.baseline)
     if figures.served:
-        lines += ["", "Estimates come from the requested labels alone, with 95% intervals in brackets."]
+        lines += ["", QUIZ, RISK, *[REGRET] * bool(figures.regret)]
     if figures.served and figures.against == "machine":
         lines += ["No person has answered, so they measure agreement with the machine, and not the truth."]
-    return "\n".join(lines)
+    return "\n".join([summary.hint, "", *lines] if summary.hint else lines)
 
 
-def _decision_rows(summary: Summary, form: str) -> dict[str, str | None]:
-    learner, truth, rows = summary.learner, summary.other_errors, dict[str, str | None]()
+def _decision_rows(summary: Summary, learner: LearnerStatus) -> dict[str, str | None]:
+    percent, truth, rows = learner.measure.percent, summary.other_errors, dict[str, str | None]()
     figures, auto = learner.figures, learner.automation
     if auto:
         rows["Automatic predictions"] = f"{auto.events:,} ({auto.events / summary.events:.1%} of events)"
         rows["  true error"] = f"{truth['auto_error']:.1%}" if "auto_error" in truth else None
         rows["  estimated error"] = describe(figures.auto)
         rows["  at the end"] = auto.in_words
-    rows["True cost per event"] = f"{truth['true_cost']:.3g}" if "true_cost" in truth else None
-    rows["Estimated cost per event"] = describe(figures.cost, ".3g")
+    rows["True cost per event"] = number(truth["true_cost"]) if "true_cost" in truth else None
+    rows["Estimated cost per event"] = describe(figures.cost, False)
     if baseline := figures.baseline:
-        rows[f"Baseline's {learner.measure.error.lower()}"] = describe(baseline.risk, form) or "not known"
-        rows["  less that served"] = describe(baseline.served_difference, f"+{form}")
-        rows["  less the final model's"] = describe(baseline.current_difference, f"+{form}")
-        rows["Baseline's cost per event"] = describe(baseline.cost, ".3g")
+        rows[f"Baseline's {learner.measure.error}"] = describe(baseline.risk, percent) or "not known"
+        rows["  less that served"] = describe(baseline.served_difference, percent)
+        rows["  less the current model"] = describe(baseline.current_difference, percent)
+        rows["Baseline's cost per event"] = describe(baseline.cost, False)
     return rows
 
 
 def _class_table(title: str, figures: Figures | BaselineFigures | None) -> list[str]:
     if not figures or not (classes := sorted({*figures.precision, *figures.recall})):
         return []
-    lines = ["", f"{title:<26}{'Precision':<28}Recall"]
+    lines = ["", f"{title:<26}{'Estimated precision':<28}Estimated recall"]
     for name in classes:
         precision, recall = (describe(each.get(name)) or "-" for each in (figures.precision, figures.recall))
         lines.append(f"{name if name.isprintable() else repr(name):<25} {precision:<28}{recall}")
     return lines
 
 
-def describe(interval: Interval | None, form: str = ".1%") -> str | None:
-    return f"{interval.estimate:{form}} ({interval.low:{form}} to {interval.high:{form}})" if interval else None
+def describe(interval: Interval | None, percent: bool = True) -> str | None:
+    return f"{number(interval.estimate, percent)} ({span(interval, percent)})" if interval else None
 
 
 def _nested(figure: Interval | Mapping[str, Interval] | None) -> object:

@@ -68,6 +68,10 @@ class ClassTruth:
         return self._labels[self._rows[row]]
 
     @property
+    def classes(self) -> list[str | None]:
+        return list(self._seen)
+
+    @property
     def labelled(self) -> int:
         return self._seen.total()
 
@@ -102,6 +106,8 @@ class ClassTruth:
 
 class NumericTruth:
     """The error is the mean squared error of the predictions that are not null."""
+
+    classes = ()
 
     def __init__(self, settings: Settings) -> None:
         self._read = REGRESSION.label_reader(settings)

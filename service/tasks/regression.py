@@ -17,7 +17,7 @@ _FAR = 1.645
 
 
 class Regression(Task):
-    has_classes, measure, null_loss, looseness = False, Measure("Squared error", "Squared error", False), 0.0, 3
+    has_classes, measure, null_loss, looseness = False, Measure("RMS error", "RMS error", False), 0.0, 3
 
     def label_reader(self, settings: Settings, known: Sequence[Value] = ()) -> Callable[[Any], Value]:
         width = np.size(known[0]) if known else None

@@ -229,7 +229,7 @@ def _labeller(message: Event) -> str | None:
 
 
 def _source(message: Event) -> Origin:
-    source: Origin = message.get("source") or "person"
+    source: Origin = "person" if message.get("source") is None else message["source"]
     if source not in get_args(Origin):
         raise BadMessageError("bad_source", 'the "source" of an answer is person, machine or outcome')
     return source

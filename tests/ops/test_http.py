@@ -59,4 +59,4 @@ def test_unknown_figures_are_absent():
 def test_probes_follow_the_status_and_nothing_can_be_written():
     with serve("127.0.0.1", 0, lambda: Status(True, False, None, None)) as port:
         assert [get(port, path)[0] for path in ("/healthz", "/readyz", "/other")] == [200, 503, 404]
-        assert get(port, "/metrics", b"x")[0] == 501
+        assert get(port, "/metrics", b"x")[0] == 405

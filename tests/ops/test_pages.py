@@ -1,6 +1,6 @@
 """The status page and the report, in a real browser."""
 
-from dataclasses import replace
+import re
 from itertools import pairwise
 
 import pytest
@@ -9,12 +9,15 @@ from playwright.sync_api import expect
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.charts import HEIGHT, WIDTH, Line, chart
 from labelsieve.ops.http import serve
-from labelsieve.ops.page import History
 from labelsieve.ops.report import BudgetRuns, Run, Side, saving, verdict
-from labelsieve.ops.status import Status
+from labelsieve.ops.status import Moment, Status
+from labelsieve.ops.wording import number
+from labelsieve.service.bookkeeping.history import History
 from labelsieve.service.replay.report import write_report
 from labelsieve.service.replay.run import Replay
+from labelsieve.service.replay.summary import as_text
 from labelsieve.service.settings import Settings
+from labelsieve.service.storage.tables import Store
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.read import read_rows
 from labelsieve.streams.files.write import write_rows
@@ -42,6 +45,17 @@ def page(browser):
         yield page
 
 
+def cut_off(page):
+    found = []
+    for width in (1280, 920, 700, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        overflowing = (
+            "[...document.querySelectorAll('html, .card')].filter(each => each.scrollWidth > each.clientWidth)"
+        )
+        found += [(width, text[:40]) for text in page.evaluate(f"{overflowing}.map(each => each.innerText)")]
+    return found
+
+
 def awkward_events(count):
     return [each | {"label": NAMES[each["label"]], "note": "private"} for each in two_blobs(count, noise=0.2)]
 
@@ -53,33 +67,72 @@ def status_of(world):
 
 def test_the_status_page_follows_the_daemon_and_keeps_its_last_figures(page):
     world, events = World(quiz_share=0.4), awkward_events(800)
-    statuses = [Status(True, False, None, None)]
+    statuses = [Status(True, False, None, None, stage="restoring")]
     with serve("127.0.0.1", 0, lambda: statuses[-1]) as port:
         page.goto(address := f"http://127.0.0.1:{port}/")
-        expect(page.locator("main")).to_contain_text("not the learner")
+        expect(page.locator("main")).to_contain_text("Restoring the labels")
         for part, total in ((events[:400], "400"), (events[400:], "800")):
             world.run(part)
             statuses.append(status_of(world))
             expect(page.locator(".value").first).to_have_text(total)
         assert (page.fetched, page.complaints) == ({address}, [])
     expect(page.locator(".state")).to_have_text("Not answering")
-    assert page.locator("figure:has(svg) h2").all_inner_texts() == ["Query rate", "Risk", "Regret"]
+    expect(page.get_by_role("alert")).to_contain_text("These figures are from")
+    assert page.locator("figure:has(svg) h2").all_inner_texts() == ["Query rate", "Estimated error", "Regret"]
     assert page.locator("polygon").count() == 2
     assert f"{statuses[-1].learner.figures.served.estimate:.1%}" in page.locator(".value").all_inner_texts()
     assert set(page.locator("#classes th[scope=row]").all_inner_texts()) == set(NAMES.values())
     assert page.locator("main script, img").count() == 0
     assert "private" not in page.content()
+    assert cut_off(page) == []
 
 
-def test_the_history_stays_bounded_and_even():
-    status, history = status_of(World()), History()
+def test_a_refresh_keeps_scrolling_selection_and_focus(page):
+    world, events = World(quiz_share=0.4), awkward_events(800)
+    world.run(events[:100])
+    statuses = [status_of(world)]
+    page.set_viewport_size({"width": 400, "height": 400})
+    with serve("127.0.0.1", 0, lambda: statuses[-1]) as port:
+        page.goto(f"http://127.0.0.1:{port}/")
+        page.get_by_text("Metrics", exact=True).focus()
+        page.evaluate("getSelection().selectAllChildren(document.querySelector('#tables h2')); scrollTo(0, 900)")
+        place = "[getSelection().toString(), document.activeElement.textContent, scrollY > 700]"
+        before = page.evaluate(place)
+        world.run(events[100:])
+        statuses.append(status_of(world))
+        expect(page.locator(".value").first).to_have_text("800")
+        assert page.evaluate(place) == before == ["Classes", "Metrics", True]
+
+
+def test_few_quizzes_give_a_range_and_unpredicted_events_are_explained(page):
+    world = World(quiz_share=0.4)
+    world.run(two_blobs(100), batch=100)
+    with serve("127.0.0.1", 0, lambda: Status(True, True, None, world.learner.status(fresh=True))) as port:
+        page.goto(f"http://127.0.0.1:{port}/")
+    tile = page.locator("#figures .card", has_text="so far").inner_text()
+    assert re.search(r"% to 100.0%\s+Only a rough 95% interval, from \d+ quizzes. It counts 100 unpredicted", tile)
+
+
+def test_the_history_stays_bounded_and_even_and_little_of_it_is_written():
+    history, written = History(store := Store()), 0
     for events in range(1, 20_001, 3):
-        moments = history.including(replace(status, learner=replace(status.learner, events=events)))
+        moments = history.including(Moment(events, *[None] * 5))
+        written += len(store.changes())
     gaps = [later.events - earlier.events for earlier, later in pairwise(moments)]
     assert (moments[0].events, moments[-1].events) == (1, 19_999)
-    assert len(moments) <= 400
-    assert 0 < min(gaps) <= max(gaps) < 200
-    assert history.including(replace(status, learner=None)) == []
+    assert len(moments) <= 201
+    assert 0 < min(gaps) <= max(gaps) < 300
+    assert written < 1000
+
+
+def test_a_restart_keeps_the_history():
+    world = World(quiz_share=0.4)
+    for part in range(5):
+        world.run(two_blobs(100, part, prefix=f"{part}-"))
+        before = status_of(world).learner.history
+    world.restart()
+    assert [each.events for each in status_of(world).learner.history] == [100, 200, 300, 400, 500]
+    assert status_of(world).learner.history[:-1] == before[:-1]
 
 
 def test_a_chart_puts_its_points_where_its_axes_say():
@@ -111,13 +164,33 @@ def test_the_report_shows_what_a_replay_measures(page, tmp_path):
     right = sum(int(row[1]) * float(row[6].rstrip("%")) / 100 for row in rows)
     assert 1 - right / 600 == pytest.approx(plain.error, abs=1e-3)
     assert page.locator("script, img, b").count() == 0
+    assert cut_off(page) == []
 
 
-def test_a_regression_report_speaks_of_squared_errors(tmp_path):
+def test_a_regression_report_and_summary_give_errors_in_the_labels_units(tmp_path):
     file = write_lines(tmp_path / "rows.jsonl", [each | {"label": 100 * each["a"]} for each in two_blobs(200)])
     write_report(tmp_path / "out.html", file, "label", Settings(task="regression", budget="5%"), 50, 0, ["5%"])
     text = (tmp_path / "out.html").read_text()
-    assert ("Squared error with selection" in text, "Precision" in text) == (True, False)
+    assert ("True RMS error with selection" in text, "precision" in text) == (True, False)
+    summary = Replay(Settings(task="regression", budget="5%")).run(read_rows(file, "label"))
+    for shown in text, as_text(summary):
+        assert number(summary.error**0.5) in shown
+        assert number(summary.error) not in shown
+
+
+@pytest.mark.parametrize(
+    ("rows", "hint"),
+    [
+        ([each | {"label": round(each["a"], 2)} for each in two_blobs(200)], "--task regression"),
+        (two_blobs(30), "only 30 rows"),
+    ],
+    ids=["numbers", "short"],
+)
+def test_a_replay_that_measures_something_else_gets_a_hint_and_no_verdict(tmp_path, rows, hint):
+    file, settings = write_lines(tmp_path / "rows.jsonl", rows), Settings(**SETTINGS)
+    said = write_report(tmp_path / "out.html", file, "label", settings, 50, 0, ["10%"])
+    assert (said.startswith("No verdict"), hint in said) == (True, True)
+    assert hint in as_text(Replay(settings).run(read_rows(file, "label"))).splitlines()[0]
 
 
 def test_a_file_sorted_by_class_is_pointed_out(tmp_path):

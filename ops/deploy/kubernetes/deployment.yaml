@@ -50,6 +50,9 @@ spec:
             - name: LABELSIEVE_KAFKA__SASL_PASSWORD
               valueFrom:
                 secretKeyRef: {name: labelsieve-kafka, key: password}
+            - name: LABELSIEVE_HTTP__TOKEN
+              valueFrom:
+                secretKeyRef: {name: labelsieve-http, key: token, optional: true}
           ports:
             - name: http
               containerPort: 9464

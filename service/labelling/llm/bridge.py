@@ -166,11 +166,9 @@ class LlmBridge:
                 "A language model needs the classes to choose from. Declare them, as in "
                 """LABELSIEVE_LABELS__CLASSES='["spam", "ham"]'."""
             )
-        changes = self._classes.changes
-        texts = {changes.key(name): text for name, text in changes.options.descriptions.items()}
         event = msgspec.Raw(self._decoder.redactor.event(bytes(request.event)))
         shown = self._shown.turns(names, but=request.id)
-        return question({name: texts.get(changes.key(name)) for name in names}, shown, event)
+        return question(self._classes.descriptions, shown, event)
 
     def _answer(self, call: Future[str | None], job: _Job) -> list[Message]:
         try:

@@ -114,3 +114,15 @@ def test_renamed_and_retired_classes_are_not_offered(terminal):
     assert labels == [("a", "fine")]
     assert "[1] fine  [2] spam    /skip" in shown
     assert "is retired" in shown
+
+
+def test_two_people_at_terminals_are_shown_different_requests_and_one_who_leaves_lets_go(terminal):
+    def colleague():
+        shown.append(labelsieve({"data_dir": terminal._folder}, "label", "--labeller", "ben", input="/quit\n").stdout)
+        return "/quit"
+
+    shown = []
+    terminal.request("first", "second")
+    assert "── first" in terminal.type(colleague, labeller="ana")[1]
+    colleague()
+    assert ["── second" in shown[0], "── first" in shown[1]] == [True, True]

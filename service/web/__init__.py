@@ -1,0 +1,1 @@
+"""The HTTP API and the labelling page, with who may use them."""
