@@ -6,8 +6,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 import structlog
+from playwright.sync_api import expect
 
 from tests.brokers import CLIENTS, LocalBroker
+from tests.ops.browser import browser_page
 from tools.broker.broker import HOST, BrokerError
 
 
@@ -78,6 +80,13 @@ def bootstrap_servers(request):
 @pytest.fixture(params=CLIENTS)
 def client(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with browser_page() as page:
+        yield page.context.browser
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ People are judged by people's labels alone. By a machine's, they would be blamed
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -39,7 +40,7 @@ _QUIZ_BONUS = 0.2
 """A wrong answer to a quiz spoils the figures, and no new event mends that."""
 _CROSS_CHECKS, _CROSS_CHECKED_SHARE = 3, 0.02
 """So many events get a second opinion anyway. Only those show how well people agree."""
-_MOST_OPINIONS, _MOST_DOUBTS = 5, 300
+_MOST_OPINIONS, _MOST_DOUBTS, _FIRST_SECOND_OPINIONS = 5, 300, 5
 _ACTIVE_VOTES, _USEFUL_RELIABILITY = 200, 0.3
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
@@ -77,8 +78,18 @@ class Reviewer:
                 self._books.reviewed[source] = changes
                 self._review(source, pace.window)
 
-    def doubtful(self, source: Origin) -> Iterator[Entry]:
-        """The entries with this source's label that a person should be asked about, the most pressing first."""
+    def doubtful(self, second_opinions_given: int, max_open: int) -> Iterator[Entry]:
+        """The entries that a person should be asked about, the most pressing first.
+
+        A second opinion is for somebody else. While few are given, few are left waiting.
+        """
+        most = min(_FIRST_SECOND_OPINIONS + second_opinions_given, max_open // 10)
+        waiting = sum(entry.verdict is not None for entry in self._ledger.people.open.values())
+        yield from islice(self._still_doubted("person"), max(most - waiting, 0))
+        # Without a budget of its own, a machine is the one who answers people's requests.
+        yield from (entry for entry in self._still_doubted("machine") if entry.machine)
+
+    def _still_doubted(self, source: Origin) -> Iterator[Entry]:
         for doubt in self._doubts.get(source, ()):
             entry = self._ledger.get(doubt.id)
             if entry and entry.round == doubt.round and entry.weighed and entry.state == "closed":

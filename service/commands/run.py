@@ -63,8 +63,8 @@ def run(
         threading.Thread(target=_reload_when_asked, args=(reloading, config, daemon), daemon=True).start()
         daemon.run(exit_when_idle)
         log.info("stopped")
-        if daemon.abandoned:
-            # The interpreter cannot shut down cleanly under a thread that is inside torch.
+        if daemon.abandoned or served.is_waiting():
+            # The interpreter cannot shut down cleanly under a thread that is inside torch, or waits for a broker.
             os._exit(0)
 
 

@@ -1,12 +1,10 @@
 """The learner: turns candidates into requests and answers into a model. It does no I/O and reads no clock."""
 
-import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
 
 import msgspec
 import numpy as np
@@ -30,17 +28,15 @@ from labelsieve.service.engine.automation import Automator
 from labelsieve.service.engine.books import opening_books
 from labelsieve.service.engine.desks import Desks
 from labelsieve.service.engine.monitor import ModelMonitor
+from labelsieve.service.engine.publishing import Publisher
 from labelsieve.service.engine.quizzing import Quizzer
 from labelsieve.service.engine.records import QuizRecords
-from labelsieve.service.engine.renaming import Renamer
 from labelsieve.service.engine.wire import Heard, read_answers, read_report, vet_row
-from labelsieve.service.quizzes.per_class import class_favours
+from labelsieve.service.quizzes.renaming import Renamer
 from labelsieve.service.quizzes.revisits import Revisits
 from labelsieve.service.quizzes.strata import Strata
 from labelsieve.service.request_life import Outcome
-from labelsieve.service.serving.fitted import Fitted
-from labelsieve.service.serving.published import PublishedModel
-from labelsieve.service.serving.quota import ScorerQuota, sample_share
+from labelsieve.service.serving.quota import sample_share
 from labelsieve.service.serving.scorer_reports import Report
 from labelsieve.service.settings import Settings
 from labelsieve.service.storage.tables import SavedState, Store
@@ -53,9 +49,6 @@ from labelsieve.streams.orders import Order, Retract
 _FIGURES_SECONDS = 2.0, 10.0
 _FIGURES_QUIZZES = 800, 4000
 """With many quizzes the figures take longer to work out, and change less with each."""
-_STAGE_GROWTH = 0.05
-_FIRST_SECOND_OPINIONS = 5
-_SCREEN_SAMPLE = 400
 _LAST_SECOND = 2.0**37
 """A program may give any clock, and dates end."""
 
@@ -84,7 +77,6 @@ class Learner:
         self.event_bytes = 0.0
         """About as many as the scorers have read since this learner started."""
         self._event_size = 0.0
-        terms, books.decisions = books.decisions, settings.decisions.model_dump_json(exclude_defaults=True)
         counts = books.requests = Counter({"learn": 0, "quiz": 0} | books.requests)
         self._classes = ClassChanges(settings.labels, books.classes)
         self._renamer, settings = Renamer(self._classes), self._classes.applied_to(settings)
@@ -111,14 +103,12 @@ class Learner:
         self._desks = Desks(settings, books.machine, self._budget, counts, *parts)
         self._quizzer = Quizzer(self._desks.main, records, lambda: self.published_model().gate, self._desks.shadow)
         books.events = max(books.events, self._strata.open.start)
-        self._published_changes, self._published_standing = self._trainer.changes, self._automator.standing
-        self._served: PublishedModel | None = None
-        self._sent: PublishedModel | None = None
-        self._now = 0.0
+        self._publisher = publisher = Publisher(self._settings, books, self._trainer, self._automator, self._desks)
+        self.published_model, self.new_model = publisher.published_model, publisher.new_model
+        self.model_stage = publisher.model_stage
+        self._now = books.clock.time or 0.0
         self._pseudo_regret: float | None = None
         self._figures, self._figures_stale, self._figures_due = Figures(), True, (0.0, 0.0)
-        if self._trainer.changes or terms != books.decisions:
-            books.model_version, books.quota = books.model_version + 1, self._quota()
 
     def process(self, records: Sequence[Record], now: float) -> list[Message]:
         """Take records of the candidates, labels and examples topics, and return the messages to write."""
@@ -150,7 +140,7 @@ class Learner:
         self._desks.earn(sum(report.lot.events for report in reports), now, batch)
         self._take_reports(reports, now, random)
         self._answers.tidy(now)
-        self._train(random)
+        self._train(random, by_machine=bool(answers) and not self._ledger.answered_by_people)
         if self._trainer.revision:
             self._reviewer.review(at_once=any(isinstance(heard.said, Order) for heard in answers))
         self._ask(reports, now, random)
@@ -158,9 +148,9 @@ class Learner:
         self._window.trim(self._desks.balance)
         self._ledger.trim(self._needed_entries)
         self._figures_stale |= bool(reports or answers) or expired != books.ledger.expired
-        self._figures_stale |= self._trainer.changes != self._published_changes
+        self._figures_stale |= self._publisher.has_news
         self._automator.review(books.monitor.since, bool(answers) or expired != books.ledger.expired)
-        self._publish()
+        self._publisher.publish()
         self._now = now
         outputs, self._outbox[:] = self._outbox.copy(), []
         return outputs
@@ -203,25 +193,6 @@ class Learner:
 
     def examples(self) -> list[Example]:
         return [entry.example() for entry in self._ledger.by_age() if entry.votes]
-
-    def published_model(self) -> PublishedModel:
-        if self._served is None:
-            self._served = self._model_with(self._trainer.fitted(self._books.quota.repays_distilling))
-        return self._served
-
-    def new_model(self) -> bytes | None:
-        """The model for scorers, if it has changed since the last call."""
-        if self._sent is self.published_model():
-            return None
-        self._sent = self.published_model()
-        return replace(self._sent, screen=self._screen(self._sent)).to_bytes()
-
-    def model_stage(self) -> Hashable:
-        """It changes whenever the model does by more than a few labels in a hundred."""
-        books, trainer = self._books, self._trainer
-        labels = int(math.log1p(trainer.revision) / _STAGE_GROWTH)
-        changes = trainer.refits, len(trainer.fitting.classes), books.trainer.drifts, books.trainer.disputes
-        return labels, changes, books.quota, self._automator.standing and self._automator.standing.certified
 
     def changes(self, with_model: bool = True) -> SavedState:
         """What has changed since the last call. A model that is left out stays marked as changed."""
@@ -372,58 +343,23 @@ class Learner:
                 self._event_size += (len(scored.event) - self._event_size) * (0.05 if self._event_size else 1)
             self.event_bytes += report.lot.events * self._event_size
 
-    def _train(self, random: np.random.Generator) -> None:
+    def _train(self, random: np.random.Generator, by_machine: bool = False) -> None:
+        """`by_machine` says that a machine may have answered quizzes in the place of people."""
         mistakes, self._quiz_mistakes = self._quiz_mistakes, []
         self._trainer.note_quizzes(mistakes)
         self._trainer.catch_up(random, self.patience, at_once=self._must_refit)
         self._must_refit = False
-        self._monitor.review(self._books.events, self._books.trainer.drifts, bool(mistakes))
+        self._monitor.review(self._books.events, self._books.trainer.drifts, bool(mistakes) or by_machine)
 
     def _ask(self, reports: Sequence[Report], now: float, random: np.random.Generator) -> None:
         if self._is_resting:
             self._window.end_interval(keep_leftovers=False)
         draw = partial(self._quizzer.draw, reports, now, random)
-        self._outbox += self._desks.ask(self._doubtful(), draw, now)
-
-    def _doubtful(self) -> Iterator[Entry]:
-        """A second opinion is for somebody else. While few are given, few are left waiting."""
-        if self._is_resting:
-            return
-        most = min(_FIRST_SECOND_OPINIONS + self._books.answers.second_opinions, self._settings.requests.max_open // 10)
-        waiting = sum(entry.verdict is not None for entry in self._ledger.people.open.values())
-        yield from islice(self._reviewer.doubtful("person"), max(most - waiting, 0))
-        yield from self._reviewer.doubtful("machine") if self._settings.machine.budget else ()
+        doubtful = self._reviewer.doubtful(self._books.answers.second_opinions, self._settings.requests.max_open)
+        self._outbox += self._desks.ask(() if self._is_resting else doubtful, draw, now)
 
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
         quizzes = {drawn.quiz_id for stratum in self._strata.closed for drawn in stratum.quizzes}
         return set(self._trainer.sampler.held().tolist()), quizzes | {
             row.quiz_id for row, _ in self._revisits.entries()
         }
-
-    def _model_with(self, fitted: Fitted | None) -> PublishedModel:
-        favours = class_favours(fitted.classes, [row.prediction for row in self._trainer.sampled]) if fitted else ()
-        books, gate = self._books, self._automator.gate(fitted)
-        return PublishedModel(
-            books.model_version, books.quota, fitted, gate=gate, favours=favours, renamed=books.classes.renamed
-        )
-
-    def _screen(self, served: PublishedModel) -> float:
-        """The bound under which about the wanted share of the sample lies. Spot checks, at 0, do not count."""
-        sample = self._trainer.unlabelled
-        if served.fitted is None or len(sample) < _SCREEN_SAMPLE:
-            return math.inf
-        bounds = served.fitted.predict_encoded(sample[:: len(sample) // _SCREEN_SAMPLE]).ratio_bound
-        return float(np.quantile(bounds[bounds > 0], served.quota.trickle_candidates)) if bounds.any() else 0.0
-
-    def _quota(self) -> ScorerQuota:
-        shares = self._budget.per_event, self._desks.machine_share
-        return ScorerQuota.wanted(self._settings, *shares, self._books.events, self._trainer.sampler.steered)
-
-    def _publish(self) -> None:
-        books, quota, standing = self._books, self._quota(), self._automator.standing
-        learned = self._trainer.changes != self._published_changes
-        if learned or quota.far_from(books.quota) or standing != self._published_standing:
-            kept = None if learned or quota.repays_distilling != books.quota.repays_distilling else self._served
-            books.model_version, books.quota = books.model_version + 1, quota
-            self._served = kept and self._model_with(kept.fitted)
-            self._published_changes, self._published_standing = self._trainer.changes, standing

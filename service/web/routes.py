@@ -66,6 +66,10 @@ class Api:
         app.get("/label", include_in_schema=False)(self.page)
         app.openapi().setdefault("components", {}).update(description.SECURITY)
 
+    def is_waiting(self) -> bool:
+        """For the log."""
+        return self._waiting > 0
+
     def close(self) -> None:
         self._predictor.close()
         self._workers.shutdown(wait=False, cancel_futures=True)

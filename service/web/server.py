@@ -1,6 +1,6 @@
 """Serves a daemon's pages, metrics and API."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ class Served(NamedTuple):
     port: int
     link: str | None
     """To the labelling page, with the token."""
+    is_waiting: Callable[[], bool]
 
 
 @contextmanager
@@ -29,4 +30,4 @@ def serving(settings: Settings, daemon: Daemon) -> Iterator[Served]:
                 f"Cannot listen on {host}:{settings.http.port}: {error.strerror}. "
                 "Another labelsieve daemon may be running already; for another port, set LABELSIEVE_HTTP__PORT."
             ) from None
-        yield Served(port, token and labelling_link(host, port, token))
+        yield Served(port, token and labelling_link(host, port, token), api.is_waiting)

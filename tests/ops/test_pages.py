@@ -21,18 +21,10 @@ from labelsieve.service.storage.tables import Store
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.read import read_rows
 from labelsieve.streams.files.write import write_rows
-from tests.ops.browser import browser_page
 from tests.service.world import World, two_blobs
 
 NAMES = {"up": "<script>alert(1)</script><img src=x>", "down": "=1+1"}
 SETTINGS = {"budget": "10%", "model": {"members": ["plain"]}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with browser_page() as page:
-        yield page.context.browser
 
 
 @pytest.fixture

@@ -48,8 +48,8 @@ async def call_steadily(port: int, events: Sequence[bytes], rate: int) -> list[f
 
 def measure(name: str, rate: int, backlog: int) -> list[str]:
     workload, (port,) = WORKLOADS[name], free_ports(1)
-    x, y = workload.draw(np.random.default_rng(0), 5000)
-    events = [json.dumps(each).encode() for each in workload.events(x)]
+    drawn = workload.events(5000, seed=0)
+    events, y = [json.dumps(each).encode() for each in drawn], [each.encode() for each in workload.labels(drawn)]
     with tempfile.TemporaryDirectory() as folder, open_transport(settings := Settings(data_dir=Path(folder))) as log:
 
         def send(count: int) -> None:
@@ -65,7 +65,7 @@ def measure(name: str, rate: int, backlog: int) -> list[str]:
             started, before, result = time.monotonic(), total(daemon.metrics(), "events_total"), work()
             return (total(daemon.metrics(), "events_total") - before) / (time.monotonic() - started), result
 
-        taught = (b'{"id": "t%d", "label": %d, "event": %b}' % (row, y[row], events[row]) for row in range(_LABELS))
+        taught = (b'{"id": "t%d", "label": "%b", "event": %b}' % (row, y[row], events[row]) for row in range(_LABELS))
         log.append([Message(settings.topic("labels"), None, each) for each in taught])
         send(50_000)
         variables = {"data_dir": folder, "http__port": port, "http__token": _TOKEN}

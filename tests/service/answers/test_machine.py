@@ -175,3 +175,12 @@ def test_replay_reveals_the_machines_column_only_on_request_and_learns_nothing_e
 def test_settings_that_a_machine_cannot_serve_are_refused(others):
     with pytest.raises(ValueError, match=r"people"):
         Settings(machine={"budget": "30%"}, **others)
+
+
+def test_with_a_machine_alone_a_pause_ends_when_the_quizzes_get_worse():
+    team = Team({}, ("20%", careful), budget="0%", requests={"pause_when_settled": True}, **QUICK)
+    team.run(two_blobs(4000), batch=200)
+    assert team.learner.status().settled
+    team.machine, asked = careless(), len(team.topics["machine-requests"])
+    team.run(two_blobs(1000, 1, prefix="later"), batch=200)
+    assert "learn" in {each["kind"] for each in team.topics["machine-requests"][asked:]}

@@ -5,18 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.ops.browser import browser_page
 from tests.service.world import two_blobs
 from tests.waiting import eventually
 
 CLASSES = {"classes": ["up", "down"], "descriptions": {"up": "Above the plane"}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with browser_page() as page:
-        yield page.context.browser
 
 
 @pytest.fixture
