@@ -76,8 +76,8 @@ class LearningSession:
             self._restore(rebuild, stop)
             self.close = opened.pop_all().close
 
-    def status(self) -> LearnerStatus:
-        status = self._learner.status()
+    def status(self, fresh: bool = False) -> LearnerStatus:
+        status = self._learner.status(fresh)
         return replace(status, model_version=self._published_version or status.model_version)
 
     @property

@@ -206,7 +206,7 @@ class Daemon:
                     self._paced(session.step, _LEARNER_STEP_SECONDS)
                 if self._stop.is_set() or self._settings is not settings:
                     session.finish()
-                    self._learner_status = session.status()
+                    self._learner_status = session.status(fresh=True)
             finally:
                 self._learning = None
                 if not self._stop.is_set() and self._settings is settings:

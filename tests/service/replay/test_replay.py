@@ -68,7 +68,7 @@ def test_there_is_no_risk_without_quizzes_and_rows_without_labels_go_unanswered(
 
 def test_the_text_summary_and_the_files_own_ids(replay):
     printed, decisions = replay(two_blobs(600), "--budget", "20%", "--strategy", "frozen")
-    assert all(word in printed for word in ("True error", "Estimated error", "Precision"))
+    assert all(word in printed for word in ("True error", "Estimated error", "Estimated precision"))
     assert decisions[5]["id"] == "e5"
 
 
