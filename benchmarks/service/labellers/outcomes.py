@@ -30,7 +30,8 @@ def fill(settings: Settings, log: Transport, count: int) -> None:
 
 def search_seconds(settings: Settings, log: Transport, count: int) -> float:
     """Of this process's CPU time, with no limit on its share."""
-    sought, started = {f"e{number}" for number in range(0, count, count // _OUTCOMES)}, time.process_time()
+    depth = min(count, settings.requests.look_back)
+    sought, started = {f"e{number}" for number in range(count - depth, count, depth // _OUTCOMES)}, time.process_time()
     with closing(LookBack(settings, log, clock=lambda: 0.0)) as looking:
         found = looking.step(lambda: (sought.copy(), 0.0), idle=True).found
     assert found.keys() == sought
@@ -73,8 +74,8 @@ def main() -> None:
             seconds = search_seconds(settings, log, options.events)
             speeds = [events_a_second(settings, log, variables, each) for each in (False, True) * options.turns]
     header = ["Events", "CPU seconds a search", "Events scored a second", "While searching"]
-    means = (f"{sum(speeds[start::2]) / max(options.turns, 1):,.0f}" for start in (0, 1))
-    print(markdown(header, [[f"{options.events:,}", f"{seconds:.0f}", *means]]))
+    turns = (", ".join(f"{each:,.0f}" for each in speeds[start::2]) for start in (0, 1))
+    print(markdown(header, [[f"{options.events:,}", f"{seconds:.0f}", *turns]]))
 
 
 if __name__ == "__main__":

@@ -194,7 +194,12 @@ def test_replay_shows_it_all_in_its_summary_its_decisions_and_its_report(tmp_pat
     assert len(lines[-1]["probabilities"]) == 1
     assert summary["cost"]["low"] <= summary["true_cost"] <= summary["cost"]["high"]
     assert summary["baseline"]["risk"]["low"] > 0
-    for words in ("Estimated error of automatic", "Estimated cost per event", "Baseline less served", "baseline's classes"):
+    for words in (
+        "Estimated error of automatic",
+        "Estimated cost per event",
+        "Baseline less served",
+        "baseline's classes",
+    ):
         assert words in outputs[1].read_text()
     assert "cost is" in done.stderr
     assert "are certified for an error of at most 30%" in replay(*aims).stdout
