@@ -72,11 +72,8 @@ class Consensus:
             for voter, count in self._ledger.voters.most_common()
         ]
         rated = [(count, standing.accuracy.estimate) for _, count, standing in found if standing]
-        answers, right, labellers = (
-            sum(count for count, _ in rated),
-            math.sumprod(*zip((0, 0), *rated, strict=True)),
-            [],
-        )
+        answers, right = sum(count for count, _ in rated), sum(count * accuracy for count, accuracy in rated)
+        labellers = []
         for voter, count, standing in found:
             if standing is None or answers == count:
                 labellers.append(Labeller(*voter, count))

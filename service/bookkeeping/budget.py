@@ -117,9 +117,10 @@ class Budget:
         funds = books.learning if books.interval_funds is None else books.interval_funds
         # An interval that began without funds ends without a request.
         lacking = 0 if self.has_surplus else max(1 - books.interval_earned - _ROUNDING, 0) + (_whole(funds) < 1)
-        return math.ceil(
-            lacking / rate
-        ) if rate else None if lacking else 0, "seconds" if self._rate.per_second else "events"
+        unit = "seconds" if self._rate.per_second else "events"
+        if not lacking:
+            return 0, unit
+        return (math.ceil(lacking / rate) if rate else None), unit
 
     def earn(self, events: int, now: float, batch: int | None = None) -> None:
         """`batch` is given where the events are several batches of that size."""

@@ -32,17 +32,15 @@ def label_studio(
 
     import structlog
 
+    from labelsieve.service.labelling.bridging import open_for_bridge
     from labelsieve.service.labelling.label_studio.bridge import open_project, run_bridge, state_topic
     from labelsieve.service.labelling.label_studio.client import LabelStudio
-    from labelsieve.service.topics import open_transport
 
     settings = configured(config)
     token = os.environ.get("LABEL_STUDIO_API_KEY", "").strip()
     if not token:
         raise UserError("set LABEL_STUDIO_API_KEY to a personal access token, from Account & Settings in Label Studio")
-    # On Kafka the topics are the daemon's to create, and the bridge may not be allowed to see them all.
-    opening = open_transport(settings, create_topics=not settings.kafka.bootstrap_servers, group=state_topic(settings))
-    with closing(LabelStudio(url, token)) as studio, opening as transport:
+    with closing(LabelStudio(url, token)) as studio, open_for_bridge(settings, state_topic(settings)) as transport:
         found = open_project(settings, transport, studio, project)
         structlog.get_logger().info("bridging", project=f"{studio.url}/projects/{found.id}")
         run_bridge(settings, transport, studio, found, None if once else interval, stop)
@@ -64,10 +62,9 @@ def llm(
     """Answer the machine's requests through an OpenAI-compatible chat endpoint. A key is read from OPENAI_API_KEY."""
     stop = stop_on_signals()
 
-    from labelsieve.service.labelling.bridging import keep_bridging
+    from labelsieve.service.labelling.bridging import keep_bridging, open_for_bridge
     from labelsieve.service.labelling.llm.bridge import LlmBridge, LlmOptions, state_topic
     from labelsieve.service.labelling.llm.client import ChatEndpoint
-    from labelsieve.service.topics import open_transport
 
     settings = configured(config)
     if settings.task != "classification":
@@ -76,7 +73,6 @@ def llm(
         raise UserError("set machine.budget, such as LABELSIEVE_MACHINE__BUDGET=30%, here and for the daemon")
     options = LlmOptions(named(model if labeller is None else labeller), concurrency, examples)
     endpoint = ChatEndpoint(url, model, os.environ.get("OPENAI_API_KEY", "").strip(), timeout, concurrency)
-    opening = open_transport(settings, create_topics=not settings.kafka.bootstrap_servers, group=state_topic(settings))
-    with closing(endpoint), opening as transport:
+    with closing(endpoint), open_for_bridge(settings, state_topic(settings)) as transport:
         opened = partial(LlmBridge, settings, transport, endpoint, options, stop)
         keep_bridging(settings, transport, state_topic(settings), opened, None if once else 0.5, stop)

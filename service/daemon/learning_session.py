@@ -49,6 +49,7 @@ class LearningSession:
         clock: Callable[[], float] | None = None,
     ) -> None:
         self._settings, self._transport, self._stop, self._clock = settings, transport, stop, clock or steady_clock()
+        self._decoder = Decoder(settings.events)
         self._quiet_commits, self._routine_commits = Throttle(seconds=1), Throttle(seconds=20)
         self._publishing = ModelThrottle(seconds=0.5, bytes_per_second=2 * 2**20)
         self._model_saving = ModelThrottle(seconds=2, bytes_per_second=256 * 2**10)
@@ -132,7 +133,7 @@ class LearningSession:
 
     def _examples_to_change(self, records: Sequence[Record]) -> list[Record]:
         """A change of many labels also holds for the examples that the learner has had no room for."""
-        decoder, labels = Decoder(self._settings.events), self._settings.topic("labels")
+        decoder, labels = self._decoder, self._settings.topic("labels")
         orders = list(decoder.orders(record for record in records if record.topic == labels))
         if not orders:
             return []

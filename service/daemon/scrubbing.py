@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from labelsieve.service.bookkeeping.forgotten import Forgotten
+from labelsieve.service.event_names import place_of
 from labelsieve.service.serving.scorer_reports import decode_report
 from labelsieve.service.settings import Settings
 from labelsieve.streams.decoding.decoder import Decoder
@@ -42,7 +43,7 @@ def scrub(settings: Settings, log: EmbeddedLog, forgotten: Forgotten, names: Col
             given, _, text = decoder.event(record.value)
         except BadMessageError:
             return names_one((record.value or b"").decode(errors="replace"))
-        return bool(forgotten.name_of(given or f"0-{record.offset}", decoder.redactor.event(text)))
+        return bool(forgotten.name_of(given or place_of(record), decoder.redactor.event(text)))
 
     def is_message(record: Record) -> bool:
         try:

@@ -89,15 +89,17 @@ class ModelMonitor:
         """Where a machine's labels outnumber those of people, the confidence is checked against people's quizzes."""
         ledger, records, fitted = self._ledger, self._records, self._trainer.fitted()
         by_machine = sum(count for (_, source), count in ledger.voters.items() if source == "machine")
-        if 2 * by_machine <= ledger.voters.total() or not records.evidence().by_people:
+        if 2 * by_machine <= ledger.voters.total() or not (evidence := records.evidence()).by_people:
             self._trainer.temper(1.0)
         elif fitted and len(fitted.classes) > 1:
             index = {name: number for number, name in enumerate(fitted.classes)}
-            evidence = records.evidence().newest(_QUIZZES_TO_TEMPER, self._books.since)
+            evidence = evidence.newest(_QUIZZES_TO_TEMPER, self._books.since)
             terms, entries, classes, weights = evidence.hold_out_terms(), list[Entry](), list[int](), list[float]()
             for quiz, survival in zip(evidence.quizzes, terms[0], strict=True) if terms else ():
                 if survival and quiz.entry and (number := index.get(str(quiz.label))) is not None:
-                    entries, classes, weights = [*entries, quiz.entry], [*classes, number], [*weights, survival]
+                    entries.append(quiz.entry)
+                    classes.append(number)
+                    weights.append(survival)
             if entries:
                 outputs = replace(fitted, temper=1.0).predict_encoded(self._trainer.vectors("tests", entries)).outputs
                 self._trainer.temper(fitting_temper(outputs, np.array(classes), np.array(weights) / np.mean(weights)))

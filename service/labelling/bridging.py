@@ -3,7 +3,7 @@
 import ssl
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -11,6 +11,7 @@ import urllib3
 
 from labelsieve.logs import Log
 from labelsieve.service.settings import Settings
+from labelsieve.service.topics import open_transport
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.transport import AlreadyRunningError, Topic, Transport, TransportError
 
@@ -30,6 +31,11 @@ class Stepping(Protocol):
         """True if it has more to do at once."""
 
     def close(self) -> None: ...
+
+
+def open_for_bridge(settings: Settings, group: str) -> AbstractContextManager[Transport]:
+    """On Kafka the topics are the daemon's to create, and a bridge may not be allowed to see them all."""
+    return open_transport(settings, create_topics=not settings.kafka.bootstrap_servers, group=group)
 
 
 def keep_bridging(
