@@ -82,6 +82,8 @@ def class_keys(options: LabelOptions) -> Callable[[object], str]:
 
 def spelling(label: object) -> str:
     """A label as text, so that 1, 1.0 and "1" are written alike, as are true and "true"."""
+    if isinstance(label, list) and len(label) == 1 and label[0] is not None:
+        label = label[0]
     if isinstance(label, dict | list):
         raise BadMessageError("bad_label", "a class is a string, a number, true or false")
     if isinstance(label, bool):

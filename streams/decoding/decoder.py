@@ -128,6 +128,8 @@ class Decoder:
         identifier = _answered_id(message)
         if "label" not in message:
             raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
+        if type(label := message["label"]) is list and len(label) == 1 and type(label[0]) in (str, bool):
+            message["label"] = label[0]
         if not _is_label(message["label"]):
             raise BadMessageError(
                 "bad_label", "a label is a string, a number, true, false, null or an array of numbers"
@@ -198,7 +200,7 @@ class Decoder:
 def standard_json(value: bytes) -> bytes:
     """Rewrite the JSON of Python and pandas, whose NaN and Infinity become null, so that any reader takes it."""
     try:
-        text = msgspec.json.encode(json.loads(value.decode("utf-8-sig")))
+        text = _as_json(json.loads(value.decode("utf-8-sig")))
         _decode_json(text)
     except UnicodeError:
         raise BadMessageError("invalid_utf8", "the message is not valid UTF-8") from None
@@ -207,6 +209,14 @@ def standard_json(value: bytes) -> bytes:
     except ValueError as error:
         raise BadMessageError("invalid_json", str(error)) from None
     return text
+
+
+def _as_json(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        # Half of an emoji, left where a text was cut short. It becomes a question mark.
+        return msgspec.json.encode(json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace")))
 
 
 def _answered_id(message: Event) -> str:
@@ -280,7 +290,9 @@ def nested(value: Any, path: Sequence[str]) -> object:
 def _identifier(value: object) -> str | None:
     if value is None or value == "":
         return None
-    if isinstance(value, bool | dict | list):
+    if isinstance(value, dict):
+        raise BadMessageError("bad_id", "the id is an object; name the member that is the id in events.id_field")
+    if isinstance(value, bool | list):
         raise BadMessageError("bad_id", "an id is a string or a number")
     if isinstance(value, float) and abs(value) >= 2**53:
         raise BadMessageError("bad_id", "the id is a floating-point number too large to be exact; send it as a string")

@@ -51,7 +51,7 @@ def test_declared_classes_that_differ_in_case_stay_apart():
         ([" "], {}, "bad_label"),
         (["x" * 257], {}, "bad_label"),
         ([float("nan")], {}, "bad_label"),
-        ([["a"]], {}, "bad_label"),
+        ([["a", "b"]], {}, "bad_label"),
     ],
 )
 def test_a_label_that_names_no_allowed_class_is_refused(labels, options, reason):

@@ -24,7 +24,6 @@ def reason(read, value):
         (b"", "invalid_json"),
         (b'{"a": 1},{"a": 2}', "invalid_json"),
         (b'{"a": "\xff"}', "invalid_utf8"),
-        (b'{"a": "\\ud800"}', "invalid_utf8"),
         (b"[1]", "not_an_object"),
         (b"NaN", "not_an_object"),
         (b'{"id": true}', "bad_id"),
@@ -64,6 +63,14 @@ def test_the_id_field_may_be_nested():
 def test_non_finite_numbers_become_null_and_the_event_is_kept():
     _, event, text = DECODER.event(b'\xef\xbb\xbf{"a": NaN, "b": -Infinity, "c": 1e999, "d": 2}')
     assert event == json.loads(text) == {"a": None, "b": None, "c": None, "d": 2}
+
+
+def test_half_an_emoji_costs_only_itself():
+    assert DECODER.event(b'{"a": "cut \\ud83d", "b": "\\ud83d\\ude00"}')[1] == {"a": "cut ?", "b": "\N{GRINNING FACE}"}
+
+
+def test_a_list_of_one_class_is_that_class():
+    assert DECODER.answer(b'{"id": "e1", "label": ["pos"]}').label == "pos"
 
 
 def shape(value):
@@ -109,7 +116,7 @@ def test_an_answer_may_bring_an_event_of_the_largest_size_but_no_larger():
     [
         (b'{"label": "a"}', "bad_id"),
         (b'{"id": "e1", "lable": "a"}', "bad_label"),
-        (b'{"id": "e1", "label": ["a"]}', "bad_label"),
+        (b'{"id": "e1", "label": ["a", "b"]}', "bad_label"),
         (b'{"id": "e1", "label": NaN}', "bad_label"),
         (b'{"id": "e1", "label": "a", "event": 3}', "not_an_object"),
     ],
