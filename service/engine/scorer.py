@@ -20,7 +20,6 @@ from labelsieve.service.serving.scorer_reports import Report, encode_report
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.base import Predictions
 from labelsieve.service.tasks.known import TASKS
-from labelsieve.service.training.fitting import Fitting
 from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
@@ -100,6 +99,8 @@ class Scorer:
         """Until the learner has seen some events, class names are compared with the texts of this batch alone."""
         if not (self._settings.labels.classes or self._settings.labels.descriptions):
             return None
+        from labelsieve.service.training.fitting import Fitting  # It brings torch, which a scorer otherwise lacks.
+
         sample = [dict(event) for event in events[:_FIRST_GUESS_SAMPLE]]
         encoding = infer_encoding(sample, [], self._settings.features)
         return Fitting(self._settings).by_names_alone(encoding, encoding.encode(sample))
