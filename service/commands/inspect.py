@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.options import FORMATS, Config, Encoding
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
@@ -19,11 +19,10 @@ app = typer.Typer()
 
 @app.command()
 def inspect(
-    file: Annotated[
-        Path | None, typer.Argument(help="CSV, TSV, JSON Lines or Parquet. Without it, a topic is read.")
-    ] = None,
+    file: Annotated[Path | None, typer.Argument(help=f"{FORMATS} Without it, a topic is read.")] = None,
     topic: Annotated[str | None, typer.Option(help="Any topic, by its full name. Default: the events topic.")] = None,
-    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The file's label column.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The file's label, such as after.status.")] = None,
+    encoding: Encoding = "utf-8",
     limit: Annotated[int, typer.Option(min=1, help="How many events to read, from the first on.")] = 50_000,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     config: Config = None,
@@ -31,7 +30,7 @@ def inspect(
     """Show how the fields of a file or a topic are read, and why."""
     import msgspec
 
-    from labelsieve.service.jobs.inspect import file_values, inspect_values, topic_values
+    from labelsieve.service.jobs.inspect import file_events, inspect_events, topic_events
 
     settings = configured(config)
     if file is not None and topic is not None:
@@ -39,8 +38,8 @@ def inspect(
     if file is None and label is not None:
         raise UserError("--label names a column of a file; give the file")
     name = settings.topic("events") if topic in (None, "events") else str(topic)
-    with closing(file_values(file, label) if file else topic_values(settings, name)) as values:
-        found = inspect_values(islice(values, limit), settings, count_classes=label is not None)
+    with closing(file_events(settings, file, label, encoding) if file else topic_events(settings, name)) as events:
+        found = inspect_events(islice(events, limit), settings, labelled=label is not None)
     if not found.events and not found.rejected:
         raise UserError(f"{file or name} holds no events")
     if as_json:
@@ -65,5 +64,7 @@ def _print_table(found: Inspection) -> None:
     for title, counts in (("Classes", found.classes), ("Rejected", found.rejected)):
         if counts:
             console.print(f"{title}: " + ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.items()))
-    if not columns:
+    for reason, detail in found.first_rejected.items():
+        console.print(f"  {reason}: {printable(detail)}")
+    if not columns and found.events:
         console.print("No field is a feature, so nothing can be learned. events.kinds overrides an inferred kind.")

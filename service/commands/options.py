@@ -18,3 +18,7 @@ TaskName = Annotated[
     typer.Option(help="Whether labels are classes or numbers.", show_default="classification"),
 ]
 Seed = Annotated[int | None, typer.Option(min=0, help="Seeds every random choice.", show_default="0")]
+Encoding = Annotated[
+    str, typer.Option(metavar="NAME", help="Of the text files that are read, such as cp1252 or utf-16.")
+]
+FORMATS = "CSV, TSV, JSON, Parquet, ARFF or a workbook, gzipped or not."

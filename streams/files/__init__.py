@@ -1,1 +1,1 @@
-"""Reading and writing CSV, TSV, JSON Lines and Parquet."""
+"""Reading and writing CSV, TSV, JSON, Parquet, workbooks and ARFF."""

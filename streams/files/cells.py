@@ -71,6 +71,9 @@ class CellTypes:
                 return list(map(self._decode, texts))
         return list(map(self._typed_row, texts))
 
+    def typed_cell(self, index: int, cell: str) -> Any:
+        return _bare_number(cell) if self.bare[index] else self._readers.get(index, str)(cell)
+
     def _typed_row(self, text: str) -> Sequence[Any]:
         try:
             row: Sequence[Any] = self._decode(text)
@@ -85,6 +88,10 @@ class CellTypes:
             for index, read in self._readers.items():
                 row[index] = row[index] and read(row[index])
         return row
+
+
+def is_number(cell: str) -> bool:
+    return bool(_possible_marks(cell))
 
 
 def _plain(cell: str) -> str:

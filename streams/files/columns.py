@@ -1,12 +1,30 @@
-"""Finds the label, or a model's fields, among a file's columns."""
+"""Finds the label, the id or a model's fields among a file's columns."""
 
 import unicodedata
-from collections.abc import Collection, Set
+from collections.abc import Collection, Sequence, Set
+from typing import NamedTuple
 
 from labelsieve.streams.errors import UserError
 
 LABEL = "label"
 _MOST_LISTED = 40
+
+
+class Roles(NamedTuple):
+    """The names by which a table's label and id are sought."""
+
+    label: str | None = None
+    id_field: str | None = None
+
+    def respelled(self, names: Sequence[str]) -> list[str]:
+        """With the id under the name by which the daemon knows it, and the label too unless another is named."""
+        wanted = filter(None, (self.id_field, None if self.label else LABEL))
+        changes = {find_column(names, name): name for name in wanted}
+        return [changes.get(name, name) for name in names]
+
+    def verbatim(self, names: Sequence[str]) -> set[str]:
+        """The columns whose cells keep their spelling, so that 12.1 and 12.10 stay two."""
+        return set(filter(None, ("id", self.id_field, find_column(names, self.label or LABEL))))
 
 
 def find_column(names: Collection[str], wanted: str) -> str | None:

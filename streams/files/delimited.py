@@ -1,4 +1,4 @@
-"""Reads CSV and TSV: finds the table below any title, and refuses rows whose cells would land in the wrong column."""
+"""Reads CSV and TSV, and refuses rows whose cells would land in the wrong column."""
 
 import re
 from collections import Counter
@@ -11,13 +11,12 @@ import msgspec
 from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.cells import SEPARATOR, CellTypes, Row
-from labelsieve.streams.files.columns import LABEL, find_column, missing_column
+from labelsieve.streams.files.columns import Roles
+from labelsieve.streams.files.header import TOP_ROWS, Header, find_header
+from labelsieve.streams.files.unpacking import NOT_UTF8
 
 _CELLS_PER_CHUNK = 100_000
 _MOST_ROWS_PER_CHUNK = 2000
-_TOP_ROWS = 500
-"""The rows that decide the delimiter and the types of the columns."""
-_MOST_TITLE_ROWS = 30
 _BYTES_PER_CHARACTER, _BYTES_ADDED_TO_A_CELL = 6, 26
 """The most by which a row can grow as JSON."""
 _DELIMITERS = "\t;|,"
@@ -51,19 +50,16 @@ class _Dialect:
         )
 
 
-def read_delimited(database: duckdb.DuckDBPyConnection, source: str, label: str | None) -> Iterator[EventBatch]:
+def read_delimited(database: duckdb.DuckDBPyConnection, source: str, roles: Roles) -> Iterator[EventBatch]:
     try:
         dialect, top = _open(database, source)
-        header = _header_index(top[:_MOST_TITLE_ROWS], label or LABEL)
-        names, column = _names(top[header], label)
-        types = CellTypes(names, top[header + 1 :], dialect.delimiter, verbatim={"id", column or LABEL})
-        positions = {name: position for position, name in enumerate(names)}
-        if column is not None and column != LABEL:
-            positions[LABEL] = positions.pop(column)
-        bytes_around_cells = len(msgspec.json.encode(names)) + _BYTES_ADDED_TO_A_CELL * len(names)
+        header = find_header(top, roles)
+        types = CellTypes(header.names, top[header.row + 1 :], dialect.delimiter, roles.verbatim(header.names))
+        bytes_around_cells = len(msgspec.json.encode(header.names)) + _BYTES_ADDED_TO_A_CELL * len(header.names)
         for texts in _data_rows(database, dialect, header, types.bare):
             most_bytes = _BYTES_PER_CHARACTER * max(map(len, texts)) + bytes_around_cells
-            yield EventBatch(positions, types.typed(texts), None if types.nested else most_bytes)
+            rows = types.typed(texts)
+            yield EventBatch(header.positions(rows), rows, None if types.nested else most_bytes)
     except duckdb.Error as error:
         raise UserError(_cause(str(error))) from None
 
@@ -97,34 +93,11 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _top(database: duckdb.DuckDBPyConnection, dialect: _Dialect) -> list[Row]:
-    return dialect.query(database, "trim(COLUMNS(*))", f"LIMIT {_TOP_ROWS}").fetchall()
-
-
-def _header_index(top: list[Row], label: str) -> int:
-    """The first row that names the label below sparser rows only, or else the first that is mostly filled."""
-    filled = [sum(map(bool, row)) for row in top]
-    if not any(filled):
-        raise UserError("the file is empty")
-    for index, row in enumerate(top):
-        if filled[index] > max(filled[:index], default=0) and find_column([cell for cell in row if cell], label):
-            return index
-    return next(index for index, count in enumerate(filled) if 2 * count > max(filled))
-
-
-def _names(header: Row, label: str | None) -> tuple[list[str], str | None]:
-    """The names of the columns, and which is the label's."""
-    width = max(index for index, cell in enumerate(header) if cell) + 1
-    names = [cell or f"column {number}" for number, cell in enumerate(header[:width], 1)]
-    if len(set(names)) < len(names):
-        raise UserError(f"two columns are named {max(names, key=names.count)!r}; the first row must be a header")
-    column = find_column(names, label or LABEL)
-    if column is None and label is not None:
-        raise missing_column(names, label)
-    return names, column
+    return dialect.query(database, "trim(COLUMNS(*))", f"LIMIT {TOP_ROWS}").fetchall()
 
 
 def _data_rows(
-    database: duckdb.DuckDBPyConnection, dialect: _Dialect, header: int, bare: list[bool]
+    database: duckdb.DuckDBPyConnection, dialect: _Dialect, header: Header, bare: list[bool]
 ) -> Iterator[list[str]]:
     """Each row as the text that CellTypes reads."""
     width = len(bare)
@@ -135,10 +108,11 @@ def _data_rows(
     ]
     select = (
         f"concat('[', concat_ws('{SEPARATOR}', {', '.join(cells)}), ']'), "
-        f"CASE WHEN coalesce({', '.join(trimmed[width:])}) IS NOT NULL THEN 'more' "
-        f"WHEN coalesce({', '.join(trimmed[:width])}) IS NULL THEN 'empty' WHEN c{width - 1} IS NULL THEN 'fewer' END"
+        f"CASE WHEN c{width} IS NOT NULL AND coalesce({', '.join(trimmed[header.named :])}) IS NOT NULL THEN 'more' "
+        f"WHEN coalesce({', '.join(trimmed[:width])}) IS NULL THEN 'empty' "
+        f"WHEN c{header.named - 1} IS NULL THEN 'fewer' END"
     )
-    result = dialect.query(database, select, f"OFFSET {header + 1}")
+    result = dialect.query(database, select, f"OFFSET {header.row + 1}")
     count = 0
     while fetched := result.fetchmany(min(_CELLS_PER_CHUNK // width + 1, _MOST_ROWS_PER_CHUNK)):
         rows = [text for text, problem in fetched if problem is None]
@@ -159,7 +133,7 @@ def _cause(message: str) -> str:
     line = re.search(r"on Line: (\d+)", message)
     where = f"line {line[1]}: " if line else ""
     causes = {
-        "Invalid unicode": "the text is not UTF-8; save the file as UTF-8",
+        "Invalid unicode": NOT_UTF8,
         "unterminated quote": 'a quoted cell is not closed, or has a quote inside that is not doubled as ""',
         "Expected Number of Columns": "the row has more cells than the header",
         "Maximum line size": "the row is longer than 2 MB; look for an unclosed quote",

@@ -16,6 +16,7 @@ from typing import IO, Any
 import msgspec
 
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.files.unpacking import UTF8, is_utf8
 
 Row = Mapping[str, Any]
 Rows = Iterable[Row] | Iterable[msgspec.Struct]
@@ -25,7 +26,7 @@ JSON_LINES = (".jsonl", ".ndjson")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
-def write_rows(path: Path | None, rows: Rows) -> int:
+def write_rows(path: Path | None, rows: Rows, encoding: str = UTF8) -> int:
     """Write in the format of the path's suffix, and return the count. None is JSON Lines on standard output."""
     if path is None:
         return _write_json_lines(sys.stdout.buffer, rows)
@@ -35,14 +36,20 @@ def write_rows(path: Path | None, rows: Rows) -> int:
     with replacing(path) as draft:
         if suffix in JSON_LINES:
             with draft.open("wb") as output:
-                return _write_json_lines(output, rows)
-        # A table needs all its columns before its first row, and the rows may not fit in memory.
-        with tempfile.TemporaryFile(dir=draft.parent) as spool:
-            columns: dict[str, set[str]] = {}
-            count = _write_json_lines(spool, _noting_columns(rows, columns))
-            spool.seek(0)
-            (_write_csv if suffix == ".csv" else _write_parquet)(draft, columns, map(msgspec.json.decode, spool))
-            return count
+                count = _write_json_lines(output, rows)
+        else:
+            # A table needs all its columns before its first row, and the rows may not fit in memory.
+            with tempfile.TemporaryFile(dir=draft.parent) as spool:
+                columns: dict[str, set[str]] = {}
+                count = _write_json_lines(spool, _noting_columns(rows, columns))
+                spool.seek(0)
+                (_write_csv if suffix == ".csv" else _write_parquet)(draft, columns, map(msgspec.json.decode, spool))
+        if suffix != ".parquet" and not is_utf8(encoding):
+            try:
+                draft.write_bytes(draft.read_bytes().decode("utf-8-sig").encode(encoding))
+            except UnicodeError:
+                raise UserError(f"cannot write {path}: {encoding} lacks some of its characters") from None
+        return count
 
 
 @contextmanager

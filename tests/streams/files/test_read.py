@@ -120,7 +120,7 @@ def test_a_name_with_wildcards_reads_only_its_own_file(read):
         ("a.jsonl", '{"label": 1}\n[1]\n', "row 2 is not a JSON object"),
         ("a.jsonl", '{"label": 1}\n{"label":\n{"label": 1}\n', "row 2 is not valid JSON"),
         ("a.parquet", CLEAN, "No magic bytes"),
-        ("a.xlsx", "PK", "save the spreadsheet as CSV"),
+        ("a.xlsx", "PK", "no workbook"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else "",
 )
@@ -135,5 +135,5 @@ def test_a_missing_or_cut_file_is_an_error(tmp_path):
     with pytest.raises(UserError, match="No such file"):
         list(read_rows(path))
     path.write_bytes(gzip.compress("".join(f"{row},x\n" for row in range(50_000)).encode())[:-500])
-    with pytest.raises(UserError, match="end of GZIP"):
+    with pytest.raises(UserError, match="gzip file is damaged"):
         list(read_rows(path))
