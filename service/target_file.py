@@ -4,19 +4,20 @@ from typing import Any
 
 from labelsieve.service.targets import TargetOptions
 from labelsieve.streams.errors import UserError
+from labelsieve.streams.files.unpacking import UTF8
 from labelsieve.streams.sequences import Reservoir
 
 MOST_TARGETS = 2000
 
 
-def read_targets(options: TargetOptions) -> list[dict[str, Any]]:
+def read_targets(options: TargetOptions, encoding: str = UTF8) -> list[dict[str, Any]]:
     """The file's events without their labels: all of them, or the same uniform sample on every call."""
     from labelsieve.streams.files.read import read_rows
 
     if options.file is None:
         return []
     kept = Reservoir[dict[str, Any]](MOST_TARGETS, seed=0)
-    for rows in read_rows(options.file):
+    for rows in read_rows(options.file, encoding=encoding):
         for row in rows:
             row.pop("label", None)
         kept.extend(rows)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labelsieve.service.api.events import EventReader
 from labelsieve.service.api.shortlist import Shortlist
+from labelsieve.service.event_names import qualified, same_event
 from labelsieve.service.serving.fitted import Fitted
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
@@ -22,6 +24,7 @@ from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.columns import LABEL
+from labelsieve.streams.files.unpacking import UTF8
 from labelsieve.streams.files.write import csv_cell
 from labelsieve.streams.messages import Value
 from labelsieve.streams.sequences import Reservoir
@@ -57,11 +60,17 @@ class _Answer(NamedTuple):
     """What the row holds beside its label."""
 
 
-def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: int, settings: Settings) -> Selection:
+_Answers = dict[str | int, list[_Answer]]
+"""By id, or by number where there is none. A later one for the same event corrects an earlier one."""
+
+
+def select_rows(
+    pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: int, settings: Settings, file_encoding: str = UTF8
+) -> Selection:
     """The `count` rows of `pool` most worth a label; fewer only if it has no more distinct rows without one.
 
     Each of `labels` has a "label", and either the id of a row of the pool or that event's own fields.
-    Raises UserError for a label or a row that cannot be used.
+    `file_encoding` is that of `targets.file`. Raises UserError for a label or a row that cannot be used.
 
     >>> pool = [{"id": f"r{row}", "size": row * 37 % 100} for row in range(100)]
     >>> labels = [row | {"label": row["size"] >= 50} for row in pool[:10]]
@@ -73,13 +82,9 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
     if settings.model.recipe.self_contained:
         raise UserError(f"the strategy {settings.model.strategy} decides one event at a time, and cannot rank a pool")
     decoder = Decoder(settings.events)
-    chunks = (
-        pool
-        if callable(pool)
-        else lambda: (pool[start : start + SAMPLE_SIZE] for start in range(0, len(pool), SAMPLE_SIZE))
-    )
+    chunks = pool if callable(pool) else _checked_chunks(pool, settings)
     answers = _read_answers(labels, decoder, settings)
-    survey = _Survey(_identified(chunks, decoder), answers, settings)
+    survey = _Survey(_identified(chunks, decoder), answers, settings, read_targets(settings.targets, file_encoding))
 
     # A pool has no time order, and labels that are sorted by class would look like drift.
     random = np.random.default_rng(settings.seed)
@@ -111,10 +116,11 @@ def select_rows(pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: 
 class _Survey:
     """What the first reading of the pool finds."""
 
-    def __init__(self, chunks: Iterable[_Chunk], answers: dict[str | int, _Answer], settings: Settings) -> None:
+    def __init__(self, chunks: Iterable[_Chunk], answers: _Answers, settings: Settings, targets: list[Event]) -> None:
         sample, on_target = Reservoir[Event](SAMPLE_SIZE, settings.seed), Reservoir[Event](MOST_TARGETS, settings.seed)
         found: dict[str | int, Event] = {}
-        self.ids: set[str] = set()
+        shared: set[str | int] = set()
+        self._reader = EventReader(settings.events)
         # An id such as -a comes back from a CSV file with the apostrophe that kept it from being a formula.
         spelled = {key: key for key in answers if isinstance(key, str)}
         spelled = {key[1:]: key for key in spelled if csv_cell(key[1:]) == key} | spelled
@@ -123,35 +129,61 @@ class _Survey:
             if settings.targets.where:
                 on_target.extend([row for row in rows if matches(settings.targets, row)])
             for place in compress(range(len(ids)), map(spelled.__contains__, ids)):
-                found.setdefault(spelled[ids[place]], rows[place])
-                self.ids.add(ids[place])
+                if (key := spelled[ids[place]]) not in found:
+                    found[key] = rows[place]
+                elif key not in shared and not same_event(self._json(found[key]), self._json(rows[place])):
+                    shared.add(key)
         if not sample.seen:
             raise UserError("the pool has no rows")
-        self.size, self.sample = sample.seen, sample.items()
-        self.targets = read_targets(settings.targets) + on_target.items()
+        self.size, self.sample, self.targets = sample.seen, sample.items(), targets + on_target.items()
         if settings.targets.given and not self.targets:
             raise UserError("no row of the pool matches targets.where")
+        self.ids = {name for name, key in spelled.items() if key in found and key not in shared}
+        """Each names one event of the pool, which has a label."""
+        self.examples: list[_Answer] = []
         fields = {name for row in self.sample for name in row} - {LABEL, settings.events.id_field}
-        for key, answer in answers.items():
-            if key not in found and fields.isdisjoint(answer.event):
-                cause = f"the pool has no row with the id {key!r}" if isinstance(key, str) else "it has no id"
+        for name, given in answers.items():
+            if name in found and name not in shared:
+                self.examples.append(given[-1]._replace(event=found[name]))
+            else:
+                self.examples += self._own_events(name, given, fields, is_shared=name in shared)
+
+    def _own_events(self, key: str | int, answers: list[_Answer], fields: set[str], is_shared: bool) -> list[_Answer]:
+        """Where an id names no one row of the pool, events are told apart by their content, as in the daemon."""
+        for answer in answers:
+            if fields.isdisjoint(answer.event):
+                rows = "several rows" if is_shared else "no row"
+                cause = f"the pool has {rows} with the id {key!r}" if isinstance(key, str) else "it has no id"
                 raise UserError(f"label {answer.row:,} cannot be used: {cause}, and it has none of the pool's fields")
-        self.examples = [answer._replace(event=found.get(key, answer.event)) for key, answer in answers.items()]
+        if len(answers) == 1:
+            return answers
+        return list({qualified(str(key), self._json(answer.event)): answer for answer in answers}.values())
+
+    def _json(self, event: Event) -> bytes:
+        return self._reader.read([event], 0).json_of(0)
 
 
-def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -> dict[str | int, _Answer]:
-    """By id, or by number where there is none. A later row corrects an earlier one, and a blank label says nothing."""
-    read, answers = TASKS[settings.task].label_reader(settings), dict[str | int, _Answer]()
+def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -> _Answers:
+    """A blank label says nothing."""
+    read, answers = TASKS[settings.task].label_reader(settings), _Answers()
     for number, row in enumerate(rows, 1):
         if (label := row.get(LABEL)) is None or (isinstance(label, str) and not label.strip()):
             continue
         event = row["event"] if isinstance(row.get("event"), dict) else row
         try:
             identifier = decoder.identifier(row) or decoder.identifier(event)
-            answers[identifier or number] = _Answer(number, read(label), event)
+            answers.setdefault(identifier or number, []).append(_Answer(number, read(label), event))
         except BadMessageError as error:
             raise UserError(f"label {number:,} cannot be used: {error.detail}") from None
     return answers
+
+
+def _checked_chunks(pool: Sequence[Event], settings: Settings) -> Chunks:
+    """Raises UserError for a row that `Sieve` would refuse."""
+    reader, starts = EventReader(settings.events), range(0, len(pool), SAMPLE_SIZE)
+    for start in starts:
+        reader.read(pool[start : start + SAMPLE_SIZE], start)
+    return lambda: (pool[start : start + SAMPLE_SIZE] for start in starts)
 
 
 def _identified(chunks: Chunks, decoder: Decoder) -> Iterator[_Chunk]:

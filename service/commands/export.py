@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.options import FORMATS, Config, Encoding
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
@@ -49,7 +49,8 @@ def export(
 @app.command()
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from labelsieve export --model.")],
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Events as CSV, TSV, JSON Lines or Parquet.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help=FORMATS)],
+    encoding: Encoding = "utf-8",
     output: Annotated[
         Path | None, typer.Option(metavar="OUT", help=".jsonl, .csv or .parquet.", show_default="JSON Lines, printed")
     ] = None,
@@ -63,7 +64,7 @@ def predict(
 
     configure_logging("warning")
     refuse_to_overwrite(output, model, file)
-    predictions = predict_file(Model.load(model, device=device), file)
+    predictions = predict_file(Model.load(model, device=device), file, encoding)
     count = write_rows(output, chain.from_iterable(predictions))
     if output:
         typer.echo(f"Wrote {count:,} predictions to {output}.")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from labelsieve.service.commands.options import Config
+from labelsieve.service.commands.options import FORMATS, Config, Encoding
 from labelsieve.service.commands.setup import configured, opened
 
 app = typer.Typer()
@@ -16,17 +16,17 @@ app = typer.Typer()
 
 @app.command()
 def feed(
-    file: Annotated[Path, typer.Argument(help="CSV, JSON Lines or Parquet; - for JSON Lines on standard input.")],
+    file: Annotated[Path, typer.Argument(help=f"{FORMATS} - is JSON on standard input.")],
     topic: Annotated[Literal["events", "labels"], typer.Option(help="Where the records go.")] = "events",
+    encoding: Encoding = "utf-8",
     config: Config = None,
 ) -> None:
     """Append a file's records to a topic."""
-    from labelsieve.service.jobs.feed import append_batches, read_values
+    from labelsieve.service.jobs.feed import Feed
 
     tell = partial(typer.echo, err=True)
     with opened(config, quiet=True) as (settings, transport):
-        values = read_values(file, warn=tell)
-        count = append_batches(transport, settings.topic(topic), values, keyed=topic == "labels")
+        count = Feed(settings, topic, warn=tell).append(transport, file, encoding)
     tell(f"Appended {count} records to {settings.topic(topic)}.")
 
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelsieve.service.commands.options import Config, Goal, Seed, Targets, TaskName
+from labelsieve.service.commands.options import FORMATS, Config, Encoding, Goal, Seed, Targets, TaskName
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
 if TYPE_CHECKING:
+    from labelsieve.service.replay.labelled_file import LabelledFile
     from labelsieve.service.replay.run import Summary
     from labelsieve.service.settings import Settings
 
@@ -22,8 +23,11 @@ app = typer.Typer()
 
 @app.command()
 def replay(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet, gzipped or not.")],
-    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the true label.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help=FORMATS)],
+    label: Annotated[
+        str, typer.Option(metavar="COLUMN", help="The true label's column, or a path such as after.status.")
+    ],
+    encoding: Encoding = "utf-8",
     budget: Annotated[
         str | None, typer.Option(metavar="SHARE", help="The share of rows to label.", show_default=DEFAULT_BUDGET)
     ] = None,
@@ -67,6 +71,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Run a labelled file in row order, revealing a label only when it is requested."""
+    from labelsieve.service.replay.labelled_file import LabelledFile
     from labelsieve.service.settings import MachineOptions, Rate
     from labelsieve.streams.files.write import refuse_to_overwrite
 
@@ -77,9 +82,11 @@ def replay(
         "baseline": {"field": baseline},
         "machine": {"budget": machine_budget},
     }
-    settings = _with_baseline_column(configured(config, quiet=True, **overrides, **tables, **aims), file, label)
+    settings = configured(config, quiet=True, **overrides, **tables, **aims)
+    source = LabelledFile(file, label, encoding, settings.events)
+    settings = _with_baseline_column(settings, source)
     if machine_label:
-        machine_label = _machine_column(settings, file, label, machine_label)
+        machine_label = _machine_column(settings, source, machine_label)
     elif machine_budget:
         raise UserError("--machine-budget needs --machine-label, the column with the machine's answers")
     else:
@@ -92,8 +99,10 @@ def replay(
         from labelsieve.service.replay.report import write_report
 
         budgets = report_budgets.split(",") if report_budgets else ()
-        typer.echo(write_report(report, file, label, settings, batch, delay, budgets, machine_label), err=json)
-    summary = _run(file, label, settings, batch, delay, decisions, machine_label)
+        typer.echo(
+            write_report(report, file, label, settings, batch, delay, budgets, machine_label, encoding), err=json
+        )
+    summary = _run(source, settings, batch, delay, decisions, machine_label)
 
     import msgspec
 
@@ -102,51 +111,27 @@ def replay(
     print(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode() if json else as_text(summary))
 
 
-def _with_baseline_column(settings: Settings, file: Path, label: str) -> Settings:
+def _with_baseline_column(settings: Settings, file: LabelledFile) -> Settings:
     from labelsieve.service.decision_options import BaselineOptions
 
     if (field := settings.baseline.field) is None:
         return settings
-    return settings.model_copy(update={"baseline": BaselineOptions(field=_column(file, label, field, nested=True))})
+    return settings.model_copy(update={"baseline": BaselineOptions(field=file.field(field, nested=True))})
 
 
-def _machine_column(settings: Settings, file: Path, label: str, name: str) -> str:
+def _machine_column(settings: Settings, file: LabelledFile, name: str) -> str:
     if settings.machine.budget is None:
         raise UserError("--machine-label needs --machine-budget, such as 30%")
-    if (found := _column(file, label, name, nested=False)) == settings.baseline.field:
+    if (found := file.field(name, nested=False)) == settings.baseline.field:
         raise UserError("--machine-label and --baseline name one column, which is hidden until the machine is asked")
     return found
 
 
-def _column(file: Path, label: str, name: str, nested: bool) -> str:
-    """Its name may be spelled as freely as the label's."""
-    from labelsieve.service.targets import lookup
-    from labelsieve.streams.decoding.event_batch import keys_of
-    from labelsieve.streams.files.columns import LABEL, find_column, missing_column
-    from labelsieve.streams.files.read import read_chunks
-
-    names: set[str] = set()
-    for rows in read_chunks(file, label):
-        names |= keys_of(rows) - {LABEL}
-        if found := find_column(names, name):
-            return found
-        if nested and "." in name and any(lookup(row, name) is not None for row in rows):
-            return name
-    raise missing_column(sorted(names), name)
-
-
 def _run(
-    file: Path, label: str, settings: Settings, batch: int, delay: int, decisions: Path | None, machine: str | None
+    file: LabelledFile, settings: Settings, batch: int, delay: int, decisions: Path | None, machine: str | None
 ) -> Summary:
-    from itertools import chain
-
-    from labelsieve.streams.files.read import read_chunks
-
     # A file that cannot be read is refused before torch is loaded.
-    chunks = read_chunks(file, label)
-    first = next(chunks, None)
-    if first is None:
-        raise UserError(f"{file} has no rows")
+    parts = file.parts()
 
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -154,14 +139,13 @@ def _run(
     from labelsieve.service.replay.decisions import decision_log
     from labelsieve.service.replay.run import Replay
     from labelsieve.service.tasks.base import Predictions
-    from labelsieve.streams.decoding.decoder import Decoder, Event
+    from labelsieve.streams.decoding.decoder import Event
 
-    run = Replay(settings, batch, delay, machine)
-    requested = {"request": run.requested} | ({"machine_request": run.machine_requested} if machine else {})
+    run = Replay(settings, batch, delay, machine, file.encoding)
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     with ExitStack() as stack:
-        log = decisions and stack.enter_context(decision_log(decisions, Decoder(settings.events), requested))
+        log = decisions and stack.enter_context(decision_log(decisions, run, with_machine=bool(machine)))
         progress = (
             stack.enter_context(Progress(*columns, console=console, transient=True)) if console.is_terminal else None
         )
@@ -169,12 +153,12 @@ def _run(
 
         def on_batch(rows: Sequence[Event], served: Predictions) -> None:
             if log:
-                log.add(rows, served)
+                log.add(served)
             if progress and task is not None:
                 counts = f"{run.events:,} events, {run.labels:,} labels"
                 progress.update(task, description=f"{counts}, error {run.truth.error or 0:.3g}")
 
-        summary = run.run(chain([first], chunks), on_batch)
+        summary = run.run(parts, on_batch)
     if not summary.labelled_events:
-        raise UserError(f"no row of {file} has a value in the column {label!r}")
+        raise file.without_labels(summary.left_out)
     return summary

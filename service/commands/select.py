@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelsieve.service.commands.options import Config, Goal, Seed, Targets, TaskName
+from labelsieve.service.commands.options import FORMATS, Config, Encoding, Goal, Seed, Targets, TaskName
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
 
@@ -17,13 +17,16 @@ app = typer.Typer()
 
 @app.command()
 def select(
-    pool: Annotated[Path, typer.Argument(metavar="POOL", help="CSV, TSV, JSON Lines or Parquet, gzipped or not.")],
+    pool: Annotated[Path, typer.Argument(metavar="POOL", help=FORMATS)],
     labels: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="The labels so far: ids with labels, or whole rows. May be repeated."),
     ] = None,
     count: Annotated[int, typer.Option("--n", "-n", min=1, help="How many rows to choose.")] = 100,
-    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds labels.")] = "label",
+    label: Annotated[
+        str, typer.Option(metavar="COLUMN", help="The labels' column, or a path such as after.status.")
+    ] = "label",
+    encoding: Encoding = "utf-8",
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="OUT", help="A .csv, .jsonl or .parquet file.", show_default="stdout"),
@@ -39,6 +42,8 @@ def select(
     config: Config = None,
 ) -> None:
     """Write the rows of a file that are most worth labelling next."""
+    from functools import partial
+
     from labelsieve.streams.files.read import read_chunks, read_rows
     from labelsieve.streams.files.write import refuse_to_overwrite, write_rows
 
@@ -46,29 +51,36 @@ def select(
     settings = configured(config, quiet=True, seed=seed, task=task, **tables)
     refuse_to_overwrite(output, pool, *labels or [], *filter(None, [settings.targets.file]))
     # Files that cannot be read are refused before torch is loaded.
-    answers = [row for path in labels or [] for rows in read_rows(path, label) for row in rows]
-    column = _label_column(pool, label)
+    files = (read_rows(path, label, encoding=encoding, events=settings.events) for path in labels or [])
+    answers = [row for file in files for rows in file for row in rows]
+    names = _own_names(pool, label, encoding, settings.events.id_field)
 
     from labelsieve.service.api.select import select_rows
 
-    selection = select_rows(lambda: read_chunks(pool, column), answers, count, settings)
+    chunks = partial(read_chunks, pool, label, encoding=encoding, events=settings.events, label_optional=True)
+    selection = select_rows(chunks, answers, count, settings, encoding)
     if not selection.rows:
         raise UserError(f"every row of {pool} has a label, or equals a row that has one")
-    write_rows(output, (_to_fill_in(row, column, label) for row in selection.rows))
+    write_rows(output, (_to_fill_in(row, names) for row in selection.rows), encoding)
     typer.echo(
         f"Chose {len(selection.rows):,} of {selection.pool_size:,} rows, from {selection.labels:,} labels.", err=True
     )
 
 
-def _label_column(pool: Path, label: str) -> str | None:
-    """The pool's own column of labels, if it has one. It must not become a feature."""
-    from labelsieve.streams.files.columns import find_column
-    from labelsieve.streams.files.read import read_rows
+def _own_names(pool: Path, label: str, encoding: str, id_field: str) -> dict[str, str]:
+    """What the pool itself calls the columns that reading it renames."""
+    from labelsieve.streams.decoding.event_batch import keys_of
+    from labelsieve.streams.files.columns import LABEL, find_column
+    from labelsieve.streams.files.labels import OTHER_LABEL
+    from labelsieve.streams.files.read import read_chunks
 
-    return find_column({name for row in next(read_rows(pool), []) for name in row}, label)
+    own = sorted(keys_of(next(read_chunks(pool, encoding=encoding), [])))
+    names = {LABEL: find_column(own, label) or label, id_field: find_column(own, id_field) or id_field}
+    return names if OTHER_LABEL in own else names | {OTHER_LABEL: LABEL}
 
 
-def _to_fill_in(row: Event, column: str | None, label: str) -> Event:
-    """The row with a column for its label: the pool's own under its own name, or else an empty one."""
-    known = row.pop("label") if column else None
-    return row | {column or label: row.get(label, known)}
+def _to_fill_in(row: Event, names: dict[str, str]) -> Event:
+    """The row under the pool's own names, and last its label, which is empty unless the pool has one."""
+    label = row.pop("label", None)
+    own = {key if names.get(key, key) in row else names.get(key, key): value for key, value in row.items()}
+    return own | {names["label"]: label}

@@ -1,95 +1,91 @@
 """Appending the records of a file, or of a pipe, to a topic."""
 
-import codecs
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
-from labelsieve.streams.errors import UserError
-from labelsieve.streams.files.read import read_rows
+from labelsieve.service.settings import Settings
+from labelsieve.streams.decoding.batch_decoder import BatchDecoder
+from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget
+from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.files.columns import Roles
+from labelsieve.streams.files.formats import Texts, named_in_errors, read_stored
+from labelsieve.streams.files.json_texts import json_texts
+from labelsieve.streams.files.unpacking import NOT_UTF8, utf8_blocks
 from labelsieve.streams.files.write import JSON_LINES
 from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Transport
 
 MAX_RECORD_BYTES = 1_040_000
 """What fits, with its key and framing, under Kafka's default limit of 1 MiB."""
-_READ_BYTES = 2**20
+_KEY_COLUMN = "@key"
 
 
-class _Identified(msgspec.Struct):
-    id: object = None
+class Feed:
+    """JSON goes on byte for byte. A record that the daemon will reject is appended too, with a warning."""
 
+    def __init__(self, settings: Settings, topic: Literal["events", "labels"], warn: Callable[[str], None]) -> None:
+        self._topic, self._warn = settings.topic(topic), warn
+        self._answers = topic == "labels"
+        self._id_field = "id" if self._answers else settings.events.id_field
+        self._decoder = Decoder(settings.events)
+        self._batch_decoder = BatchDecoder(self._decoder, settings.events)
 
-_check_object = msgspec.json.Decoder(_Identified).decode
-
-
-def read_values(path: Path, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
-    """A file's records as JSON, a batch at a time.
-
-    JSON Lines bypass `read_rows`, which parses, waits for the end of a pipe and stops at a bad line. Here each line
-    goes on byte for byte as it arrives, and the daemon rejects a bad one.
-    """
-    if str(path) == "-":
-        assert isinstance(sys.stdin.buffer, io.BufferedIOBase)
-        yield from _json_lines(sys.stdin.buffer, warn)
-    elif path.suffix.lower() in JSON_LINES:
+    def append(self, transport: Transport, path: Path, encoding: str) -> int:
+        """Returns how many records were appended."""
+        count = read = 0
+        unit = "Line" if str(path) == "-" or path.suffix.lower() in JSON_LINES else "Record"
         try:
-            with path.open("rb") as lines:
-                yield from _json_lines(lines, warn)
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from None
-    else:
-        for rows in read_rows(path):
-            yield [msgspec.json.encode(row) for row in rows]
+            for values in self._values(path, encoding):
+                fitting = next((row for row, value in enumerate(values) if len(value) > MAX_RECORD_BYTES), len(values))
+                transport.append(messages := self._messages(values[:fitting], unit, read))
+                count, read = count + len(messages), read + len(values)
+                if fitting < len(values):
+                    raise UserError(f"Record {count + 1} is larger than {MAX_RECORD_BYTES} bytes.")
+        except UserError as error:
+            if not count:
+                raise
+            raise UserError(f"{str(error).removesuffix('.')}. The first {count} records were appended.") from None
+        return count
 
+    def _values(self, path: Path, encoding: str) -> Iterator[list[bytes]]:
+        """A blank line is an empty value. A pipe is not waited for: its writer may be a labeller who answers slowly."""
+        with named_in_errors(path):
+            if str(path) == "-":
+                assert isinstance(sys.stdin.buffer, io.BufferedIOBase)
+                yield from json_texts(utf8_blocks(sys.stdin.buffer, encoding))
+            elif path.suffix.lower() in JSON_LINES:
+                with path.open("rb") as source:
+                    yield from json_texts(utf8_blocks(source, encoding))
+            else:
+                for chunk in read_stored(path, Roles(id_field=self._id_field), encoding):
+                    yield chunk.values if isinstance(chunk, Texts) else list(map(msgspec.json.encode, chunk))
 
-def append_batches(transport: Transport, topic: str, batches: Iterable[list[bytes]], keyed: bool) -> int:
-    """Returns how many records were appended. `keyed` keeps those of one id in order on a partitioned topic."""
-    count = 0
-    try:
-        for values in batches:
-            fitting = next((row for row, value in enumerate(values) if len(value) > MAX_RECORD_BYTES), len(values))
-            transport.append([Message(topic, _key(value) if keyed else None, value) for value in values[:fitting]])
-            count += fitting
-            if fitting < len(values):
-                raise UserError(f"Record {count + 1} is larger than {MAX_RECORD_BYTES} bytes.")
-    except UserError as error:
-        if not count:
-            raise
-        raise UserError(f"{error} The first {count} records were appended.") from None
-    return count
-
-
-def _json_lines(source: io.BufferedIOBase, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
-    number = 0
-    for lines in _whole_lines(source):
-        values = []
-        for line in lines:
-            number += 1
-            if value := line.removeprefix(codecs.BOM_UTF8).strip():
-                values.append(value)
+    def _messages(self, values: list[bytes], unit: str, before: int) -> list[Message]:
+        if not (self._answers or self._id_field == _KEY_COLUMN) and self._batch_decoder.from_json(values):
+            return [Message(self._topic, None, value) for value in values]
+        messages = []
+        for number, value in enumerate(values, before + 1):
+            if value:
                 try:
-                    _check_object(value)
-                except ValueError, RecursionError:
-                    warn(f"Line {number} is not a JSON object. It is appended all the same, for the daemon to reject.")
-        yield values
+                    key = self._key(value)
+                except BadMessageError as error:
+                    key, detail = None, NOT_UTF8 if error.reason == "invalid_utf8" else error.detail
+                    self._warn(
+                        f"{unit} {number} is not a JSON object that the daemon takes ({error.reason}: {detail}). "
+                        "It is appended all the same."
+                    )
+                messages.append(Message(self._topic, key.encode() if key else None, value))
+        return messages
 
-
-def _whole_lines(source: io.BufferedIOBase) -> Iterator[list[bytes]]:
-    """Whatever lines have arrived, without waiting for more: the writer may be a labeller that answers slowly."""
-    unfinished = b""
-    while len(unfinished) <= MAX_RECORD_BYTES and (arrived := source.read1(_READ_BYTES)):
-        *lines, unfinished = (unfinished + arrived).split(b"\n")
-        yield lines
-    yield [unfinished]
-
-
-def _key(value: bytes) -> bytes | None:
-    try:
-        identifier = _check_object(value).id
-    except ValueError, RecursionError:
-        return None
-    return None if identifier is None else str(identifier).encode()[:1000]
+    def _key(self, value: bytes) -> str | None:
+        """Answers are keyed to keep those of one id in order on a partitioned topic. Raises BadMessageError."""
+        if self._answers:
+            said = self._decoder.answer(value)
+            return said.id if isinstance(said, Answer | Forget) else None
+        identifier = self._decoder.identifier(self._decoder.content(value)[0])
+        return identifier if self._id_field == _KEY_COLUMN else None

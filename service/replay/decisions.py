@@ -1,16 +1,17 @@
 """The file of `replay --decisions`: a line per row, in order."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
+from labelsieve.service.replay.run import Replay
 from labelsieve.service.tasks.base import Predictions
-from labelsieve.streams.decoding.decoder import Decoder, Event
-from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.errors import UserError
 from labelsieve.streams.messages import Value
 
 _encode = msgspec.json.encode
@@ -29,36 +30,42 @@ class Decision(msgspec.Struct, gc=False, omit_defaults=True):
 class DecisionLog:
     """A row can be requested some batches after it was predicted, so lines wait in a scratch file until the end."""
 
-    def __init__(self, scratch: IO[bytes], decoder: Decoder) -> None:
-        self._scratch = scratch
-        self._decoder = decoder
-        self._rows = 0
+    def __init__(self, scratch: IO[bytes], replay: Replay, with_machine: bool) -> None:
+        self._scratch, self._replay = scratch, replay
+        self._requested = {"request": replay.requested}
+        if with_machine:
+            self._requested["machine_request"] = replay.machine_requested
 
-    def add(self, rows: Sequence[Event], served: Predictions) -> None:
-        ids = [given or f"{number}" for number, given in enumerate(self._ids(rows), self._rows)]
-        self._rows += len(rows)
+    def add(self, served: Predictions) -> None:
+        """The replay's last batch."""
+        replay = self._replay
+        numbered = enumerate(replay.given_ids, replay.events - len(replay.given_ids))
+        ids = [given or f"{replay.left_out.row_of(event)}" for event, given in numbered]
         decisions = map(Decision, ids, *served[:4], served.autos, served.leading, strict=True)
         self._scratch.write(msgspec.json.Encoder().encode_lines(decisions))
 
-    def _ids(self, rows: Sequence[Event]) -> Sequence[str | None]:
-        try:
-            return self._decoder.identifiers(rows)
-        except BadMessageError:
-            return [self._ids([row])[0] for row in rows] if len(rows) > 1 else [None]
+    def lines(self) -> Iterator[bytes]:
+        self._scratch.seek(0)
+        rejected, events = self._replay.left_out.rows, count()
+        for row in range(self._replay.events + len(rejected)):
+            if row in rejected:
+                line = _encode(Decision(f"{row}", None, None))
+                rest = dict.fromkeys(self._requested) | {"rejected": rejected[row]}
+            else:
+                line, event = self._scratch.readline(), next(events)
+                rest = {key: kinds.get(event) for key, kinds in self._requested.items()}
+            yield b"%b,%b\n" % (line.rstrip().removesuffix(b"}"), _encode(rest)[1:])
 
 
 @contextmanager
-def decision_log(path: Path, decoder: Decoder, requested: Mapping[str, Mapping[int, str]]) -> Iterator[DecisionLog]:
-    """Collects predictions, and on leaving writes them to `path` with the kinds that `requested` then holds by key."""
+def decision_log(path: Path, replay: Replay, with_machine: bool) -> Iterator[DecisionLog]:
+    """Collects predictions, and on leaving writes them to `path` with the requests that were made."""
     try:
         # Fails now, not after a long run, yet leaves an earlier file as it is until there is a new one.
         path.open("ab").close()
         with tempfile.TemporaryFile() as scratch:
-            yield DecisionLog(scratch, decoder)
-            scratch.seek(0)
+            yield (log := DecisionLog(scratch, replay, with_machine))
             with path.open("wb") as out:
-                for row, line in enumerate(scratch):
-                    kinds = _encode({key: by_row.get(row) for key, by_row in requested.items()})
-                    out.write(b"%b,%b\n" % (line.removesuffix(b"}\n"), kinds[1:]))
+                out.writelines(log.lines())
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None

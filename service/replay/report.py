@@ -11,13 +11,14 @@ from rich.progress import Progress
 from labelsieve.ops.report import BudgetRuns, ClassCounts, Run, Segment, Side, report_page, verdict
 from labelsieve.ops.status import Moment
 from labelsieve.ops.units import error_in_label_units, in_label_units, moment_in_label_units
+from labelsieve.service.replay.labelled_file import LabelledFile
 from labelsieve.service.replay.run import Replay
 from labelsieve.service.replay.true_error import ClassTruth
 from labelsieve.service.settings import Rate, Settings
 from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.files.read import read_chunks
+from labelsieve.streams.files.unpacking import UTF8
 from labelsieve.streams.files.write import refuse_to_overwrite, replacing
 
 _SEEDS = 3
@@ -33,15 +34,15 @@ def write_report(
     delay: int,
     budgets: Sequence[str] = (),
     machine: str | None = None,
+    encoding: str = UTF8,
 ) -> str:
     """Returns the verdict. Without `budgets`, the budget is compared with a third of it and with three times it."""
     refuse_to_overwrite(out, file)
     if settings == _random(settings):
         raise UserError("a report compares a strategy with random picks, so it needs another strategy than random")
     seeds = {budget: _SEEDS if budget == settings.budget else 1 for budget in _budgets(settings.budget, budgets)}
-    rows = sum(map(len, read_chunks(file, label)))
-    if not rows:
-        raise UserError(f"{file} has no rows")
+    source = LabelledFile(file, label, encoding, settings.events)
+    rows = sum(map(len, source.events()))
     console = Console(stderr=True)
     with (
         replacing(out) as draft,
@@ -52,8 +53,8 @@ def write_report(
         def side(variant: Settings, budget: str) -> Side:
             runs = []
             for seed in range(settings.seed, settings.seed + seeds[budget]):
-                replay = Replay(variant.model_copy(update={"budget": budget, "seed": seed}), batch, delay, machine)
-                runs.append(_Recorder(replay, rows).run(file, label))
+                seeded = variant.model_copy(update={"budget": budget, "seed": seed})
+                runs.append(_Recorder(Replay(seeded, batch, delay, machine, encoding), rows).run(source))
                 progress.advance(task)
             return Side(runs)
 
@@ -104,12 +105,12 @@ class _Recorder:
         self._pairs: Counter[tuple[str, str | None]] = Counter()
         """Rows by their true and their predicted class."""
 
-    def run(self, file: Path, label: str) -> Run:
-        summary = self._replay.run(read_chunks(file, label), self._on_batch)
+    def run(self, file: LabelledFile) -> Run:
+        summary = self._replay.run(file.parts(), self._on_batch)
+        if not summary.labelled_events:
+            raise file.without_labels(summary.left_out)
         if summary.error is None:
-            raise UserError(
-                summary.hint or f"no row of {file} has both a prediction and a value in the column {label!r}"
-            )
+            raise UserError(summary.hint or f"no row of {file.path} has both a prediction and a label")
         recall = {self._key(name): interval for name, interval in summary.learner.figures.recall.items()}
         bought = Counter(self._key(self._replay.truth.label(row)) for row in self._replay.requested)
         rows: Counter[str] = Counter()

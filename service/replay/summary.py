@@ -16,6 +16,9 @@ def as_json(summary: Summary) -> dict[str, Any]:
     return {
         "events": summary.events,
         "labels": summary.labels,
+        "unlabelled": summary.events - summary.labelled_events,
+        "rejected": {cause.first.error.reason: cause.rows for cause in summary.left_out},
+        "left_out": list(map(str, summary.left_out)),
         "error": summary.error,
         "risk": _bounds(figures.served),
         **summary.other_errors,
@@ -58,8 +61,10 @@ def as_text(summary: Summary) -> str:
     name, percent = learner.measure.error, learner.measure.percent
     error = summary.error and error_in_label_units(learner, summary.error)
     absolute, coverage = (summary.other_errors.get(name) for name in ("absolute_error", "interval_coverage"))
+    unlabelled = summary.events - summary.labelled_events
     rows = {
         "Events": f"{summary.events:,}",
+        "  without a label": unlabelled and f"{unlabelled:,}, which are left out of the true {name}",
         "  unpredicted": learner.unpredicted and f"{learner.unpredicted:,}" + ", which count as wrong" * percent,
         "Requests": f"{requests:,} ({requests / summary.events:.2%} of events; {learner.requests['quiz']:,} quizzes)",
         "Labels": f"{summary.labels:,}",
@@ -89,7 +94,8 @@ def as_text(summary: Summary) -> str:
         lines += ["", QUIZ, RISK, *[REGRET] * bool(figures.regret)]
     if figures.served and figures.against == "machine":
         lines += ["No person has answered, so they measure agreement with the machine, and not the truth."]
-    return "\n".join([summary.hint, "", *lines] if summary.hint else lines)
+    notes = [*filter(None, [summary.hint]), *map(str, summary.left_out)]
+    return "\n".join([*notes, "", *lines] if notes else lines)
 
 
 def _decision_rows(summary: Summary, learner: LearnerStatus) -> dict[str, str | None]:

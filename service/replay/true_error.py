@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from statistics import fmean
 from typing import Any
@@ -12,15 +12,20 @@ import numpy as np
 
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.base import Predictions
-from labelsieve.service.tasks.known import REGRESSION
+from labelsieve.service.tasks.known import REGRESSION, TASKS
 from labelsieve.streams.decoding.class_labels import class_keys
-from labelsieve.streams.errors import BadMessageError, UserError
+from labelsieve.streams.errors import BadMessageError
+
+Reject = Callable[[int, BadMessageError], None]
+"""Is told of each row whose label the daemon would reject. That row then counts as having none."""
 
 
 class ClassTruth:
     """The error is the share of wrong predictions, null ones included."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, reject: Reject) -> None:
+        self._settings, self._reject = settings, reject
+        self._faults: dict[int, BadMessageError] = {}
         self._key, self._decisions = class_keys(settings.labels), settings.decisions
         self._auto: Counter[float | None] = Counter()
         """Automatic predictions by their loss."""
@@ -39,6 +44,10 @@ class ClassTruth:
             numbers = list(map(self._numbers.__getitem__, labels))
         except KeyError, TypeError:
             numbers = list(map(self._number, labels))
+        if self._faults:
+            for row, number in enumerate(numbers, len(self._rows)):
+                if number in self._faults:
+                    self._reject(row, self._faults[number])
         self._rows.extend(numbers)
         self._last_said = served.values
         for (number, said), count in Counter(zip(numbers, served.values, strict=True)).items():
@@ -95,6 +104,12 @@ class ClassTruth:
         name = label if type(label) is str else msgspec.json.encode(label)
         number = self._numbers.setdefault(name, len(self._labels))
         if number == len(self._labels):
+            try:
+                # A new reader knows no other class, so only the labels that are bought count towards max_classes.
+                if label is not None:
+                    TASKS[self._settings.task].label_reader(self._settings)(label)
+            except BadMessageError as error:
+                self._faults[number], label = error, None
             self._labels.append(label)
             self._keys.append(None if label is None else self.key(label))
         return number
@@ -109,8 +124,8 @@ class NumericTruth:
 
     classes = ()
 
-    def __init__(self, settings: Settings) -> None:
-        self._read = REGRESSION.label_reader(settings)
+    def __init__(self, settings: Settings, reject: Reject) -> None:
+        self._read, self._reject = REGRESSION.label_reader(settings), reject
         self._numbers = array("d")
         self._starts = array("Q", [0])
         self._sums = np.zeros(3)
@@ -126,11 +141,12 @@ class NumericTruth:
                 try:
                     value: Any = self._read(label)
                 except BadMessageError as error:
-                    raise UserError(f"the label of row {len(self._starts):,} cannot be used: {error.detail}") from None
-                self._numbers.extend(value if isinstance(value, list) else [value])
-                self.labelled += 1
-                if said[0] is not None:
-                    judged[row] = [value, *said]
+                    self._reject(len(self._starts) - 1, error)
+                else:
+                    self._numbers.extend(value if isinstance(value, list) else [value])
+                    self.labelled += 1
+                    if said[0] is not None:
+                        judged[row] = [value, *said]
             self._starts.append(len(self._numbers))
         self.losses = [None] * len(labels)
         if judged:

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from labelsieve.service.jobs import feed as feeding
+from labelsieve.service.settings import Settings
 from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.transport import Topic
@@ -90,9 +91,11 @@ def test_a_port_in_use_is_one_line(embedded):
 
 def test_an_oversize_record_stops_the_feed_and_says_how_far_it_came(tmp_path):
     file = tmp_path / "events.jsonl"
-    file.write_bytes(b'{"id": 1}\n{"id": "b"}\n' + b"x" * 3 * feeding.MAX_RECORD_BYTES + b"\n{}")
+    file.write_bytes(
+        b'{"id": 1.0, "label": 0}\n{"id": "b", "forget": true}\n' + b"x" * 3 * feeding.MAX_RECORD_BYTES + b"\n{}"
+    )
     with closing(EmbeddedLog(tmp_path)) as log:
-        log.create_topics([Topic("t")])
+        log.create_topics([Topic("labelsieve.labels")])
         with pytest.raises(UserError, match=r"Record 3 is larger .* The first 2 records were appended"):
-            feeding.append_batches(log, "t", feeding.read_values(file, warn=print), keyed=True)
-        assert [record.key for record in contents(log, "t")] == [b"1", b"b"]
+            feeding.Feed(Settings(), "labels", warn=print).append(log, file, "utf-8")
+        assert [record.key for record in contents(log, "labelsieve.labels")] == [b"1", b"b"]
