@@ -4,10 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
-import torch
-from torch import Tensor
 
-from labelsieve.learners.interface import Floats, Ints
+from labelsieve.learners.arrays import by_rows, softmax
+from labelsieve.learners.interface import Floats, Ints, Matrix
 
 SHARPNESS = 5.0
 """Scores times this are logits, until labels say otherwise."""
@@ -41,16 +40,17 @@ class Calibration(NamedTuple):
             sharpness, float(scipy.special.softmax(likelihood - _BENDS / (_PRIOR_BEND_PER_CLASS * count)) @ _BENDS)
         )
 
-    def __call__(self, scores: Tensor) -> Tensor:
-        """The probabilities. It overwrites the scores."""
-        # Torch is slow along a short last axis.
-        probabilities = scores.mul_(self.sharpness).T.contiguous().softmax(dim=0)
-        top, even = probabilities.amax(dim=0), 1 / max(scores.shape[1], 2)
-        odds = top.clamp(0.5, _SUREST).logit_()
-        wanted = odds.div_(odds * self.bend + 1).sigmoid_().clamp_(max=self.ceiling)
+    def __call__(self, scores: Matrix) -> Matrix:
+        """The probabilities."""
+        probabilities = softmax(by_rows(scores.T) * self.sharpness)
+        top, even = probabilities.max(axis=0), 1 / max(scores.shape[1], 2)
+        within = top.clip(0.5, _SUREST)
+        odds = np.log(within / (1 - within))
+        wanted = np.minimum(1 / (1 + np.exp(-odds / (odds * self.bend + 1))), self.ceiling)
         # What the leading class loses is spread evenly, which keeps the order of the classes.
-        spread = (top - wanted).clamp_(min=0.0).div_((top - even).clamp_(min=1e-6))
-        return torch.lerp(probabilities, probabilities.new_full((), even), spread).T
+        spread = np.maximum(top - wanted, 0.0) / np.maximum(top - even, 1e-6)
+        calibrated: Matrix = (probabilities * (1 - spread) + even * spread).T
+        return calibrated
 
 
 def log_probabilities(scores: Floats, sharpness: float | Floats) -> Floats:

@@ -1,23 +1,14 @@
-"""From a strategy to its sampler, and from stored arrays back to a predictor."""
+"""From a strategy to its sampler."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from labelsieve.learners.classification.blend import NAMES, Blend
 from labelsieve.learners.classification.pool import ClassPool
-from labelsieve.learners.classification.roster import every_member
 from labelsieve.learners.directed.pool import DirectedPool
-from labelsieve.learners.directed.predictor import DirectedPredictor
-from labelsieve.learners.interface import Arrays, Predictor, Sampler
-from labelsieve.learners.members.base import ChainFunction
-from labelsieve.learners.members.river import try_out
+from labelsieve.learners.interface import Sampler
 from labelsieve.learners.options import ModelOptions
-from labelsieve.learners.paper.model import PaperModel
 from labelsieve.learners.paper.sampler import paper_sampler
-from labelsieve.learners.regression.blend import BlendedEstimator
 from labelsieve.learners.regression.pool import RegressionPool
 from labelsieve.learners.rules.base import AtRandom, Rule
 from labelsieve.learners.rules.cohn import Cohn
@@ -26,6 +17,7 @@ from labelsieve.learners.rules.for_targets import ForTargets, UnsureNearTargets
 from labelsieve.learners.rules.margin_over_width import MarginOverWidth
 from labelsieve.learners.sampler import PoolSampler
 from labelsieve.learners.strategies import RuleName
+from labelsieve.learners.transforms.river_function import try_out
 
 _RULES: Mapping[RuleName, Rule[Any]] = {
     "random": AtRandom(),
@@ -60,21 +52,3 @@ def regression_sampler(options: ModelOptions, seed: int) -> PoolSampler:
     return PoolSampler(
         partial(RegressionPool, options, seed), AtRandom() if options.recipe.rule == "random" else Cohn()
     )
-
-
-def load_predictor(arrays: Arrays, options: ModelOptions, classes: bool = True) -> Predictor:
-    """Raises ValueError unless the arrays are a sound model."""
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("a value is not finite")
-    try:
-        if not classes:
-            return BlendedEstimator.from_arrays(arrays)
-        if "paper" in arrays:
-            return PaperModel.from_arrays(arrays)
-        loaders = {name: spec.load for name, spec in every_member(options).items()}
-        blend = Blend.from_arrays(arrays, {NAMES: ChainFunction.from_arrays, **loaders})
-        return DirectedPredictor.from_arrays(blend, arrays) or blend
-    except KeyError as error:
-        raise ValueError(f"the model or the settings lack {error}") from error
-    except (IndexError, TypeError, RuntimeError, ValueError) as error:
-        raise ValueError(f"its parts do not fit together: {error}") from error

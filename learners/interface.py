@@ -97,7 +97,7 @@ class SamplerStatus:
 
 
 class Predictor(Protocol):
-    """The immutable part of a model that scorers run. It shares no mutable state with its sampler."""
+    """The immutable part of a model that scorers run. It holds numpy arrays, and no mutable state of its sampler."""
 
     def score(self, x: Matrix) -> Scores | Estimates: ...
 

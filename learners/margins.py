@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
+
+from labelsieve.learners.arrays import Array, library_of, like, to_numpy
 
 AnyFloats = NDArray[np.floating]
 
@@ -16,41 +16,45 @@ _MARGIN_FLOOR = 0.03
 MOST_INFLUENCE = 2.0
 
 
-def top_two_margin(scores: Tensor) -> Tensor:
+def top_two_margin(scores: Array) -> Array:
     """(n,) The lead of the best class over the next. It is 1 with fewer than two, so that widths alone decide."""
     if scores.shape[1] < 2:
-        return scores.new_ones(len(scores))
+        return like(scores, np.ones(len(scores)))
     if scores.shape[1] == 2:
-        return (scores[:, 0] - scores[:, 1]).abs_()
-    return lead_of(scores.argmax(dim=1), scores)
+        return abs(scores[:, 0] - scores[:, 1])
+    # numpy sorts short rows with vector instructions, faster than either library finds their largest twice.
+    rising = np.sort(to_numpy(scores), axis=1)
+    return like(scores, rising[:, -1] - rising[:, -2])
 
 
-def lead_of(classes: Tensor, scores: Tensor) -> Tensor:
+def lead_of(classes: Array, scores: Array) -> Array:
     """(n,) Each row's score for its class, less the best of the others."""
-    own = classes[:, None]
-    return scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).amax(dim=1)
+    library = library_of(scores)
+    rows, others = library.arange(len(scores)), scores * 1
+    others[rows, classes] = -np.inf
+    return scores[rows, classes] - library.amax(others, axis=1)
 
 
-def spot_checks(scores: Tensor, classes: Sequence[int], count: int, surest: bool) -> list[int]:
+def spot_checks(scores: AnyFloats, classes: Sequence[int], count: int, surest: bool) -> list[int]:
     """Up to `count` rows that the model surely puts in these classes, which take turns.
 
     Typical ones also teach something. The `surest` are seldom wrong by chance, and so settle a dispute sooner.
     """
     if not classes or not len(scores):
         return []
-    margins, predicted, by_class = top_two_margin(scores), scores.argmax(dim=1), []
-    keys = -margins if surest else (margins - 1).abs()
+    margins, predicted, by_class = top_two_margin(scores), scores.argmax(axis=1), []
+    keys = -margins if surest else abs(margins - 1)
     for checked in classes:
-        rows = ((predicted == checked) & (margins >= SURE_MARGIN)).nonzero()[:, 0]
+        rows = np.flatnonzero((predicted == checked) & (margins >= SURE_MARGIN))
         by_class.append(rows[keys[rows].argsort(stable=True)[:count]].tolist())
     return [row for turn in zip_longest(*by_class) for row in turn if row is not None][:count]
 
 
-def weighed_margin(margins: Tensor, influences: Tensor | float) -> Tensor:
+def weighed_margin(margins: Array, influences: Array | float) -> Array:
     return (margins + _MARGIN_FLOOR) / influences
 
 
-def least_ratio(margins: Tensor) -> Tensor:
+def least_ratio(margins: Array) -> Array:
     """The ratio at the greatest width and influence."""
     return weighed_margin(margins, MOST_INFLUENCE)
 

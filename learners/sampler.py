@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from labelsieve.learners.arrays import on_host, to_numpy
 from labelsieve.learners.interface import (
     Arrays,
     Columns,
@@ -73,10 +74,10 @@ class PoolSampler:
         """The rules keep no record of their requests: those come back as `pending`."""
 
     def widths(self, x: Matrix) -> Floats:
-        return self.pool.widths(torch.tensor(x)).numpy(force=True)
+        return to_numpy(self.pool.widths(torch.tensor(x)))
 
     def predictor(self, distilled: bool = False) -> Predictor | None:
-        return self.pool.first_guess() or self._rule.served(self.pool, distilled)
+        return on_host(self.pool.first_guess() or self._rule.served(self.pool, distilled))
 
     def held(self) -> Ints:
         return self.pool.store.serials().numpy(force=True)

@@ -1,20 +1,17 @@
 """The blend of a pool's members that scorers run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from labelsieve.learners.arrays import Array, like, to_numpy
 from labelsieve.learners.calibration import Calibration
-from labelsieve.learners.classification.distillation import Student
+from labelsieve.learners.classification.student import Student
 from labelsieve.learners.interface import Arrays, Matrix, Scores, under, within
 from labelsieve.learners.margins import least_ratio, spot_checks, top_two_margin
-from labelsieve.learners.members.base import ChainFunction, ScoreFunction
-from labelsieve.learners.transforms.steps import Diffuse, Gaussians, Layers
-from labelsieve.learners.trees.ensemble import Trees
+from labelsieve.learners.transforms.functions import ScoreFunction
 
 NAMES = "class-names"
 """What is served before the first label, in the place of a member."""
@@ -35,31 +32,19 @@ class Blend:
     leans: tuple[float, ...] = ()
     """Added to the scores, they move the boundary to where the classes' costs balance."""
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Array) -> Array:
         return mix(self.weights, {name: function(x) for name, function in self.functions.items()})
 
-    def leaned(self, scores: Tensor) -> Tensor:
-        return scores + scores.new_tensor(self.leans) if self.leans else scores
+    def leaned(self, scores: Array) -> Array:
+        return scores + like(scores, self.leans) if self.leans else scores
 
-    @torch.inference_mode()
-    def score(self, x: Matrix) -> Scores:
-        rows = torch.tensor(x)
-        return self.judged(self.student.scores(rows, self) if self.student else self(rows))
+    def score(self, x: Array) -> Scores:
+        return self.judged(to_numpy(self.student.scores(x, self) if self.student else self(x)))
 
-    def distilled(self, sample: Tensor, labelled: Tensor) -> Blend:
-        """With a student in the leading member's view, if one would save time."""
-        leader = self.functions[max(self.weights, key=self.weights.__getitem__)]
-        # A student is exact only near the boundary that it knows.
-        if self.leans or not isinstance(leader, ChainFunction) or isinstance(leader.chain[0], Trees):
-            return self
-        view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Gaussians | Layers))
-        cost = sum(function.cost for function in self.functions.values())
-        return replace(self, student=Student.distil(self, cost, view, sample, labelled))
-
-    def judged(self, scores: Tensor) -> Scores:
-        """From this blend's scores, which it overwrites."""
+    def judged(self, scores: Matrix) -> Scores:
+        """From this blend's scores."""
         margins = top_two_margin(self.leaned(scores))
-        bound = least_ratio(margins) if self.screens else torch.zeros(len(scores), dtype=torch.float32)
+        bound = least_ratio(margins) if self.screens else np.zeros(len(scores), np.float32)
         if rows := spot_checks(
             scores,
             self.checked_classes,
@@ -67,7 +52,7 @@ class Blend:
             self.in_dispute,
         ):
             bound[rows] = 0.0
-        return Scores(self.calibration(scores).numpy(force=True), bound.numpy(force=True))
+        return Scores(self.calibration(scores), bound)
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {name: np.array([value]) for name, value in self.calibration._asdict().items()}
@@ -79,11 +64,11 @@ class Blend:
         return arrays | (under("student", self.student.arrays()) if self.student else {})
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, loaders: Mapping[str, Callable[[Arrays], ScoreFunction]]) -> Self:
-        """`loaders` has one for each member, by name."""
+    def from_arrays(cls, arrays: Arrays, load: Callable[[str, Arrays], ScoreFunction]) -> Self:
+        """`load` makes a member's function from its name and its arrays."""
         weights = {name: float(weight.item()) for name, weight in within("weights", arrays).items()}
         parts = {name: within(f"experts/{name}", arrays) for name in weights}
-        functions = {name: loaders[name](part) for name, part in parts.items() if part}
+        functions = {name: load(name, part) for name, part in parts.items() if part}
         # Format 1 has only the sharpness.
         further = (float(arrays[name].item()) for name in ("bend", "ceiling") if name in arrays)
         calibration = Calibration(float(arrays["sharpness"].item()), *further)
@@ -97,9 +82,9 @@ class Blend:
         return cls(functions, weights, calibration, checked, screens, student, in_dispute, leans)
 
 
-def mix(weights: Mapping[str, float], scores: Mapping[str, Tensor]) -> Tensor:
+def mix(weights: Mapping[str, float], scores: Mapping[str, Array]) -> Array:
     first, *rest = sorted(weights)
     total = scores[first] * weights[first]
     for name in rest:
-        total.add_(scores[name], alpha=weights[name])
+        total += scores[name] * weights[name]
     return total

@@ -9,8 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.classification.blend import NAMES, Blend, mix
 from labelsieve.learners.classification.confidence import Confidence
+from labelsieve.learners.classification.distillation import with_student
 from labelsieve.learners.classification.eviction import worth_keeping
 from labelsieve.learners.classification.member_weights import MemberWeights
 from labelsieve.learners.classification.roster import roster
@@ -21,10 +23,11 @@ from labelsieve.learners.interface import Arrays, Columns, Matrix, Predictor, Sa
 from labelsieve.learners.kernels.ntk import ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.margins import top_two_margin
-from labelsieve.learners.members.base import ChainFunction, Member, TrainingData, Uncertainty
+from labelsieve.learners.members.base import Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.members.pool import Pool, Screening
 from labelsieve.learners.options import ModelOptions
+from labelsieve.learners.transforms.functions import ChainFunction
 from labelsieve.learners.transforms.steps import run
 from labelsieve.learners.transforms.views import natural_view
 
@@ -76,7 +79,7 @@ class ClassPool(Pool):
         prior = Posterior.fit(ReluNtk(), 0.02, nothing, nothing.new_zeros(0, 0))
         return Uncertainty(prior, lambda x: on_sphere(run(view, x.double())))
 
-    def sure(self, x: Tensor) -> Tensor:
+    def sure(self, x: Tensor) -> Array:
         return (top_two_margin(self.leaned(self.scores(x))) > _SURE_WIDTHS * self.widths(x)) & (
             self.store.class_count > 1
         )
@@ -90,7 +93,7 @@ class ClassPool(Pool):
     def predictor(self, screening: Screening, distilled: bool) -> Predictor | None:
         blend = self.blend and replace(self.blend, screens=Screening.DOUBT in screening)
         if blend and distilled and len(self.data.unlabelled) >= _LEAST_TO_DISTIL and self.store.class_count > 1:
-            return blend.distilled(self.data.unlabelled, self.store.core.x)
+            return with_student(blend, self.data.unlabelled, self.store.core.x)
         return blend
 
     def _varied(self, sample: Matrix) -> Matrix:

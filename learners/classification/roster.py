@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from labelsieve.learners.classification.member_weights import Schedule
-from labelsieve.learners.interface import Arrays, Columns
+from labelsieve.learners.interface import Columns
 from labelsieve.learners.kernels.ntk import Fading, ReluNtk
-from labelsieve.learners.members.base import ChainFunction, Member, ScoreFunction, TrainingData
+from labelsieve.learners.members.base import Member, TrainingData
 from labelsieve.learners.members.growing import GrowingMember
 from labelsieve.learners.members.kernel import KernelDesign, KernelMember
 from labelsieve.learners.members.network import FrozenMember, TrainedMember
-from labelsieve.learners.members.river import RiverFunction, RiverMember
+from labelsieve.learners.members.river import RiverMember
 from labelsieve.learners.members.trees import TreeMember, boosted_classes, forest_of_classes, splittable
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.transforms.views import principal_view, softened_view, standard_view
@@ -24,8 +24,6 @@ class MemberSpec(NamedTuple):
     gives_widths: bool = True
     splits: bool = False
     """Whether it needs numbers or categories."""
-    load: Callable[[Arrays], ScoreFunction] = ChainFunction.from_arrays
-    """How scorers get its function back."""
 
 
 def _kernel(design: KernelDesign, **schedule: Any) -> MemberSpec:
@@ -59,17 +57,16 @@ _BUILT_IN: Mapping[str, MemberSpec] = {
 }
 
 
-def every_member(options: ModelOptions) -> dict[str, MemberSpec]:
+def _every_member(options: ModelOptions) -> dict[str, MemberSpec]:
     specs = {**_BUILT_IN, "growing": MemberSpec(partial(GrowingMember, options.growth))}
     for name, river in options.river.items():
-        load = partial(RiverFunction.from_arrays, river)
-        specs[f"river-{name}"] = MemberSpec(partial(RiverMember, river), gives_widths=False, load=load)
+        specs[f"river-{name}"] = MemberSpec(partial(RiverMember, river), gives_widths=False)
     return specs
 
 
 def roster(options: ModelOptions, columns: Columns) -> dict[str, MemberSpec]:
     """Those that the options choose. One of them is there from the first label."""
-    known = every_member(options)
+    known = _every_member(options)
     if options.recipe.model == "one-kernel":
         return {"frozen": known["frozen"]}
     suitable = [name for name in options.members if splittable(columns).any() or not known[name].splits]

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from labelsieve.learners.classification.pool import ClassPool
+from labelsieve.learners.directed.background import Background, fit_resemblance
 from labelsieve.learners.directed.balanced_thresholds import balancing_offsets
 from labelsieve.learners.directed.isolation import Isolation
-from labelsieve.learners.directed.predictor import DirectedPredictor
-from labelsieve.learners.directed.resemblance import Background, MixedScores, Resemblance
-from labelsieve.learners.directed.target_distance import fit_remoteness, remoteness
+from labelsieve.learners.directed.predictor import DirectedPredictor, remoteness
+from labelsieve.learners.directed.resemblance import MixedScores, Resemblance
+from labelsieve.learners.directed.search import fit_isolation
+from labelsieve.learners.directed.target_distance import fit_remoteness
 from labelsieve.learners.interface import Columns, Floats, Matrix
 from labelsieve.learners.members.pool import Screening
 from labelsieve.learners.options import ModelOptions
@@ -63,7 +65,7 @@ class DirectedPool(ClassPool):
             scores = self.scores(self.geometry.scored)
             counts = scores.argmax(dim=1).bincount(minlength=scores.shape[1]).numpy(force=True)
             scaled = sum(weight for name, weight in self.status().weights.items() if self._specs[name].learns_scales)
-            fitted = Resemblance.fit(self.geometry.background, scores, self.store.core, scaled)
+            fitted = fit_resemblance(self.geometry.background, scores, self.store.core, scaled)
             resemblance, views = fitted or (None, MixedScores(scores, scores))
             self._balance = key, Balance(resemblance, views, counts / max(len(scores), 1))
         return self._balance[1]
@@ -91,7 +93,7 @@ class SampleGeometry:
 
     @cached_property
     def isolation(self) -> Isolation:
-        return Isolation.fit(self.view, self._unscored)
+        return fit_isolation(self.view, self._unscored)
 
     @cached_property
     def background(self) -> Background:

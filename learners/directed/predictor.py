@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from labelsieve.learners.arrays import Array, to_numpy
 from labelsieve.learners.classification.blend import Blend
 from labelsieve.learners.directed.balanced_thresholds import distances_from
 from labelsieve.learners.directed.isolation import Isolation
-from labelsieve.learners.directed.resemblance import MixedScores, Resemblance
-from labelsieve.learners.directed.target_distance import remoteness
+from labelsieve.learners.directed.resemblance import Resemblance
 from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores, under, within
 from labelsieve.learners.margins import AnyFloats, class_margins
-from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain
+from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain, run
 
 _PREFIX = "directed"
 _PER_ISOLATED, _PER_BLIND = 4, 12
@@ -38,28 +36,27 @@ class DirectedPredictor:
     blend_asks: bool = False
     """The bands are margins of the blend alone, as GALAXY's are."""
 
-    def score(self, x: Matrix) -> Scores:
-        rows = torch.tensor(x)
-        scores = self.blend(rows)
-        probabilities, bound, _ = self.blend.judged(scores.clone())
-        (to_predict, to_ask), isolation = self._views(rows, scores)
-        predictions = None if self.offsets is None else (to_predict.numpy(force=True) + self.offsets).argmax(axis=1)
+    def score(self, x: Array) -> Scores:
+        scores, to_predict, to_ask, isolation = map(to_numpy, self._views(x))
+        probabilities, bound, _ = self.blend.judged(scores)
+        predictions = None if self.offsets is None else (to_predict + self.offsets).argmax(axis=1)
         if self.bands is not None:
-            random = np.random.default_rng(zlib.crc32(x[:1].tobytes()))
-            asked = (scores if self.blend_asks else to_ask).numpy(force=True)
-            bound = _turns(asked, self.bands, isolation.numpy(force=True), random)
+            random = np.random.default_rng(zlib.crc32(to_numpy(x[:1]).tobytes()))
+            asked = scores if self.blend_asks else to_ask
+            bound = _turns(asked, self.bands, isolation, random)
         elif self.resemblance:
             bound = self.blend.judged(to_ask).ratio_bound
         if self.targets:
-            bound = bound + remoteness(self.targets, rows).numpy(force=True)
+            bound = bound + to_numpy(remoteness(self.targets, x))
         return Scores(probabilities, bound, predictions)
 
-    def _views(self, x: Tensor, scores: Tensor) -> tuple[MixedScores, Tensor]:
-        """The blend's scores with what is known of rare classes, and each event's isolation."""
+    def _views(self, x: Array) -> tuple[Array, ...]:
+        """The blend's scores, both of `MixedScores`, and each event's isolation."""
+        scores = self.blend(x)
         if self.isolation and self.resemblance:
-            return self.resemblance(self.isolation, x, scores)
-        isolation = self.isolation(self.isolation.embed(x)) if self.isolation else x.new_zeros(len(x))
-        return MixedScores(scores, scores), isolation
+            mixed, isolation = self.resemblance(self.isolation, x, scores)
+            return scores, *mixed, isolation
+        return scores, scores, scores, self.isolation(self.isolation.embed(x)) if self.isolation else np.zeros(len(x))
 
     def arrays(self) -> Arrays:
         own = {"offsets": self.offsets, "bands": self.bands, "blend_asks": np.array([self.blend_asks])}
@@ -82,6 +79,11 @@ class DirectedPredictor:
             Resemblance.from_arrays(part) if (part := within("resemblance", own)) else None,
             bool(np.any(own.get("blend_asks", False))),
         )
+
+
+def remoteness(chain: Chain, x: Array) -> Array:
+    """(n,) By a chain from `fit_remoteness`."""
+    return run(chain, x)[:, 0].clip(min=0.0)
 
 
 def _turns(scores: AnyFloats, bands: Floats, isolation: AnyFloats, random: np.random.Generator) -> Matrix:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.directed.isolation import SAME, shortest_chords
+from labelsieve.learners.directed.isolation import SAME
+from labelsieve.learners.directed.search import shortest_chords
 from labelsieve.learners.interface import Ranking
 
 _GAIN = 0.8

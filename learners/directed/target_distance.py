@@ -25,8 +25,3 @@ def fit_remoteness(view: Chain, sample: Tensor, targets: Tensor) -> Chain:
     span = (near - left_out.quantile(_TYPICAL)).clamp(min=0.25 * is_target.mean())
     scale, shift = (-1 / span).float()[None], (near / span).float()[None]
     return (*view, KernelSum(points.float(), posterior.coefficients.float().contiguous()), Rescale(scale, shift))
-
-
-def remoteness(chain: Chain, x: Tensor) -> Tensor:
-    """(n,)"""
-    return run(chain, x)[:, 0].clamp(min=0.0)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-import torch
 from numpy.typing import NDArray
 
 from labelsieve.learners.calibration import log_probabilities
@@ -211,7 +210,7 @@ def _log_evidence(counts: Floats) -> float:
 
 
 def _is_sure(scores: Floats) -> NDArray[np.bool_]:
-    return top_two_margin(torch.tensor(scores)).numpy(force=True) >= SURE_MARGIN
+    return np.asarray(top_two_margin(scores) >= SURE_MARGIN)
 
 
 def _rise(values: Floats, slack: float, threshold: float) -> int | None:

@@ -11,29 +11,13 @@ from torch import Tensor
 
 from labelsieve.learners.interface import Floats
 from labelsieve.learners.networks.relu import TangentKernel
+from labelsieve.learners.networks.residual import INPUT_GAIN, ForwardPass, forward_pass
 from labelsieve.learners.networks.seeded import normal, uniform
-
-_INPUT_GAIN = 3.0
-"""Views give rows of length about 1. This lets weights of ordinary size reach the bend of tanh."""
-
-
-def activation(z: Tensor) -> Tensor:
-    """2 z sigmoid(z) - tanh(z). It is admissible: at 0 its value and slope are 0, and its curvature is 1."""
-    return 2 * torch.nn.functional.silu(z) - z.tanh()
 
 
 def _slope(z: Tensor) -> Tensor:
     gate = z.sigmoid()
     return 2 * gate * (1 + z * (1 - gate)) + z.tanh().square() - 1
-
-
-class ForwardPass(NamedTuple):
-    """A forward pass, with an entry for each layer from the input layer to the output layer."""
-
-    inputs: list[Tensor]
-    """Each ends in a column of ones, for the bias."""
-    sums: list[Tensor]
-    """Before the activation. The last is the network's output."""
 
 
 class Signals(NamedTuple):
@@ -47,7 +31,7 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ResidualNetwork:
-    """h = tanh(W_0 x), then h += activation(W_l h) for each further hidden layer, and f = W_out h."""
+    """`forward_pass` says what it computes."""
 
     weights: tuple[Tensor, ...]
     """Each is (outputs, inputs + 1), with the biases last."""
@@ -59,7 +43,7 @@ class ResidualNetwork:
         """Two hidden layers, in which each input feeds the share `density` of the neurons."""
         fed = max(1, round(density * width))
         weights, connections = [], []
-        for size, spread in ((inputs, density**-0.5 / _INPUT_GAIN), (width, 0.5 * fed**-0.5)):
+        for size, spread in ((inputs, density**-0.5 / INPUT_GAIN), (width, 0.5 * fed**-0.5)):
             connected = uniform(generator, width, size + 1).argsort(dim=0) < fed
             connected[:, -1] = True
             weight = normal(generator, width, size + 1)
@@ -74,18 +58,11 @@ class ResidualNetwork:
         return len(self.weights) - 1
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.trace(x).sums[-1]
+        output: Tensor = self.trace(x).sums[-1]
+        return output
 
     def trace(self, x: Tensor) -> ForwardPass:
-        state = _INPUT_GAIN * x.to(self.weights[0].dtype)
-        ones = state.new_ones(len(x), 1)
-        trace = ForwardPass([], [])
-        for layer, weight in enumerate(self.weights):
-            trace.inputs.append(torch.cat([state, ones], dim=1))
-            trace.sums.append(sums := trace.inputs[-1] @ weight.T)
-            if layer < self.depth:
-                state = state + activation(sums) if layer else sums.tanh()
-        return trace
+        return forward_pass(self.weights, x)
 
     def signals(self, trace: ForwardPass, output_signal: Tensor) -> Signals:
         sums, states = [output_signal], [output_signal @ self.weights[-1][:, :-1]]

@@ -1,100 +1,34 @@
-"""A kernel of the distance between events, with the distance learned by the marginal likelihood."""
+"""A kernel of the distance between events."""
 
-import math
 from typing import NamedTuple
 
-import numpy as np
-import scipy
-import torch
-from torch import Tensor
-
-from labelsieve.learners.interface import Floats
-from labelsieve.learners.kernels.posterior import Posterior
-
-_USUAL_SCALE, _OVERALL_PRIOR, _GROUP_PRIOR = 0.6, 1.0, 0.7
-_USUAL_RIDGE, _RIDGE_PRIOR, _LEAST_RIDGE = 0.1, 2.0, 1e-5
-_USUAL_TIME_SCALES, _TIME_PRIOR = (0.03, 0.5), 1.5
-"""A prior is the standard deviation of a logarithm around its usual value."""
-_ROTATION_PRIOR = 0.7
-_MOST_DEVIATIONS = 6.0
+from labelsieve.learners.arrays import Array, library_of
 
 
 class Multiquadric:
     """k(a, b) = 1 / sqrt(1 + |a - b|^2): smooth, with a long tail that carries trends across gaps."""
 
-    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        squares = torch.addmm(b.square().sum(dim=1), a, b.T, alpha=-2).add_(a.square().sum(dim=1, keepdim=True) + 1)
-        return squares.clamp_(min=1.0).rsqrt_()
+    def __call__(self, a: Array, b: Array) -> Array:
+        library, squares = library_of(a), (-2 * a) @ b.T
+        squares += library.linalg.vecdot(b, b)
+        squares += library.linalg.vecdot(a, a)[:, None] + 1
+        library.maximum(squares, self.diagonal(b), out=squares)
+        return library.reciprocal(library.sqrt(squares, out=squares), out=squares)
 
-    def diagonal(self, a: Tensor) -> Tensor:
-        return a.new_ones(len(a))
+    def diagonal(self, a: Array) -> Array:
+        return library_of(a).ones(len(a), dtype=a.dtype)
 
 
 class Metric(NamedTuple):
-    scales: Tensor
+    scales: Array
     """(d,)"""
-    rotation: Tensor
+    rotation: Array
     """(d, d) It is applied after the scales. It is (0, 0) if there is none."""
-    time_scales: Tensor
+    time_scales: Array
     """(2,) For a label's serial, and for the number of drifts before it."""
 
-    def __call__(self, x: Tensor, times: Tensor) -> Tensor:
+    def __call__(self, x: Array, times: Array) -> Array:
         points = x * self.scales
         points = points @ self.rotation if len(self.rotation) else points
-        return torch.cat([points, (times * self.time_scales).expand(len(x), -1)], dim=1)
-
-
-class MetricFamily(NamedTuple):
-    """Metrics as a function of parameters that are standard normal under the prior."""
-
-    groups: Tensor
-    """(d,) Columns with the same index, counted from 0, share a scale."""
-    rotates: bool
-
-    @property
-    def sizes(self) -> list[int]:
-        return [1, int(self.groups.max()) + 1, len(self.groups) ** 2 * self.rotates, 2, 1]
-
-    def metric(self, parameters: Tensor) -> tuple[Metric, Tensor]:
-        """With its ridge."""
-        overall, by_group, mixing, time, ridge = parameters.split_with_sizes(self.sizes)
-        width = len(self.groups) * self.rotates
-        metric = Metric(
-            _USUAL_SCALE * torch.exp(_OVERALL_PRIOR * overall + _GROUP_PRIOR * by_group[self.groups]),
-            torch.eye(width, dtype=torch.float32)
-            + mixing.view(width, width) * (_ROTATION_PRIOR / math.sqrt(len(self.groups))),
-            time.new_tensor(_USUAL_TIME_SCALES) * torch.exp(_TIME_PRIOR * time),
-        )
-        return metric, _USUAL_RIDGE * torch.exp(_RIDGE_PRIOR * ridge[0]) + _LEAST_RIDGE
-
-    def cost(self, parameters: Floats, x: Tensor, times: Tensor, y: Tensor) -> tuple[float, Floats]:
-        """Minus the log posterior of the parameters, up to a constant, and its gradient."""
-        with torch.enable_grad():
-            leaf = torch.tensor(parameters, requires_grad=True)
-            metric, ridge = self.metric(leaf)
-            points = metric(x, times)
-        value, by_points, by_ridge = _evidence(points.detach(), ridge.item(), y)
-        (gradient,) = torch.autograd.grad([points, ridge], leaf, [by_points, by_ridge])
-        return value + float(parameters @ parameters) / 2, gradient.numpy(force=True) + parameters
-
-    def improved(self, parameters: Floats, x: Tensor, times: Tensor, y: Tensor, steps: int) -> Floats:
-        bounds = [(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)] * len(parameters)
-        limits = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5}
-        found = scipy.optimize.minimize(
-            self.cost, parameters, (x, times, y), "L-BFGS-B", True, bounds=bounds, options=limits
-        )
-        return np.asarray(found.x)
-
-
-def _evidence(points: Tensor, ridge: float, y: Tensor) -> tuple[float, Tensor, Tensor]:
-    """Minus the log marginal likelihood at each output's best amplitude, and its gradients by points and ridge."""
-    posterior, (count, outputs) = Posterior.fit(Multiquadric(), ridge, points, y), y.shape
-    amplitudes = (posterior.coefficients * y).mean(dim=0) + 1e-12
-    value = count / 2 * amplitudes.log().sum() + outputs * posterior.factor.diagonal().log().sum()
-    coefficients = posterior.coefficients / amplitudes.sqrt()
-    by_kernel = torch.cholesky_inverse(posterior.factor).addmm_(coefficients, coefficients.T, beta=outputs, alpha=-1)
-    by_ridge = by_kernel.trace() / 2
-    pulls = posterior.kernel(points, points).pow_(3).mul_(by_kernel)
-    # Outputs seldom vary independently, and counting them so would overrule the prior.
-    weight = outputs**-0.5
-    return weight * float(value), weight * (pulls @ points - pulls.sum(dim=1, keepdim=True) * points), weight * by_ridge
+        library = library_of(x)
+        return library.concatenate([points, library.broadcast_to(times * self.time_scales, (len(x), 2))], axis=1)

@@ -1,41 +1,52 @@
-"""Kernels on rows of a tensor, chiefly the neural tangent kernel (NTK) of an infinitely wide ReLU network."""
+"""Kernels on the rows of an array, chiefly the neural tangent kernel (NTK) of an infinitely wide ReLU network."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
-import torch
-from torch import Tensor
+import numpy as np
+
+from labelsieve.learners.arrays import Array, library_of
 
 _POLYNOMIAL_DEGREE = 4
 _CACHED_VALUES = 2**15
 
 
 class Kernel(Protocol):
-    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
+    def __call__(self, a: Array, b: Array) -> Array:
         """(n, m) values for the n rows of `a` against the m rows of `b`."""
 
-    def diagonal(self, a: Tensor) -> Tensor:
+    def diagonal(self, a: Array) -> Array:
         """(n,) Each row against itself."""
 
 
-def relu_ntk(cosine: Tensor, hidden_layers: int) -> Tensor:
+def relu_ntk(cosine: Array, hidden_layers: int) -> Array:
     """The NTK between unit vectors at these cosines, scaled to be 1 at cosine 1."""
-    covariance = cosine.clamp(-1.0, 1.0)
-    tangent = covariance.clone()
+    library = library_of(cosine)
+    covariance, tangent = cosine.clip(-1.0, 1.0), cosine.clip(-1.0, 1.0)
     for _ in range(hidden_layers):
-        angle = torch.acos(covariance)
-        both_active = torch.rsub(angle, 1.0, alpha=1 / math.pi)
-        covariance.mul_(both_active).add_(angle.sin_(), alpha=1 / math.pi).clamp_(max=1.0)
-        tangent.mul_(both_active).add_(covariance)
-    return tangent.div_(hidden_layers + 1)
+        angle = library.acos(covariance)
+        both_active = angle * (-1 / math.pi)
+        both_active += 1
+        covariance *= both_active
+        library.sin(angle, out=angle)
+        angle *= 1 / math.pi
+        covariance += angle
+        library.clip(covariance, -1.0, 1.0, out=covariance)
+        tangent *= both_active
+        tangent += covariance
+    tangent /= hidden_layers + 1
+    return tangent
 
 
-def on_sphere(x: Tensor) -> Tensor:
+def on_sphere(x: Array) -> Array:
     """Append a constant 1 and normalise, so that a row's length survives as its angle from the pole."""
-    lifted = torch.nn.functional.pad(x, (0, 1), value=1.0)
-    return lifted.div_(torch.linalg.vector_norm(lifted, dim=1, keepdim=True))
+    library = library_of(x)
+    lifted = library.concatenate([x, library.ones((len(x), 1), dtype=x.dtype)], axis=1)
+    lifted /= library.sqrt(library.linalg.vecdot(lifted, lifted))[:, None]
+    return lifted
 
 
 @dataclass(frozen=True)
@@ -46,14 +57,15 @@ class ReluNtk:
     scale: float = 1.0
     """The value of a row against itself."""
 
-    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        values = a @ b.T
-        for block in torch.split(values, _CACHED_VALUES // max(len(b), 1) + 1):
-            torch.mul(relu_ntk(block, self.hidden_layers), self.scale, out=block)
+    def __call__(self, a: Array, b: Array) -> Array:
+        values, rows = a @ b.T, _CACHED_VALUES // max(len(b), 1) + 1
+        for start in range(0, len(values), rows):
+            block = values[start : start + rows]
+            library_of(a).multiply(relu_ntk(block, self.hidden_layers), self.scale, out=block)
         return values
 
-    def diagonal(self, a: Tensor) -> Tensor:
-        return a.new_full((len(a),), self.scale)
+    def diagonal(self, a: Array) -> Array:
+        return library_of(a).full((len(a),), self.scale, dtype=a.dtype)
 
 
 @dataclass(frozen=True)
@@ -65,46 +77,51 @@ class Fading:
     """The share that does not change."""
     time_scale: float
 
-    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.base(a[:, :-1], b[:, :-1]).mul_(self.likeness(a[:, -1:] - b[:, -1]))
+    def __call__(self, a: Array, b: Array) -> Array:
+        return self.base(a[:, :-1], b[:, :-1]) * self.likeness(a[:, -1:] - b[:, -1])
 
-    def diagonal(self, a: Tensor) -> Tensor:
+    def diagonal(self, a: Array) -> Array:
         return self.base.diagonal(a[:, :-1])
 
-    def likeness(self, elapsed: Tensor) -> Tensor:
-        return elapsed.abs().div_(-self.time_scale).exp_().mul_(1 - self.lasting).add_(self.lasting)
+    def likeness(self, elapsed: Array) -> Array:
+        return library_of(elapsed).exp(abs(elapsed) / -self.time_scale) * (1 - self.lasting) + self.lasting
 
 
-def chords(a: Tensor, b: Tensor) -> Tensor:
+def chords(a: Array, b: Array) -> Array:
     """sqrt(1 - cosine) between unit rows. The NTK has a kink at cosine 1, but is smooth in this."""
-    return torch.addmm(a.new_ones(()), a, b.T, alpha=-1).clamp_(min=0.0).sqrt_()
+    library, squares = library_of(a), a @ b.T
+    squares -= 1
+    # Only rounding takes a cosine past 1.
+    return library.sqrt(library.abs(squares, out=squares), out=squares)
 
 
-def quick_ntk(chord: Tensor) -> Tensor:
+def quick_ntk(chord: Array) -> Array:
     """`ReluNtk()` as a polynomial in float32 chords: several times faster, and within 0.001."""
-    return _polynomial(_ntk_coefficients(chord.device), chord)
+    return _polynomial(ntk_coefficients(), chord)
 
 
-def quick_ntk_slope(chord: Tensor) -> Tensor:
+def quick_ntk_slope(chord: Array) -> Array:
     """The derivative of `quick_ntk` by the cosine. It is 0 at the kink, where there is none."""
-    coefficients = _ntk_coefficients(chord.device)
-    by_chord = _polynomial(tuple(power * each for power, each in enumerate(coefficients) if power), chord)
-    return by_chord.div_(chord.clamp(min=0.02).mul_(-2)).mul_(chord > 0.005)
+    slope = _polynomial([power * each / -2 for power, each in enumerate(ntk_coefficients()) if power], chord)
+    slope /= chord.clip(min=0.02)
+    slope *= chord > 0.005
+    return slope
 
 
-def _polynomial(coefficients: tuple[Tensor, ...], x: Tensor) -> Tensor:
-    # With two scalar operands, addcmul would not be vectorised.
-    total = torch.add(coefficients[-2], x, alpha=float(coefficients[-1]))
-    for coefficient in coefficients[-3::-1]:
-        torch.addcmul(coefficient, total, x, out=total)
+def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    total = x * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= x
+    total += coefficients[0]
     return total
 
 
 @cache
-def _ntk_coefficients(device: torch.device) -> tuple[Tensor, ...]:
-    chord = torch.linspace(0, math.sqrt(2), 400, dtype=torch.float64, device=device)[:, None]
+def ntk_coefficients() -> tuple[float, ...]:
+    """Of `quick_ntk`, from the constant up."""
+    chord = np.linspace(0, math.sqrt(2), 400)[:, None]
     # Rows made by `on_sphere` are seldom far apart, so the fit is closest at short chords.
-    weight = torch.exp(-2 * chord**2)
-    powers = chord ** torch.arange(1, _POLYNOMIAL_DEGREE + 1, device=device)
-    fitted = torch.linalg.lstsq(weight * powers, weight * (relu_ntk(1 - chord**2, 2) - 1), driver="gels").solution
-    return (torch.ones((), device=device, dtype=torch.float32), *fitted.float().flatten())
+    weight, powers = np.exp(-2 * chord**2), chord ** np.arange(1, _POLYNOMIAL_DEGREE + 1)
+    fitted = np.linalg.lstsq(weight * powers, weight * (relu_ntk(1 - chord**2, 2) - 1))[0]
+    return (1.0, *fitted.astype(np.float32).ravel().tolist())

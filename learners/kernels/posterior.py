@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-import torch
-from torch import Tensor
-
+from labelsieve.learners.arrays import Array, cast, library_of, like, solve_triangular
 from labelsieve.learners.kernels.ntk import Kernel
 
 
@@ -22,91 +20,91 @@ class Posterior:
 
     kernel: Kernel
     ridge: float
-    points: Tensor
+    points: Array
     """(n, d)"""
-    y: Tensor
+    y: Array
     """(n, outputs)"""
-    factor: Tensor
+    factor: Array
     """(n, n) The lower Cholesky factor of A."""
 
     @classmethod
-    def fit(cls, kernel: Kernel, ridge: float, points: Tensor, y: Tensor, noise: Tensor | float = 0.0) -> Self:
+    def fit(cls, kernel: Kernel, ridge: float, points: Array, y: Array, noise: Array | float = 0.0) -> Self:
         """With no rows this is the prior."""
-        points = points.double()
-        return cls(kernel, ridge, points, y.double(), _cholesky(kernel(points, points), ridge + noise))
+        points = cast(points, "float64")
+        return cls(kernel, ridge, points, cast(y, "float64"), _cholesky(kernel(points, points), ridge + noise))
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def extended(self, points: Tensor, y: Tensor, noise: Tensor | float = 0.0) -> Self:
+    def extended(self, points: Array, y: Array, noise: Array | float = 0.0) -> Self:
         """The posterior after these observations too."""
-        points = points.double()
+        points = cast(points, "float64")
         known, total = len(self), len(self) + len(points)
-        projected = self.project(points)
-        factor = self.factor.new_empty(total, total)
+        library, projected = library_of(points), self.project(points)
+        factor = library.empty((total, total), dtype=points.dtype)
         factor[:known, known:] = 0.0
         factor[:known, :known] = self.factor
         factor[known:, :known] = projected.T
         factor[known:, known:] = _cholesky(self.kernel(points, points) - projected.T @ projected, self.ridge + noise)
-        return replace(self, points=torch.cat([self.points, points]), y=torch.cat([self.y, y.double()]), factor=factor)
+        points, y = library.concatenate([self.points, points]), library.concatenate([self.y, like(points, y)])
+        return replace(self, points=points, y=y, factor=factor)
 
-    def expecting(self, pending: Tensor) -> Self:
+    def expecting(self, pending: Array) -> Self:
         """Count points whose outputs are still to come as observed: variances fall and the mean stays."""
         return self.extended(pending, self.mean(pending)) if len(pending) else self
 
-    def with_y(self, y: Tensor) -> Self:
+    def with_y(self, y: Array) -> Self:
         """The same points with other outputs, which may have more columns."""
-        return replace(self, y=y.double())
+        return replace(self, y=cast(y, "float64"))
 
     @cached_property
-    def coefficients(self) -> Tensor:
+    def coefficients(self) -> Array:
         """(n, outputs) A^-1 Y."""
         return self.solve(self.y)
 
-    def solve(self, columns: Tensor) -> Tensor:
+    def solve(self, columns: Array) -> Array:
         """A^-1 columns."""
-        half = torch.linalg.solve_triangular(self.factor, columns, upper=False)
-        solved: Tensor = torch.linalg.solve_triangular(self.factor.T, half, upper=True)
-        return solved
+        return solve_triangular(self.factor.T, solve_triangular(self.factor, columns, upper=False), upper=True)
 
-    def project(self, x: Tensor) -> Tensor:
+    def project(self, x: Array) -> Array:
         """(n, len(x)) factor^-1 k(x). Inner products of its columns are what the observations explain."""
-        projected: Tensor = torch.linalg.solve_triangular(
-            self.factor, self.kernel(x.double(), self.points).T, upper=False
-        )
-        return projected
+        return solve_triangular(self.factor, self.kernel(cast(x, "float64"), self.points).T, upper=False)
 
-    def mean(self, x: Tensor) -> Tensor:
+    def mean(self, x: Array) -> Array:
         """(len(x), outputs)"""
-        return self.kernel(x.double(), self.points) @ self.coefficients
+        return self.kernel(cast(x, "float64"), self.points) @ self.coefficients
 
-    def variance(self, x: Tensor) -> Tensor:
+    def variance(self, x: Array) -> Array:
         """(len(x),)"""
-        return (self.kernel.diagonal(x.double()) - self.project(x).square().sum(dim=0)).clamp(min=0.0)
+        return (self.kernel.diagonal(cast(x, "float64")) - (self.project(x) ** 2).sum(axis=0)).clip(min=0.0)
 
-    def covariance(self, a: Tensor, b: Tensor) -> Tensor:
+    def covariance(self, a: Array, b: Array) -> Array:
         """(len(a), len(b))"""
-        projected = self.project(a)
-        return self.kernel(a.double(), b.double()) - projected.T @ (projected if b is a else self.project(b))
+        projected, prior = self.project(a), self.kernel(cast(a, "float64"), cast(b, "float64"))
+        return prior - projected.T @ (projected if b is a else self.project(b))
 
-    def left_out(self, count: int) -> Tensor:
-        """(count, outputs) The mean at each of the last `count` points, had that one point not been observed."""
+    def left_out(self, count: int) -> Array:
+        """(count, outputs) The mean at each of the last `count` points, had that one point not been observed.
+
+        It needs tensors, as only the learner asks.
+        """
         start = len(self) - count
-        precision = torch.cholesky_inverse(self.factor[start:, start:]).diagonal()
+        precision = self.factor[start:, start:].cholesky_inverse().diagonal()
         return self.y[start:] - self.coefficients[start:] / precision[:, None]
 
-    def in_turn(self) -> Tensor:
+    def in_turn(self) -> Array:
         """(n, outputs) The mean at each point, given only the points before it."""
-        surprises: Tensor = torch.linalg.solve_triangular(self.factor, self.y, upper=False)
+        surprises = solve_triangular(self.factor, self.y, upper=False)
         return self.y - surprises * self.factor.diagonal()[:, None]
 
     def log_det(self) -> float:
         """log det(I + K / ridge): twice the information that the observations carry."""
-        return float((self.factor.diagonal().square() / self.ridge).log().sum())
+        return float(library_of(self.factor).log(self.factor.diagonal() ** 2 / self.ridge).sum())
 
 
-def _cholesky(gram: Tensor, ridge: Tensor | float) -> Tensor:
-    gram.diagonal().add_(ridge)
+def _cholesky(gram: Array, ridge: Array | float) -> Array:
+    library = library_of(gram)
+    diagonal = library.einsum("ii->i", gram)
+    diagonal += ridge
     # The upper factor comes by columns, so its transpose is laid out by rows, as `extended` copies it.
-    factor: Tensor = torch.linalg.cholesky(gram, upper=True).T
-    return factor
+    return library.linalg.cholesky(gram, upper=True).T

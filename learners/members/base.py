@@ -3,20 +3,19 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Columns, under, within
+from labelsieve.learners.interface import Arrays, Columns
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.members.label_store import Labels, LabelStore
 from labelsieve.learners.members.names import likeness_to_names
-from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain, run
+from labelsieve.learners.transforms.functions import ScoreFunction
+from labelsieve.learners.transforms.steps import Chain, run
 from labelsieve.learners.transforms.views import reduction, softened_view
-from labelsieve.learners.trees.ensemble import Trees
 
 BaseView = Callable[[Columns, Tensor], Chain]
 _LEAST_SAMPLE = 50
@@ -101,48 +100,6 @@ class TrainingData:
     @property
     def _scarce(self) -> bool:
         return len(self.unlabelled) < _LEAST_SAMPLE
-
-
-class ScoreFunction(Protocol):
-    """A member's immutable scoring function."""
-
-    @property
-    def cost(self) -> int:
-        """Of scoring an event, in kernel evaluations."""
-
-    def __call__(self, x: Tensor) -> Tensor:
-        """(n, classes) Scores on the scale of centred one-hot outputs."""
-
-    def arrays(self) -> Arrays: ...
-
-
-@dataclass(frozen=True, eq=False)
-class ChainFunction:
-    chain: Chain
-    prior: Chain = ()
-    """Its scores are added."""
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        own = {name: array for name, array in arrays.items() if not name.startswith("prior/")}
-        return cls(load_chain(own), load_chain(within("prior", arrays)))
-
-    @property
-    def cost(self) -> int:
-        return sum(
-            step.cost if isinstance(step, Trees) else sum(map(_cost_of, step)) for step in self.chain + self.prior
-        )
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return run(self.chain, x) + run(self.prior, x) if self.prior else run(self.chain, x)
-
-    def arrays(self) -> Arrays:
-        return chain_arrays(self.chain) | under("prior", chain_arrays(self.prior))
-
-
-def _cost_of(tensor: Tensor) -> int:
-    # About this many multiplications take as long as one evaluation of the kernel.
-    return len(tensor) // 2 + tensor.numel() // 100 if tensor.dim() == 2 else 0
 
 
 class Uncertainty(NamedTuple):

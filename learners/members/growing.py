@@ -1,12 +1,14 @@
 """The growing network as a member of either pool."""
 
+import torch
 from torch import Tensor
 
 from labelsieve.learners.growth.schedule import GrowingNetwork
 from labelsieve.learners.interface import Arrays, under, within
-from labelsieve.learners.members.base import BaseView, ChainFunction, Member, TrainingData, Uncertainty
+from labelsieve.learners.members.base import BaseView, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.options import GrowthOptions
+from labelsieve.learners.transforms.functions import ChainFunction
 from labelsieve.learners.transforms.steps import Chain, ResidualLayers, chain_arrays, load_chain, run
 from labelsieve.learners.transforms.views import natural_view
 
@@ -34,7 +36,8 @@ class GrowingMember(Member[TrainingData]):
         self.refit(data)
 
     def function(self) -> ChainFunction:
-        return ChainFunction((*self._view, ResidualLayers.of(self._growing.network, 1 / self._data.y_scale)))
+        first, *inner, last = self._growing.network.weights
+        return ChainFunction((*self._view, ResidualLayers(first, torch.stack(inner), last / self._data.y_scale)))
 
     def uncertainty(self) -> Uncertainty:
         posterior, features = self._growing.posterior(run(self._view, self._data.store.core.x.double()), self._data.y)
@@ -47,7 +50,7 @@ class GrowingMember(Member[TrainingData]):
         return under("view", chain_arrays(self._view)) | under("growing", self._growing.arrays())
 
     def restore(self, arrays: Arrays, data: TrainingData) -> None:
-        self._view, self._data = load_chain(within("view", arrays)), data
+        self._view, self._data = load_chain(within("view", arrays), torch.tensor), data
         self._growing = GrowingNetwork.from_arrays(within("growing", arrays), self._options)
 
     def _train(self, data: TrainingData) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import Arrays, under, within
 from labelsieve.learners.kernels.metric_learning import (
     column_scales,
@@ -16,10 +17,11 @@ from labelsieve.learners.kernels.metric_learning import (
 )
 from labelsieve.learners.kernels.ntk import Fading, Kernel, ReluNtk, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import BaseView, ChainFunction, Member, TrainingData, Uncertainty
+from labelsieve.learners.members.base import BaseView, Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.members.names import trust
 from labelsieve.learners.transforms.class_shapes import class_shapes
+from labelsieve.learners.transforms.functions import ChainFunction
 from labelsieve.learners.transforms.steps import (
     Append,
     Chain,
@@ -90,7 +92,7 @@ class KernelMember(Member[TrainingData]):
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self._posterior, lambda x: self._embed(x, torch.full((len(x),), self._now)))
 
-    def left_out(self, count: int) -> Tensor | None:
+    def left_out(self, count: int) -> Array | None:
         # The shapes follow from the very labels that would be left out.
         if self._since or self._design.sees_shapes:
             return None
@@ -103,7 +105,7 @@ class KernelMember(Member[TrainingData]):
     def restore(self, arrays: Arrays, data: TrainingData) -> None:
         self._since = arrays["since"].item()
         self._log_scales = torch.tensor(arrays["log_scales"]) if "log_scales" in arrays else None
-        self._view = load_chain(within("view", arrays))
+        self._view = load_chain(within("view", arrays), torch.tensor)
         self._fit(data, self._own(data.store.core))
 
     def _own(self, labels: Labels) -> Labels:

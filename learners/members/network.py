@@ -7,14 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import Arrays, under, within
 from labelsieve.learners.kernels.ntk import Kernel, on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import ChainFunction, Member, TrainingData, Uncertainty
+from labelsieve.learners.members.base import Member, TrainingData, Uncertainty
 from labelsieve.learners.members.kernel import KernelDesign, KernelMember
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.networks.relu import Network
-from labelsieve.learners.networks.seeded import normal
+from labelsieve.learners.networks.seeded import normal, random_network
+from labelsieve.learners.transforms.functions import ChainFunction
 from labelsieve.learners.transforms.steps import Chain, Layers, Softmax, TangentSum, chain_arrays, load_chain, run
 from labelsieve.learners.transforms.views import natural_view
 
@@ -68,8 +70,9 @@ class NetworkMember(Member[TrainingData]):
 
     def restore(self, arrays: Arrays, data: TrainingData) -> None:
         (self._steps, self._learned), self._noise = arrays["counts"].tolist(), arrays["noise"].item()
-        self._view, self._data = load_chain(within("view", arrays)), data
-        self._weights, self._average, self._squares = map(Layers._make, load_chain(within("layers", arrays)))
+        self._view, self._data = load_chain(within("view", arrays), torch.tensor), data
+        layers = load_chain(within("layers", arrays), torch.tensor)
+        self._weights, self._average, self._squares = map(Layers._make, layers)
 
     @property
     def _layers(self) -> tuple[Layers, ...]:
@@ -166,7 +169,7 @@ class TrainedMember(NetworkMember):
 
     def restore(self, arrays: Arrays, data: TrainingData) -> None:
         super().restore(arrays, data)
-        (self._anchor,) = map(Layers._make, load_chain(within("anchor", arrays)))
+        (self._anchor,) = map(Layers._make, load_chain(within("anchor", arrays), torch.tensor))
         self._first_row = arrays["first_row"].item()
 
     def _link(self) -> Chain:
@@ -180,7 +183,7 @@ class TrainedMember(NetworkMember):
         self._anchor, self._posterior = self._average, None
         self._first_row = max(self._data.store.core.size - _MOST_FOR_WIDTHS, 0)
 
-    def _embed(self, x: Tensor) -> Tensor:
+    def _embed(self, x: Tensor) -> Array:
         return self._anchor.tangents(run(self._view, x.double()))
 
 
@@ -197,7 +200,7 @@ class FrozenMember(KernelMember):
     def _kernel(self) -> Kernel:
         return Network(self._layers).tangent_kernel
 
-    def _embed(self, x: Tensor, serials: Tensor) -> Tensor:
+    def _embed(self, x: Tensor, serials: Tensor) -> Array:
         return self._layers.tangents(run(self._view, x.double()))
 
     def _mean(self) -> Chain:
@@ -206,7 +209,7 @@ class FrozenMember(KernelMember):
 
 def _random_layers(data: TrainingData, further_inputs: int = 0) -> Layers:
     sizes = [len(data.columns.kind) + further_inputs + 1, _WIDTH, _WIDTH, 1]
-    return Layers(*Network.random(sizes, torch.Generator().manual_seed(data.seed % 2**63)).weights)
+    return Layers(*random_network(sizes, torch.Generator().manual_seed(data.seed % 2**63)).weights)
 
 
 def _with_outputs(layers: Layers, count: int) -> Layers:

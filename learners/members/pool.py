@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import Arrays, Ints, Matrix, Predictor, SamplerStatus, under, within
 from labelsieve.learners.members.base import Member, TrainingData, Uncertainty
 from labelsieve.learners.members.label_store import Labels
@@ -99,7 +100,7 @@ class Pool(ABC):
         """The same until the next label, so that no state has to advance between calls."""
         return np.random.default_rng([self.data.seed, self.store.learned])
 
-    def widths(self, x: Tensor) -> Tensor:
+    def widths(self, x: Tensor) -> Array:
         posterior, embed = self.uncertainty()
         return posterior.variance(embed(x)).sqrt()
 

@@ -1,98 +1,12 @@
-"""Any river classifier as a pool member.
+"""Any river classifier as a pool member."""
 
-Nothing is pickled, so the classifier travels as the labels that it learned, and is trained again on arrival. Its class
-is named only by local settings.
-"""
-
-import copy
-import inspect
-import pkgutil
-from dataclasses import dataclass
-from typing import Any, Self
-
-import numpy as np
-import torch
-from torch import Tensor
-
-from labelsieve.learners.calibration import SHARPNESS
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.members.base import Member, TrainingData
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.options import RiverOptions
+from labelsieve.learners.transforms.river_function import RiverFunction
 
 _WINDOW = 500
-_TRIED_ROWS = 12
-_LEAST_PROBABILITY = 0.01
-
-
-def make_classifier(options: RiverOptions) -> Any:
-    """Raises ValueError unless the options name a river classifier and arguments that it takes."""
-    from river.base import Classifier
-
-    try:
-        kind = pkgutil.resolve_name(f"river.{options.classifier}")
-        if not (isinstance(kind, type) and issubclass(kind, Classifier)):
-            raise TypeError("it is not a classifier")
-        seed = {"seed": 0} if "seed" in inspect.signature(kind).parameters else {}
-        return kind(**(seed | options.arguments))
-    except (ImportError, AttributeError, TypeError) as error:
-        raise ValueError(f"cannot use river's {options.classifier}: {error}") from error
-
-
-def try_out(options: RiverOptions) -> None:
-    """Raises ValueError unless the classifier can be made, and can learn from the kind of rows that it will get."""
-    make_classifier(options)
-    x = torch.tensor(np.random.default_rng(0).normal([-1, 0, 3], size=(_TRIED_ROWS, 3)), dtype=torch.float32)
-    try:
-        RiverFunction.trained(options, x, (x[:, 0] > -1).long(), 2)(x)
-    except Exception as error:  # each classifier raises its own
-        cause = f"it fails on standardised numbers, which may be negative ({type(error).__name__}: {error})"
-        raise ValueError(f"cannot use river's {options.classifier}: {cause}") from error
-
-
-@dataclass(frozen=True, eq=False)
-class RiverFunction:
-    classifier: Any
-    x: Tensor
-    classes: Tensor
-    class_count: int
-    cost = 0
-    """Whoever names a river member accepts its cost, so it does not push other members out of service."""
-
-    @classmethod
-    def trained(cls, options: RiverOptions, x: Tensor, classes: Tensor, class_count: int) -> Self:
-        return cls(_teach(make_classifier(options), x, classes), x, classes, class_count)
-
-    @classmethod
-    def from_arrays(cls, options: RiverOptions, arrays: Arrays) -> Self:
-        x, classes = torch.tensor(arrays["x"]), torch.tensor(arrays["classes"])
-        return cls.trained(options, x, classes, arrays["class_count"].item())
-
-    def extended(self, labels: Labels, class_count: int) -> RiverFunction:
-        classifier = _teach(copy.deepcopy(self.classifier), labels.x, labels.y)
-        return RiverFunction(
-            classifier, torch.cat([self.x, labels.x]), torch.cat([self.classes, labels.y]), class_count
-        )
-
-    def __call__(self, x: Tensor) -> Tensor:
-        probabilities = np.zeros((len(x), self.class_count), np.float32)
-        for row, features in enumerate(_as_dicts(x)):
-            try:
-                given = self.classifier.predict_proba_one(features)
-            except NotImplementedError:
-                given = {self.classifier.predict_one(features): 1.0}
-            for index, probability in given.items():
-                if index is not None and index < self.class_count:
-                    probabilities[row, int(index)] = probability
-        logits = torch.tensor(probabilities).nan_to_num().clamp(_LEAST_PROBABILITY, 1.0).log()
-        return (logits - logits.mean(dim=1, keepdim=True)) / SHARPNESS
-
-    def arrays(self) -> Arrays:
-        return {
-            "x": self.x.numpy(force=True),
-            "classes": self.classes.numpy(force=True),
-            "class_count": np.array([self.class_count]),
-        }
 
 
 class RiverMember(Member[TrainingData]):
@@ -101,10 +15,12 @@ class RiverMember(Member[TrainingData]):
 
     def refit(self, data: TrainingData) -> None:
         latest = data.store.core.take(slice(-_WINDOW, None))
-        self._function = RiverFunction.trained(self._options, latest.x, latest.y, data.store.class_count)
+        x, classes = latest.x.numpy(force=True), latest.y.numpy(force=True)
+        self._function = RiverFunction.trained(self._options, x, classes, data.store.class_count)
 
     def extend(self, data: TrainingData, labels: Labels) -> None:
-        self._function = self._function.extended(labels, data.store.class_count)
+        x, classes = labels.x.numpy(force=True), labels.y.numpy(force=True)
+        self._function = self._function.extended(x, classes, data.store.class_count)
 
     def function(self) -> RiverFunction:
         return self._function
@@ -114,15 +30,3 @@ class RiverMember(Member[TrainingData]):
 
     def restore(self, arrays: Arrays, data: TrainingData) -> None:
         self._function = RiverFunction.from_arrays(self._options, arrays)
-
-
-def _teach(classifier: Any, x: Tensor, classes: Tensor) -> Any:
-    for features, index in zip(_as_dicts(x), classes.tolist(), strict=True):
-        # A binary classifier takes True and False, and learns nothing of further classes.
-        if classifier._multiclass or index < 2:
-            classifier.learn_one(features, index if classifier._multiclass else bool(index))
-    return classifier
-
-
-def _as_dicts(x: Tensor) -> list[dict[int, float]]:
-    return [dict(enumerate(row)) for row in x.tolist()]

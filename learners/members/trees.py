@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from labelsieve.learners.interface import Arrays, Columns, Floats, Matrix, under, within
-from labelsieve.learners.members.base import ChainFunction, Member, TrainingData
+from labelsieve.learners.members.base import Member, TrainingData
 from labelsieve.learners.members.label_store import Labels
+from labelsieve.learners.transforms.functions import ChainFunction
 from labelsieve.learners.transforms.steps import Chain, Project, Softmax, chain_arrays, load_chain
 from labelsieve.learners.trees.boosting import LOGISTIC, SOFTMAX, SQUARED, boost
 from labelsieve.learners.trees.ensemble import Trees
@@ -59,7 +60,7 @@ class TreeMember(Member[TrainingData]):
 
     def restore(self, arrays: Arrays, data: TrainingData) -> None:
         self._regrow_at, self._edits = arrays["counts"].tolist()
-        self._function = ChainFunction(load_chain(within("chain", arrays)))
+        self._function = ChainFunction(load_chain(within("chain", arrays), torch.tensor))
 
     def _fit(self, data: TrainingData, earlier: Trees | None) -> None:
         store = data.store

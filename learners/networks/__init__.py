@@ -1,1 +1,1 @@
-"""Finite ReLU networks."""
+"""Finite networks."""

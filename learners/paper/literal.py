@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from labelsieve.learners.arrays import on_host
 from labelsieve.learners.interface import (
     Arrays,
     Columns,
@@ -119,7 +120,7 @@ class LiteralSampler(PaperSetting):
         return self._model.verdicts(x, self._model.draw(x)).widths
 
     def predictor(self, distilled: bool = False) -> PaperModel | None:
-        return self._converted or (self._model if self._model.class_count else None)
+        return on_host(self._converted or (self._model if self._model.class_count else None))
 
     def held(self) -> Ints:
         return self._held[:, SERIAL].copy()
@@ -147,7 +148,8 @@ class LiteralSampler(PaperSetting):
         self._rounds, self._rounds_with_model = arrays["counters"].tolist()
         by_learner = self._held[:, LEARNER].argsort(kind="stable")
         points = self._model.points(labelled.x, self._held[:, ACTION]).numpy(force=True)[by_learner]
-        self._model = PaperModel.literal_from(model | {"features": np.hstack([points, model["features"]])})
+        features = np.hstack([points, model["features"]])
+        self._model = PaperModel.literal_from(model | {"features": features}, torch.tensor)
         self._sums = EliminationSums(**{name: sums.astype(np.float64) for name, sums in within("sums", arrays).items()})
         self._open = AskedRounds.from_arrays(within("open", arrays))
         if self._options.serve == "random-round" and (converted := within("converted", arrays)):

@@ -1,20 +1,20 @@
 """The paper's base learners at one moment, with its literal constants."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from labelsieve.learners.arrays import Array, Place, cast, like, to_numpy
 from labelsieve.learners.interface import Arrays, Floats, Ints, Matrix, Scores
 from labelsieve.learners.kernels.ntk import on_sphere
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.networks.relu import Network
 from labelsieve.learners.paper.draws import draw_learners
-from labelsieve.learners.paper.network import doubled, network_arrays, stored_network
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, RIDGE, Verdicts, action_points, decide
+from labelsieve.learners.paper.served_network import doubled, network_arrays, stored_network
 from labelsieve.learners.paper.steered_model import SteeredModel
 
 LEAST_LEAD = 1e-4
@@ -36,12 +36,12 @@ class PaperModel:
     class_count: int
     seed: int
 
-    def points(self, x: Matrix, actions: Ints | int) -> Tensor:
+    def points(self, x: Matrix, actions: Ints | int) -> Array:
         """What the kernel or the network takes in."""
-        points = action_points(on_sphere(torch.tensor(x, dtype=torch.float64) * self.scale).float(), actions)
+        points = action_points(cast(on_sphere(like(self.posteriors[0].points, x) * self.scale), "float32"), actions)
         return points if self.network is None else doubled(points)
 
-    def features(self, points: Tensor) -> Tensor:
+    def features(self, points: Array) -> Array:
         """What the posteriors hold. Each row begins with its point."""
         return points if self.network is None else self.network.tangent_features(points)
 
@@ -70,17 +70,14 @@ class PaperModel:
         probabilities = np.column_stack([1 - second, second]) if self.class_count == 2 else np.ones((len(x), 1))
         return Scores(probabilities.astype(np.float32), np.zeros(len(x), dtype=np.float32))
 
-    def _both_actions(self, x: Matrix) -> Tensor:
-        return torch.cat([self.points(x, 0), self.points(x, 1)])
+    def _both_actions(self, x: Matrix) -> Array:
+        return self.points(np.concatenate([x, x]), np.repeat([0, 1], len(x)))
 
-    def _estimate(self, posterior: Posterior, points: Tensor) -> Floats:
+    def _estimate(self, posterior: Posterior, points: Array) -> Floats:
         """(2, actions, events) Means and widths."""
-        means = posterior.mean(points) if self.network is None else self.network(points).double()
-        return (
-            torch.stack([means[:, 0], posterior.variance(self.features(points)).sqrt()])
-            .reshape(2, 2, -1)
-            .numpy(force=True)
-        )
+        means = posterior.mean(points) if self.network is None else self.network(points)
+        widths = np.sqrt(to_numpy(posterior.variance(self.features(points))))
+        return np.stack([to_numpy(means)[:, 0], widths]).reshape(2, 2, -1)
 
     def arrays(self) -> Arrays:
         """Cholesky factors are left out: they are far larger than the points that they follow from."""
@@ -90,8 +87,8 @@ class PaperModel:
             "gammas": self.gammas,
             "chances": self.chances,
             "counts": np.array([len(posterior) for posterior in self.posteriors]),
-            "features": torch.cat([posterior.points for posterior in self.posteriors]).float().numpy(force=True),
-            "rewards": torch.cat([posterior.y for posterior in self.posteriors]).float().numpy(force=True),
+            "features": np.concatenate([to_numpy(each.points) for each in self.posteriors], dtype=np.float32),
+            "rewards": np.concatenate([to_numpy(each.y) for each in self.posteriors], dtype=np.float32),
         }
         return arrays | network_arrays(self.network)
 
@@ -101,15 +98,17 @@ class PaperModel:
         return SteeredModel.from_arrays(arrays) if "spreads" in arrays else cls.literal_from(arrays)
 
     @classmethod
-    def literal_from(cls, arrays: Arrays) -> Self:
-        network = stored_network(arrays)
+    def literal_from(cls, arrays: Arrays, place: Place = np.asarray) -> Self:
+        network = stored_network(arrays, place)
         kernel = FROZEN_KERNEL if network is None else network.tangent_kernel
-        features, rewards = torch.tensor(arrays["features"]), torch.tensor(arrays["rewards"]).reshape(-1, 1)
+        features, rewards = place(arrays["features"]), place(arrays["rewards"]).reshape(-1, 1)
         prior = Posterior.fit(kernel, RIDGE, features[:0], rewards[:0])
         counts = arrays["counts"].tolist()
+        if min(counts) < 0 or not sum(counts) == len(features) == len(rewards):
+            raise ValueError("the learners' labels do not add up")
         posteriors = tuple(
-            Posterior.fit(kernel, RIDGE, points, y) if len(points) else prior
-            for points, y in zip(torch.split(features, counts), torch.split(rewards, counts), strict=True)
+            Posterior.fit(kernel, RIDGE, features[start:end], rewards[start:end]) if start < end else prior
+            for start, end in pairwise(accumulate(counts, initial=0))
         )
         class_count, seed = arrays["paper"].astype(np.int64).tolist()
         scale, slack = arrays["constants"].tolist()

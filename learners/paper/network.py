@@ -5,21 +5,16 @@ import math
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Arrays
 from labelsieve.learners.networks.relu import Network
+from labelsieve.learners.networks.seeded import random_network
 
 
 def mirrored_network(inputs: int, width: int, seed: int) -> Network:
     """Two copies of one random network with opposite output weights, so that it starts at 0 on `doubled` rows."""
-    hidden, output = Network.random([inputs, width // 2, 1], torch.Generator().manual_seed(seed)).weights
+    hidden, output = random_network([inputs, width // 2, 1], torch.Generator().manual_seed(seed)).weights
     return Network(
         (torch.kron(torch.eye(2, dtype=torch.float32), hidden), torch.cat([output, -output], dim=1)), math.sqrt(width)
     )
-
-
-def doubled(points: Tensor) -> Tensor:
-    """Each row twice over, at its old length."""
-    return torch.cat([points, points], dim=1) / math.sqrt(2)
 
 
 def train_nn(initial: Network, x: Tensor, rewards: Tensor, steps: int) -> Network:
@@ -62,17 +57,3 @@ def train_further(initial: Network, current: Network, x: Tensor, targets: Tensor
         )
         current = Network(stepped, scale)
     return current
-
-
-def network_arrays(network: Network | None) -> Arrays:
-    if network is None:
-        return {}
-    hidden, output = (weight.numpy(force=True) for weight in network.weights)
-    return {"hidden": hidden, "output": output}
-
-
-def stored_network(arrays: Arrays) -> Network | None:
-    if "hidden" not in arrays:
-        return None
-    hidden, output = (torch.tensor(arrays[name], dtype=torch.float32) for name in ("hidden", "output"))
-    return Network((hidden, output), len(hidden) ** 0.5)

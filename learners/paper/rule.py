@@ -8,10 +8,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from labelsieve.learners.arrays import Array, library_of, like
 from labelsieve.learners.interface import Floats, Ints, Labelled
 from labelsieve.learners.kernels.ntk import ReluNtk
 from labelsieve.learners.options import PaperOptions
@@ -48,10 +47,10 @@ def classes_after(known: int, labelled: Labelled) -> int:
     return count
 
 
-def action_points(rows: Tensor, actions: Ints | int) -> Tensor:
+def action_points(rows: Array, actions: Ints | int) -> Array:
     """(x, 0) for action 0 and (0, x) for action 1."""
-    second = torch.tensor(actions, dtype=rows.dtype).reshape(-1, 1)
-    return torch.cat([rows * (1 - second), rows * second], dim=1)
+    second = like(rows, actions).reshape(-1, 1)
+    return library_of(rows).concatenate([rows * (1 - second), rows * second], axis=1)
 
 
 def decide(means: Floats, widths: Floats, gamma: Floats | float, slack: float) -> Verdicts:

@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.arrays import on_host
 from labelsieve.learners.interface import (
     Arrays,
     Columns,
@@ -30,8 +31,9 @@ from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.options import PaperOptions
 from labelsieve.learners.paper.draws import draw_learners, uniforms
 from labelsieve.learners.paper.elimination import Grid, Mask, outplayed
-from labelsieve.learners.paper.network import mirrored_network, network_arrays, stored_network, train_further
+from labelsieve.learners.paper.network import mirrored_network, train_further
 from labelsieve.learners.paper.rule import FROZEN_KERNEL, KEPT_WHEN_FULL, classes_after, frozen_gamma, trained_gamma
+from labelsieve.learners.paper.served_network import network_arrays, stored_network
 from labelsieve.learners.paper.setting import PaperSetting
 from labelsieve.learners.paper.steered_model import SteeredModel, least_factor
 from labelsieve.learners.strategies import ModelName
@@ -132,7 +134,7 @@ class SteeredSampler(PaperSetting):
         return widths
 
     def predictor(self, distilled: bool = False) -> SteeredModel | None:
-        return self._converted or (self._model if self._model.class_count else None)
+        return on_host(self._converted or (self._model if self._model.class_count else None))
 
     def held(self) -> Ints:
         return self._held.copy()
@@ -164,7 +166,8 @@ class SteeredSampler(PaperSetting):
         if len(self._held):
             gradients = torch.tensor(arrays["gradients"], dtype=torch.float32)
             self._extend(torch.cat([self._model.points(labelled.x), gradients], dim=1), labelled.y)
-        self._model = self._summary(replace(self._model, network=stored_network(arrays), class_count=class_count))
+        network = stored_network(arrays, torch.tensor)
+        self._model = self._summary(replace(self._model, network=network, class_count=class_count))
         if self._options.serve == "random-round" and (converted := within("converted", arrays)):
             self._converted = SteeredModel.from_arrays(converted)
 

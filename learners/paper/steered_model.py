@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from labelsieve.learners.arrays import Array, Place, cast, like, to_numpy
 from labelsieve.learners.interface import Arrays, Floats, Matrix, Scores
 from labelsieve.learners.kernels.ntk import on_sphere
 from labelsieve.learners.networks.relu import Network
 from labelsieve.learners.paper.draws import draw_learners
-from labelsieve.learners.paper.network import doubled, network_arrays, stored_network
 from labelsieve.learners.paper.rule import FROZEN_KERNEL
+from labelsieve.learners.paper.served_network import doubled, network_arrays, stored_network
 
 GAP_FLOOR = 0.015
 """Added to |estimate - 1/2|: among events that are all nearly on the boundary, the widest is the best."""
@@ -31,9 +30,9 @@ def least_factor(gaps: Floats, spreads: Floats) -> Floats:
 class SteeredModel:
     scale: float
     """Brings an input row to about unit length."""
-    support: Tensor
+    support: Array
     """(labels, columns + 1) The labelled points. There are none beside a network."""
-    coefficients: Tensor
+    coefficients: Array
     """(labels, learners)"""
     network: Network | None
     spreads: Floats
@@ -43,20 +42,20 @@ class SteeredModel:
     class_count: int
     seed: int
 
-    def points(self, x: Matrix) -> Tensor:
+    def points(self, x: Matrix) -> Array:
         """What the kernel or the network takes in."""
-        points = on_sphere(torch.tensor(x, dtype=torch.float64) * self.scale).float()
+        points = cast(on_sphere(like(self.support, x, "float64") * self.scale), "float32")
         return points if self.network is None else doubled(points)
 
-    def features(self, points: Tensor) -> Tensor:
+    def features(self, points: Array) -> Array:
         """What the posteriors hold. Each row begins with its point."""
         return points if self.network is None else self.network.tangent_features(points)
 
-    def gaps(self, points: Tensor) -> Floats:
+    def gaps(self, points: Array) -> Floats:
         """(events, learners) The estimates of P(second class | x) - 1/2."""
         if self.network is None:
-            return (FROZEN_KERNEL(points.double(), self.support) @ self.coefficients).numpy(force=True)
-        return self.network(points).double().numpy(force=True)
+            return to_numpy(FROZEN_KERNEL(cast(points, "float64"), self.support) @ self.coefficients)
+        return to_numpy(self.network(points)).astype(np.float64)
 
     def score(self, x: Matrix) -> Scores:
         gaps, alive = self.gaps(self.points(x)), self.chances > 0
@@ -70,17 +69,17 @@ class SteeredModel:
         arrays: Arrays = {
             "paper": np.array([self.class_count, self.seed]),
             "scale": np.array([self.scale]),
-            "support": self.support.float().numpy(force=True),
-            "coefficients": self.coefficients.numpy(force=True),
+            "support": to_numpy(self.support).astype(np.float32),
+            "coefficients": to_numpy(self.coefficients),
             "spreads": self.spreads,
             "chances": self.chances,
         }
         return arrays | network_arrays(self.network)
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        network = stored_network(arrays)
-        support, coefficients = (torch.tensor(arrays[name]).double() for name in ("support", "coefficients"))
+    def from_arrays(cls, arrays: Arrays, place: Place = np.asarray) -> Self:
+        network = stored_network(arrays, place)
+        support, coefficients = (place(arrays[name].astype(np.float64)) for name in ("support", "coefficients"))
         spreads, chances = (arrays[name].astype(np.float64) for name in ("spreads", "chances"))
         (class_count, seed), (scale,) = arrays["paper"].astype(np.int64).tolist(), arrays["scale"].tolist()
         if not spreads.shape == chances.shape == coefficients.shape[1:]:

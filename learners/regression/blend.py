@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Estimates, Floats, Matrix, under, within
+from labelsieve.learners.arrays import Array, library_of, like, to_numpy
+from labelsieve.learners.interface import Arrays, Estimates, Floats, under, within
 from labelsieve.learners.transforms.steps import Chain, MetricSum, chain_arrays, load_chain, run
 
 BASE = "scaled"
 """The member that is always served, because its kernel also says which labels are near an event."""
 _BLOCK = 128
-_LOCALITY = 8
-"""The power of the similarity by which nearby labels' errors are weighted."""
+_SQUARINGS = 3
+"""Nearby labels' errors are weighted by the eighth power of the similarity."""
 _OVERALL_SHARE = 0.3
 _DISTANCE_WEIGHT = 0.3
 
@@ -34,12 +33,12 @@ class IntervalScale(NamedTuple):
 class Forecast(NamedTuple):
     """In the members' units."""
 
-    by_member: Tensor
+    by_member: Array
     """(n, outputs, members)"""
-    mean: Tensor
-    rough_deviation: Tensor
+    mean: Array
+    rough_deviation: Array
     """(n, outputs)"""
-    nearest: Tensor
+    nearest: Array
     """(n,) The greatest similarity to a label."""
 
 
@@ -48,26 +47,27 @@ class BlendedEstimator:
     chains: Mapping[str, Chain]
     """`BASE` comes first."""
     weights: Floats
-    squared_errors: Tensor
+    squared_errors: Array
     """(labels, outputs) At each of the base member's points, of a prediction made without that label."""
     calibration: IntervalScale
     screens: bool = True
     """False when picks are random, so that the scorer's choice of candidates must be random too."""
 
-    def score(self, x: Matrix) -> Estimates:
+    def score(self, x: Array) -> Estimates:
         centre, unit, reach, spread = self.calibration
-        forecast = self.forecast(torch.tensor(x))
-        mean, rough = centre + unit * forecast.mean.numpy(force=True), unit * forecast.rough_deviation.numpy(force=True)
-        bound = forecast.nearest.numpy(force=True) * np.float32(self.screens)
+        forecast = Forecast._make(map(to_numpy, self.forecast(x)))
+        mean, rough = centre + unit * forecast.mean, unit * forecast.rough_deviation
+        bound = forecast.nearest * np.float32(self.screens)
         return Estimates(mean, mean - reach * rough, mean + reach * rough, spread * rough, bound)
 
-    def forecast(self, x: Tensor) -> Forecast:
-        return Forecast(*map(torch.cat, zip(*map(self._forecast_block, torch.split(x, _BLOCK)), strict=True)))
+    def forecast(self, x: Array) -> Forecast:
+        blocks = (self._forecast_block(x[start : start + _BLOCK]) for start in range(0, max(len(x), 1), _BLOCK))
+        return Forecast._make(map(library_of(x).concatenate, zip(*blocks, strict=True)))
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {
             "weights": self.weights,
-            "squared_errors": self.squared_errors.numpy(force=True),
+            "squared_errors": to_numpy(self.squared_errors),
             "calibration": np.array(self.calibration),
             "screens": np.array([self.screens]),
         }
@@ -90,20 +90,21 @@ class BlendedEstimator:
         ):
             raise ValueError("the regression model's parts do not fit together")
         parts = IntervalScale(*calibration.astype(np.float64))
-        return cls(chains, weights.astype(np.float64), torch.tensor(errors).float(), parts, screens)
+        return cls(chains, weights.astype(np.float64), errors.astype(np.float32), parts, screens)
 
-    def _forecast_block(self, x: Tensor) -> Forecast:
+    def _forecast_block(self, x: Array) -> Forecast:
         (*view, base), *others = self.chains.values()
         assert isinstance(base, MetricSum)
-        similarities = base.similarities(run(tuple(view), x))
-        by_member = torch.stack([similarities @ base.coefficients, *(run(chain, x) for chain in others)], dim=2)
-        weights, nearest = torch.tensor(self.weights, dtype=torch.float32), similarities.amax(dim=1)
+        library, similarities = library_of(x), base.similarities(run(tuple(view), x))
+        by_member = library.stack([similarities @ base.coefficients, *(run(chain, x) for chain in others)], axis=2)
+        weights, nearest = like(by_member, self.weights), library.amax(similarities, axis=1)
         mean = by_member @ weights
         # The errors at nearby labels, the members' disagreement and the distance from all labels each add doubt.
-        closeness = similarities.div_(nearest[:, None]).pow_(_LOCALITY)
-        overall = self.squared_errors.mean(dim=0)
-        local = closeness @ self.squared_errors / closeness.sum(dim=1, keepdim=True)
-        variance = local.lerp_(overall, _OVERALL_SHARE)
-        variance += (by_member - mean[:, :, None]).square() @ weights
-        variance += _DISTANCE_WEIGHT * (1 - nearest[:, None]).square()
-        return Forecast(by_member, mean, variance.clamp_(min=1e-12).sqrt_(), nearest)
+        closeness = similarities / nearest[:, None]
+        for _ in range(_SQUARINGS):
+            closeness *= closeness
+        local = closeness @ self.squared_errors / closeness.sum(axis=1, keepdims=True)
+        variance = (1 - _OVERALL_SHARE) * local + _OVERALL_SHARE * self.squared_errors.mean(axis=0)
+        variance += (by_member - mean[:, :, None]) ** 2 @ weights
+        variance += _DISTANCE_WEIGHT * (1 - nearest[:, None]) ** 2
+        return Forecast(by_member, mean, library.sqrt(variance.clip(min=1e-12)), nearest)

@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import NO_SERIALS, Arrays, Columns, Floats, Ints, under, within
-from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
+from labelsieve.learners.kernels.metric_family import MetricFamily
+from labelsieve.learners.kernels.multiquadric import Multiquadric
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.members.base import ChainFunction, Member, TrainingData, Uncertainty
+from labelsieve.learners.members.base import Member, TrainingData, Uncertainty
 from labelsieve.learners.members.growing import GrowingMember
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.members.network import NetworkMember
@@ -19,6 +21,7 @@ from labelsieve.learners.members.trees import TreeMember, boosted_numbers, split
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.regression.blend import BASE
 from labelsieve.learners.regression.views import View, rotated_view, scaled_view, sized_view, stepped_view
+from labelsieve.learners.transforms.functions import ChainFunction
 from labelsieve.learners.transforms.steps import Append, Chain, MetricSum, chain_arrays, load_chain, run
 
 _MOST_FOR_METRIC = 400
@@ -97,7 +100,7 @@ class MetricMember(Member[RegressionData]):
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self.posterior, partial(self._embed, times=self._now))
 
-    def left_out(self, count: int) -> Tensor:
+    def left_out(self, count: int) -> Array:
         return self.posterior.left_out(count)
 
     def arrays(self) -> Arrays:
@@ -105,7 +108,7 @@ class MetricMember(Member[RegressionData]):
         return family | {"parameters": self._parameters} | under("view", chain_arrays(self._view))
 
     def restore(self, arrays: Arrays, data: RegressionData) -> None:
-        self._view = load_chain(within("view", arrays))
+        self._view = load_chain(within("view", arrays), torch.tensor)
         self._family = MetricFamily(torch.tensor(arrays["groups"]), arrays["rotates"].item())
         self._parameters = arrays["parameters"].astype(np.float64)
         self._fit(data)
@@ -120,7 +123,7 @@ class MetricMember(Member[RegressionData]):
         self._now = data.times.amax(dim=0)
         self.posterior = Posterior.fit(Multiquadric(), ridge.item(), self._embed(data.store.core.x, data.times), data.y)
 
-    def _embed(self, x: Tensor, times: Tensor) -> Tensor:
+    def _embed(self, x: Tensor, times: Tensor) -> Array:
         return self._metric(run(self._view, x.double()), times)
 
 

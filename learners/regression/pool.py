@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import FAILURE, NO_SERIALS, Arrays, Columns, Floats, Ints, SamplerStatus, under
-from labelsieve.learners.members.base import ChainFunction, Member, Uncertainty
+from labelsieve.learners.members.base import Member, Uncertainty
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.members.network import NetworkMember
 from labelsieve.learners.members.pool import LEAST_CHUNK, Pool, Screening
@@ -20,6 +21,7 @@ from labelsieve.learners.regression.blend import BASE, BlendedEstimator, Interva
 from labelsieve.learners.regression.member_weights import RecentErrors
 from labelsieve.learners.regression.members import MetricMember, RegressionData, fixed_kernel, roster
 from labelsieve.learners.regression.outliers import FURTHEST, tamed
+from labelsieve.learners.transforms.functions import ChainFunction
 from labelsieve.logs import Log
 
 _REFIT_GROWTH = 0.15
@@ -73,7 +75,7 @@ class RegressionPool(Pool):
         leader = list(self._members.values())[self._leader].uncertainty() if self._members else None
         return leader or fixed_kernel().prior(self.data)
 
-    def sure(self, x: Tensor) -> Tensor:
+    def sure(self, x: Tensor) -> Array:
         """What the model does not know is small beside the noise, or its error beside the labels' spread."""
         if not (estimator := self.estimator()) or self.store.learned < _FEWEST_TO_BE_SURE:
             return torch.zeros(len(x), dtype=torch.bool)

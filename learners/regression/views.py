@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from labelsieve.learners.interface import Columns
-from labelsieve.learners.kernels.multiquadric import MetricFamily
+from labelsieve.learners.kernels.metric_family import MetricFamily
 from labelsieve.learners.transforms.steps import Chain, Project, Ramps, Rescale, Squash, run
 from labelsieve.learners.transforms.views import reduction, standard_view, typical_length
 
@@ -31,7 +31,7 @@ def sized_view(columns: Columns, sample: Tensor) -> Chain:
     skewed &= number & (size.amin(dim=0) > -_ROUNDING) & (zero > -_SOFT_KNEE)
     usual = size.where(size > _ROUNDING, torch.nan).nanmedian(dim=0).values.nan_to_num(1.0)
     # size / (size + usual) is the logistic function of a logarithm, and has no pole at 0.
-    linear_gain = torch.where(number, _TAIL_SLOPE * skewed, 1.0)
+    linear_gain = torch.where(number, _TAIL_SLOPE * skewed.float(), 1.0)
     squash = Squash(zero.where(skewed, 0.0), usual.where(skewed, _SOFT_KNEE), number.float(), linear_gain)
     gain = torch.where(number, 1 / squash(sample).std(dim=0).clamp(min=0.02), 1.0)
     squash = squash._replace(bounded_gain=number * gain, linear_gain=linear_gain * gain)

@@ -6,6 +6,7 @@ That is VTL, with a sample of the stream as its targets unless there are others.
 import torch
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import Matrix, Ranking
 from labelsieve.learners.regression.pool import RegressionPool
 from labelsieve.learners.rules.base import Rule
@@ -26,7 +27,7 @@ class Cohn(Rule[RegressionPool]):
         return Ranking(rows, 1 / gains.clip(min=1e-30))
 
 
-def _worth(pool: RegressionPool, x: Tensor, variances: Tensor) -> Tensor | None:
+def _worth(pool: RegressionPool, x: Tensor, variances: Tensor) -> Array | None:
     """The posterior knows only distances. Its variances are corrected by the errors actually seen nearby."""
     if not (estimator := pool.estimator()):
         return None

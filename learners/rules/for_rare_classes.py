@@ -9,6 +9,7 @@ from torch import Tensor
 from labelsieve.learners.directed.balanced_thresholds import boundary_ranks
 from labelsieve.learners.directed.pool import MOST_SCORED, DirectedPool
 from labelsieve.learners.directed.predictor import DirectedPredictor
+from labelsieve.learners.directed.search import pick_isolated
 from labelsieve.learners.directed.spacing import spaced
 from labelsieve.learners.interface import NO_SERIALS, Floats, Ints, Matrix, Ranking
 from labelsieve.learners.margins import top_two_margin
@@ -93,7 +94,8 @@ def _search(pool: DirectedPool, x: Tensor, waiting: Tensor, crowded: list[bool])
     # With targets, only the candidates that are most like them are searched.
     penalties = pool.geometry.penalty(x).numpy(force=True)
     rows = np.flatnonzero(penalties <= np.sort(penalties)[len(crowded) - 1])
-    return rows[pool.geometry.isolation.pick(x[rows.tolist()], torch.cat([pool.store.core.x, waiting]), crowded)]
+    asked = torch.cat([pool.store.core.x, waiting])
+    return rows[pick_isolated(pool.geometry.isolation, x[rows.tolist()], asked, crowded)]
 
 
 def _by_width(pool: DirectedPool, x: Tensor, waiting: Tensor, ranks: Tensor, limit: int) -> Ranking:

@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.classification.pool import ClassPool
 from labelsieve.learners.interface import Matrix, Ranking
 from labelsieve.learners.kernels.posterior import Posterior
@@ -42,10 +43,10 @@ def _checks(pool: ClassPool, scores: Tensor, pending: Tensor, limit: int) -> lis
     # Where answers are slow, checks go on at little more than their usual share of the requests.
     open_checks = int((top_two_margin(pool.scores(pending)) >= SURE_MARGIN).sum()) if len(pending) else 0
     count = 1 + len(classes) * (len(pending) + limit) // _REQUESTS_PER_CHECK - open_checks
-    return spot_checks(scores, classes, max(count, 0), pool.blend.in_dispute)
+    return spot_checks(scores.numpy(force=True), classes, max(count, 0), pool.blend.in_dispute)
 
 
-def influence(posterior: Posterior, points: Tensor, sample: Tensor) -> Tensor:
+def influence(posterior: Posterior, points: Tensor, sample: Tensor) -> Array:
     """(n,) How much a label at each point would tell about the sample's unsure events, against the points' mean."""
     kernel = posterior.kernel
     # The sample is the larger side, so its kernel values serve twice and are never solved for.

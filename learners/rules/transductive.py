@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import Floats, Ints
 from labelsieve.learners.kernels.posterior import Posterior
 
@@ -43,12 +44,12 @@ class Lookahead:
         prior = posterior.kernel.diagonal(self._points)
         self.variances = (prior - self._explained[: self._known].square().sum(dim=0)).clamp(min=0.0)
 
-    def covariance(self, rows: slice, columns: slice = slice(None)) -> Tensor:
+    def covariance(self, rows: slice, columns: slice = slice(None)) -> Array:
         explained = self._explained[: self._known]
         prior = self._posterior.kernel(self._points[rows], self._points[columns])
         return prior - explained[:, rows].T @ explained[:, columns]
 
-    def observe(self, row: int) -> Tensor:
+    def observe(self, row: int) -> Array:
         """Returns the u for which the covariance falls by u u'."""
         fall = self.covariance(slice(row, row + 1))[0] / (self.variances[row] + self._posterior.ridge).sqrt()
         self._explained[self._known] = fall
@@ -63,7 +64,7 @@ class _Information:
         self._alone = Lookahead(posterior, candidates, limit)
         self._given_targets = Lookahead(posterior.expecting(targets), candidates, limit)
 
-    def current(self) -> Tensor:
+    def current(self) -> Array:
         return 0.5 * ((self._alone.variances + self._noise) / (self._given_targets.variances + self._noise)).log()
 
     def observe(self, row: int) -> None:
@@ -84,13 +85,13 @@ class _CrossCovariance:
 
 
 class _VarianceFall(_CrossCovariance):
-    def current(self) -> Tensor:
+    def current(self) -> Array:
         lengths: Tensor = torch.linalg.vector_norm(self._cross, dim=1)
         return lengths.square() / (self._joint.variances[self._candidates] + self._noise) / self._cross.shape[1]
 
 
 class _Correlation(_CrossCovariance):
-    def current(self) -> Tensor:
+    def current(self) -> Array:
         inverse_widths = (self._joint.variances + _TINY).rsqrt()
         return self._cross @ inverse_widths[self._targets] * inverse_widths[self._candidates] / self._cross.shape[1]
 
@@ -99,7 +100,7 @@ _Gains = _Information | _VarianceFall | _Correlation
 _TRACKERS: dict[Gain, type[_Gains]] = {"itl": _Information, "vtl": _VarianceFall, "ctl": _Correlation}
 
 
-def gains_for_targets(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Gain) -> Tensor:
+def gains_for_targets(posterior: Posterior, candidates: Tensor, targets: Tensor, rule: Gain) -> Array:
     """(candidates,) Each one's score as the next pick."""
     return _gains(posterior, candidates, targets, rule, limit=0).current()
 

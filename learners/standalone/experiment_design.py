@@ -10,6 +10,7 @@ from scipy.optimize import differential_evolution
 from scipy.stats.qmc import Sobol
 from torch import Tensor
 
+from labelsieve.learners.arrays import to_numpy
 from labelsieve.learners.factory import regression_sampler
 from labelsieve.learners.interface import Columns, Estimates, Floats, Labelled, Matrix
 from labelsieve.learners.kernels.posterior import Posterior
@@ -28,7 +29,7 @@ def best_input(posterior: Posterior, embed: Callable[[Floats], Tensor], referenc
     targets = embed(reference)
 
     def costs(columns: Floats) -> Floats:
-        return -gains_for_targets(posterior, embed(columns.T), targets, "vtl").numpy()
+        return -to_numpy(gains_for_targets(posterior, embed(columns.T), targets, "vtl"))
 
     # The gain has a peak in every gap between labels, so the search must be global.
     found = differential_evolution(

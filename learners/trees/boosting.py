@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-import torch
 from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Floats, Ints, Matrix
@@ -56,7 +55,7 @@ def boost(
     # A tree on few columns is quick to grow and to serve, so there can be more of them.
     most = min(np.interp(nursery.width, _COLUMNS, _MOST_ROUNDS), _MOST_LEAF_VALUES / leaves / outputs + 1)
     rounds = int(min(max(3 * count**0.5, _FEWEST_ROUNDS), most))
-    kept = earlier.places(torch.tensor(x))[:, : int(_KEPT_SHARE * rounds)].T.copy() if earlier else ()
+    kept = earlier.places(x)[:, : int(_KEPT_SHARE * rounds)].T.copy() if earlier else ()
     # Sums and gradients are laid out by output, since numpy is slow along a short last axis.
     y = np.asfortranarray(y, np.float32)
     sums, weighted = np.full_like(y, start), (weights != 1).any()

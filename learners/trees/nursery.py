@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from labelsieve.learners.interface import Floats, Ints, Matrix
@@ -57,7 +56,7 @@ class Nursery:
 
     def keep(self, earlier: Trees, tree: int) -> int:
         """Take over the tests of this tree, in the same place. Returns how many leaves it has."""
-        tests = earlier.tests.numpy(force=True)
+        tests = earlier.tests
         self._tests.append(tests[tests[:, 0] == tree].astype(np.float64))
         return len(self._tests[-1]) + 1
 
@@ -71,7 +70,7 @@ class Nursery:
         for row, values in zip(leaves, self._leaves, strict=True):
             row[: len(values)] = values
         leaves[0] += constant
-        return Trees(torch.tensor(np.concatenate(self._tests), dtype=torch.float32), torch.tensor(leaves))
+        return Trees(np.concatenate(self._tests, dtype=np.float32), leaves)
 
 
 def sums_by_leaf(values: Floats, leaves: Ints, count: int) -> Floats:

@@ -7,6 +7,7 @@ import platform
 import signal
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -47,6 +48,8 @@ def run(
     from labelsieve.service.web.access import write_link
     from labelsieve.service.web.server import serving
 
+    if role != "scorer":
+        _prepare_torch()
     _tune_interpreter()
     daemon = Daemon(settings, role, stop)
     with serving(settings, daemon) as served:
@@ -89,11 +92,16 @@ def _reload_when_asked(asked: threading.Semaphore, config: Path | None, daemon: 
             structlog.get_logger().error("keeping the present settings", cause=str(error))
 
 
-def _tune_interpreter() -> None:
+def _prepare_torch() -> None:
+    """Before the roles start: an import in their midst would hold up predictions, and a standby's takeover."""
+    import_module("labelsieve.service.daemon.learning_session")
     import torch
 
     # The matrices are small, and the two roles already keep two cores busy.
     torch.set_num_threads(1)
+
+
+def _tune_interpreter() -> None:
     # Each torch call gives up the GIL. By default the learner then waits 5 ms for a busy scorer to give it back.
     sys.setswitchinterval(0.0005)
     # Collections need not walk what the imports have left.

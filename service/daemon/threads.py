@@ -5,20 +5,22 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from labelsieve.logs import Log
 from labelsieve.ops.status import Histogram, LearnerStatus, ScorerStatus, Status
 from labelsieve.service.daemon.first_start import prepare_first_start, refuse_namesakes
 from labelsieve.service.daemon.following_models import ModelFollower
 from labelsieve.service.daemon.lag import Backlog, measure_backlog
-from labelsieve.service.daemon.learning_session import LearningSession
 from labelsieve.service.daemon.scoring_session import ScoringSession
 from labelsieve.service.engine.scorer import Scorer
 from labelsieve.service.settings import Settings
 from labelsieve.service.topics import election_group, open_transport, scorer_group, topic_layout
 from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.transport import Election, Transport, TransportError
+
+if TYPE_CHECKING:
+    from labelsieve.service.daemon.learning_session import LearningSession
 
 log = Log(__name__)
 
@@ -195,6 +197,9 @@ class Daemon:
                 self._stop.wait(_LEARNER_STEP_SECONDS)
 
     def _learn(self, transport: Transport, election: Election) -> None:
+        # It brings torch, which a scorer does without.
+        from labelsieve.service.daemon.learning_session import LearningSession
+
         started = time.monotonic()
         settings = self._settings
         with closing(LearningSession(settings, transport, self._stop)) as session:

@@ -12,10 +12,10 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from labelsieve.learners.copies import Copies
-from labelsieve.learners.factory import load_predictor
 from labelsieve.learners.interface import Arrays
+from labelsieve.learners.loading import load_predictor
 from labelsieve.service.decision_options import DecisionOptions
-from labelsieve.service.serving.device import on_device
+from labelsieve.service.serving.device import predictor_on
 from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.serving.gate import Gate
 from labelsieve.service.serving.quota import ScorerQuota
@@ -107,9 +107,10 @@ class PublishedModel:
 def _checked(parts: _Parts, settings: Settings) -> Fitted:
     encoding, arrays = Encoding.from_json(parts.encoding, settings.features), unpack_arrays(parts.arrays)
     task = REGRESSION if parts.classes is None else CLASSIFICATION
-    predictor = on_device(settings.device, load_predictor, arrays, settings.model, task.has_classes)
+    predictor = predictor_on(settings.device, load_predictor(arrays, settings.model, task.has_classes))
     fitted = Fitted(task, encoding, predictor, parts.classes or (), parts.costs, parts.temper)
-    outputs = fitted.predict_encoded(encoding.encode([{}])).outputs
+    with np.errstate(all="ignore"):
+        outputs = fitted.predict_encoded(encoding.encode([{}])).outputs
     if not np.isfinite(outputs).all() or (parts.classes is not None and outputs.shape[1] != len(parts.classes)):
         raise ValueError("it does not give a finite output for each class or target")
     return fitted

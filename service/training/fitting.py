@@ -8,7 +8,7 @@ from typing import Self
 from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.forking import fork
 from labelsieve.learners.interface import NO_SERIALS, Columns, Ints, Labelled, Matrix
-from labelsieve.service.serving.device import on_device, open_device
+from labelsieve.service.serving.device import open_device, predictor_on, sampler_on
 from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.known import TASKS
@@ -25,7 +25,7 @@ class Fitting:
         self.follow(settings)
         arguments = settings.model, settings.seed, settings.targets.given, self.task.has_classes
         try:
-            self.sampler = on_device(settings.device, make_sampler, *arguments)
+            self.sampler = sampler_on(settings.device, make_sampler, *arguments)
         except ValueError as error:
             raise UserError(f"wrong setting: {error}") from None
 
@@ -59,6 +59,7 @@ class Fitting:
             self.sampler.weigh(costs)
 
     def fitted(self, encoding: Encoding, distilled: bool = False) -> Fitted | None:
-        predictor = on_device(self._device, self.sampler.predictor, distilled)
+        if not (predictor := self.sampler.predictor(distilled)):
+            return None
         costs = self._decisions.costs_of(self.classes)
-        return Fitted(self.task, encoding, predictor, tuple(self.classes), costs) if predictor else None
+        return Fitted(self.task, encoding, predictor_on(self._device, predictor), tuple(self.classes), costs)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from labelsieve.learners.calibration import Calibration, log_probabilities
 from tests.learners.classification.helpers import blobs, fitted
@@ -22,17 +21,17 @@ def test_among_many_classes_clear_leads_that_are_often_wrong_get_less_confidence
     scores = random.normal(scale=0.05, size=(3000, 50))
     scores[:, 0] += random.uniform(0, 1, 3000)
     labels = np.where(random.random(3000) < 0.06, 1, drawn(scores, 14.0, random))
-    confidences = Calibration.fit(scores, labels)(torch.tensor(scores)).amax(dim=1).numpy()
+    confidences = Calibration.fit(scores, labels)(scores).max(axis=1)
     surest = confidences >= np.quantile(confidences, 0.7)
     assert confidences[surest].mean() == pytest.approx((labels[surest] == 0).mean(), abs=0.04)
 
 
 @pytest.mark.parametrize("classes", [2, 3, 40])
 def test_probabilities_sum_to_one_and_keep_the_order_of_the_scores(classes):
-    scores = torch.tensor(np.random.default_rng(0).normal(scale=0.5, size=(200, classes)))
-    probabilities = Calibration(6.0, 0.2, 0.9)(scores.clone())
-    np.testing.assert_allclose(probabilities.sum(dim=1), 1)
-    assert (probabilities.gather(1, scores.argsort(dim=1)).diff(dim=1) >= 0).all()
+    scores = np.random.default_rng(0).normal(scale=0.5, size=(200, classes))
+    probabilities = Calibration(6.0, 0.2, 0.9)(scores)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert (np.diff(np.take_along_axis(probabilities, scores.argsort(axis=1), axis=1)) >= 0).all()
     assert probabilities.max() <= 0.9 + 1e-9
 
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-import torch
 
-from labelsieve.learners.factory import load_predictor
+from labelsieve.learners.loading import load_predictor
 from labelsieve.learners.options import ModelOptions
 from tests.learners.classification.helpers import blobs, fitted, teach
 
@@ -22,7 +21,7 @@ def test_it_predicts_and_screens_as_the_blend_does_and_leaves_it_few_events(samp
     best, chosen = (scores.ratio_bound.argsort()[:200] for scores in (exact, served))
     assert len(set(best[:50]) - set(chosen)) <= 1
     assert exact.ratio_bound[chosen].mean() < 1.05 * exact.ratio_bound[best].mean()
-    quick.student.scores(torch.tensor(UNSEEN), lambda x: passed_on.append(len(x)) or blend(x))
+    quick.student.scores(UNSEEN, lambda x: passed_on.append(len(x)) or blend(x))
     assert 0 < sum(passed_on) < 0.4 * len(UNSEEN)
 
 

@@ -5,8 +5,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labelsieve.learners.factory import load_predictor, make_sampler
+from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.interface import Labelled
+from labelsieve.learners.loading import load_predictor
 from labelsieve.learners.options import ModelOptions
 from tests.learners.classification.helpers import blobs, drive, error, fitted, labelled, number_columns, teach
 

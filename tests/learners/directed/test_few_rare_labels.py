@@ -6,7 +6,7 @@ import torch
 from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import cdist
 
-from labelsieve.learners.directed.isolation import Isolation, neighbour_metric
+from labelsieve.learners.directed.search import fit_isolation, neighbour_metric
 from labelsieve.learners.directed.spacing import spaced
 from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.interface import Columns, Labelled
@@ -53,7 +53,7 @@ def test_a_rare_group_between_long_common_ones_is_isolated():
         across = np.column_stack([places + random.normal(0, 0.02, len(places)), random.normal(0, 0.02, len(places))])
         return torch.tensor(np.column_stack([across, random.normal(0, 0.4, (len(places), 6))])).float()
 
-    isolation = Isolation.fit((), groups(random.choice([-0.25, 0.25], 600)))
+    isolation = fit_isolation((), groups(random.choice([-0.25, 0.25], 600)))
     common, rare = (isolation(isolation.embed(groups(np.full(200, place)))) for place in (0.25, 0.0))
     assert (rare > common.quantile(0.9)).float().mean() > 0.6
 

@@ -3,12 +3,13 @@ import pytest
 import torch
 from scipy.stats import norm
 
+from labelsieve.learners.directed.background import Background, fit_resemblance
 from labelsieve.learners.directed.balanced_thresholds import balancing_offsets, boundary_ranks
-from labelsieve.learners.directed.isolation import Isolation
-from labelsieve.learners.directed.resemblance import Background, Resemblance
-from labelsieve.learners.factory import load_predictor, make_sampler
+from labelsieve.learners.directed.search import fit_isolation, pick_isolated
+from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.interface import Columns, Labelled
 from labelsieve.learners.kernels.ntk import chords, quick_ntk
+from labelsieve.learners.loading import load_predictor
 from labelsieve.learners.members.label_store import Labels
 from labelsieve.learners.options import ModelOptions
 
@@ -71,28 +72,28 @@ def test_the_search_asks_once_about_a_stray_group_and_can_ask_in_a_crowd():
     centres = torch.tensor([[1.0, 0, 0], [-1, 0, 0]])
     sample = centres.repeat(100, 1) + torch.tensor(random.normal(0, 0.1, (200, 3))).float()
     candidates = torch.cat([centres, torch.tensor([[0, 1, 0], [0, 1, 0.01], [1, 0, 0.5]])])
-    isolation = Isolation.fit((), sample)
-    first, second = isolation.pick(candidates, sample[:0], [False, False])
+    isolation = fit_isolation((), sample)
+    first, second = pick_isolated(isolation, candidates, sample[:0], [False, False])
     assert (first in (2, 3), second) == (True, 4)
-    assert isolation.pick(candidates, candidates[2:3], [False]).tolist() == [4]
-    assert isolation.pick(candidates, centres[:1], [True]).tolist() == [1]
+    assert pick_isolated(isolation, candidates, candidates[2:3], [False]).tolist() == [4]
+    assert pick_isolated(isolation, candidates, centres[:1], [True]).tolist() == [1]
 
 
 def test_an_event_is_not_its_own_neighbour():
     sample = torch.tensor(events(2000, 0)[0])
-    isolation = Isolation.fit((), sample)
+    isolation = fit_isolation((), sample)
     inside, outside = (float(isolation(isolation.embed(rows)).mean()) for rows in (sample[500:], sample[:500]))
     assert inside == pytest.approx(outside, rel=0.04)
 
 
 def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkeypatch):
-    monkeypatch.setattr("labelsieve.learners.directed.resemblance._ISOLATION_GAIN", 0.0)
+    monkeypatch.setattr("labelsieve.learners.directed.background._ISOLATION_GAIN", 0.0)
     references, scored, (x, classes) = events(100, 0)[0], events(30, 1)[0], events(20, 2, (0.5, 0.5))
-    isolation = Isolation.fit((), torch.tensor(references))
+    isolation = fit_isolation((), torch.tensor(references))
     background, scores = Background(isolation, torch.tensor(scored)), torch.tensor([[0.5, -0.5]]).repeat(30, 1)
     labels = Labels(torch.arange(20), torch.tensor(x), torch.tensor(classes), torch.ones(20))
-    Resemblance.fit(background, scores, labels.take(slice(10)), 0.0)
-    resemblance, views = Resemblance.fit(background, scores, labels, 0.0)
+    fit_resemblance(background, scores, labels.take(slice(10)), 0.0)
+    resemblance, views = fit_resemblance(background, scores, labels, 0.0)
     torch.testing.assert_close(resemblance(isolation, torch.tensor(scored), scores)[0], views)
 
     points, asked = (isolation.embed(torch.tensor(rows).double()) for rows in (np.vstack([references, x]), scored))
@@ -107,8 +108,8 @@ def test_resemblance_is_one_ridge_regression_on_the_sample_and_the_labels(monkey
         expected = quick_ntk(chords(asked, points)) @ torch.linalg.solve(gram, values)
         np.testing.assert_allclose(mixed[:, 1], -0.5 + 2 * resemblance.say[1] * expected, atol=0.005)
         assert (mixed[:, 0] == 0.5).all()
-    assert Resemblance.fit(background, torch.eye(2).repeat(15, 1), labels, 0.0) is None
-    assert Resemblance.fit(background, scores, labels, 1.0)[0].say[1] < 0.6 * resemblance.say[1]
+    assert fit_resemblance(background, torch.eye(2).repeat(15, 1), labels, 0.0) is None
+    assert fit_resemblance(background, scores, labels, 1.0)[0].say[1] < 0.6 * resemblance.say[1]
 
 
 def test_the_first_twenty_requests_teach_both_the_common_class_and_the_rare_one():

@@ -5,11 +5,13 @@ import pytest
 import safetensors.numpy
 import torch
 
-from labelsieve.learners.factory import load_predictor, make_sampler
+from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.growth.layer_insertion import best_insertion, derivative_blocks, insert_by_derivative
-from labelsieve.learners.growth.network import ResidualNetwork, TrainingLoss, activation, flattened
+from labelsieve.learners.growth.network import ResidualNetwork, TrainingLoss, flattened
 from labelsieve.learners.growth.schedule import GrowingNetwork
 from labelsieve.learners.interface import Columns, Labelled
+from labelsieve.learners.loading import load_predictor
+from labelsieve.learners.networks.residual import activation
 from labelsieve.learners.options import GrowthOptions, ModelOptions
 
 WIDTH = 6

@@ -6,6 +6,7 @@ import torch
 from labelsieve.learners.kernels.ntk import Fading, ReluNtk, chords, on_sphere, quick_ntk, quick_ntk_slope, relu_ntk
 from labelsieve.learners.kernels.posterior import Posterior
 from labelsieve.learners.networks.relu import Network
+from labelsieve.learners.networks.seeded import random_network
 
 
 def normal(*shape, seed=0):
@@ -26,7 +27,7 @@ def gradient_rows(network, x):
 
 @pytest.mark.parametrize("sizes", [(5, 7, 1), (5, 7, 6, 3)])
 def test_layerwise_kernel_equals_inner_products_of_gradients(sizes):
-    network = Network.random(sizes, torch.Generator().manual_seed(1))
+    network = random_network(sizes, torch.Generator().manual_seed(1))
     network = Network(tuple(weight.double() for weight in network.weights))
     x = normal(6, 5)
     features, gradients = network.tangent_features(x), gradient_rows(network, x)
@@ -36,7 +37,7 @@ def test_layerwise_kernel_equals_inner_products_of_gradients(sizes):
 
 def test_closed_form_is_the_limit_of_wide_networks():
     width, x = 1500, on_sphere(normal(5, 3))
-    first, second, last = Network.random((4, width, width, 1), torch.Generator().manual_seed(0)).weights
+    first, second, last = random_network((4, width, width, 1), torch.Generator().manual_seed(0)).weights
     # Output weights of variance 2 / width give the three layers the equal say that they have in the closed form.
     network = Network((first, second, last * math.sqrt(2)))
     features = network.tangent_features(x)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from labelsieve.learners.classification.member_weights import FAILURE
-from labelsieve.learners.kernels.multiquadric import MetricFamily
+from labelsieve.learners.kernels.metric_family import MetricFamily
 from labelsieve.learners.members.kernel import KernelMember
 from labelsieve.learners.transforms.views import principal_view
 from tests.learners.classification.helpers import blobs, error, fitted, teach

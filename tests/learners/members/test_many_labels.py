@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from labelsieve.learners.factory import load_predictor, make_sampler
+from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.forking import fork
 from labelsieve.learners.interface import Labelled
+from labelsieve.learners.loading import load_predictor
 from labelsieve.learners.options import ModelOptions
 from tests.learners.classification.helpers import blobs, number_columns
 

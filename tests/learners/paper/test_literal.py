@@ -3,7 +3,7 @@ import pytest
 import safetensors.numpy
 from scipy.stats import chisquare
 
-from labelsieve.learners.factory import load_predictor
+from labelsieve.learners.loading import load_predictor
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.paper.model import PaperModel
 from tests.learners.paper.helpers import (

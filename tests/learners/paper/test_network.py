@@ -1,8 +1,9 @@
 import torch
 
 from labelsieve.learners.kernels.posterior import Posterior
-from labelsieve.learners.paper.network import doubled, mirrored_network, train_further, train_nn
+from labelsieve.learners.paper.network import mirrored_network, train_further, train_nn
 from labelsieve.learners.paper.rule import FROZEN_KERNEL
+from labelsieve.learners.paper.served_network import doubled
 
 
 def unit_rows(count, size=4):

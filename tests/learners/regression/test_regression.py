@@ -5,10 +5,12 @@ import torch
 from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal
 
-from labelsieve.learners.factory import load_predictor, regression_sampler
+from labelsieve.learners.factory import regression_sampler
 from labelsieve.learners.interface import Columns, Labelled
-from labelsieve.learners.kernels.multiquadric import MetricFamily, Multiquadric
+from labelsieve.learners.kernels.metric_family import MetricFamily
+from labelsieve.learners.kernels.multiquadric import Multiquadric
 from labelsieve.learners.kernels.posterior import Posterior
+from labelsieve.learners.loading import load_predictor
 from labelsieve.learners.options import ModelOptions
 from labelsieve.learners.regression.blend import BlendedEstimator
 from labelsieve.learners.regression.member_weights import RecentErrors

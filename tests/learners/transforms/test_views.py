@@ -43,7 +43,7 @@ def test_views_centre_and_scale_the_sample_and_survive_storage(view):
     rows = run(chain, sample)
     assert rows.mean(dim=0).abs().max() < 1e-4
     assert rows.square().sum(dim=1).mean() == pytest.approx(1.0, abs=1e-3)
-    assert torch.equal(run(load_chain(chain_arrays(chain)), sample), rows)
+    assert torch.equal(run(load_chain(chain_arrays(chain), torch.tensor), sample), rows)
 
 
 @pytest.mark.parametrize("view", VIEWS)

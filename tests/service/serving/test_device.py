@@ -1,4 +1,4 @@
-"""The `device` setting, on a simulated GPU. It computes as the CPU does, so all results must be equal."""
+"""The `device` setting, on a simulated GPU. It computes as torch does on the CPU, so all results must be equal."""
 
 import json
 from unittest.mock import Mock
@@ -13,11 +13,14 @@ from labelsieve.learners.transforms import views
 from labelsieve.service.commands.main import app
 from labelsieve.service.engine.learner import Learner
 from labelsieve.service.engine.scorer import Scorer
+from labelsieve.service.serving.published import PublishedModel
 from labelsieve.streams.files.write import write_rows
 from tests.service.serving import simulated_gpu
 from tests.service.serving.simulated_gpu import GpuTensor
 from tests.service.world import World, two_blobs
 
+TORCH_ON_CPU = "cpu:0"
+"""Plain `cpu` serves on numpy, which rounds differently."""
 FURTHER_MEMBERS = {
     "members": ["trained", "recent", "frozen-finite", "growing"],
     "river": {"bayes": {"classifier": "naive_bayes.GaussianNB"}},
@@ -56,13 +59,12 @@ def stream(count, case="pool"):
     return events
 
 
-def messages(case, device):
-    """All that is written, over a restart."""
+def restarted_world(case, device):
     world, events = World(device=device, budget="20%", quiz_share=0.2, **CASES[case]), stream(400, case)
     world.run(events[:300], batch=100)
     world.restart()
     world.run(events[300:], batch=100)
-    return world.topics, world.figures()
+    return world
 
 
 def operations(action):
@@ -73,7 +75,11 @@ def operations(action):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_scorer_and_the_learner_do_on_a_gpu_what_they_do_on_the_cpu(gpu, case):
-    assert messages(case, "cuda") == messages(case, "cpu")
+    on_gpu, on_cpu = (restarted_world(case, device) for device in ("cuda", TORCH_ON_CPU))
+    assert (on_gpu.topics, on_gpu.figures()) == (on_cpu.topics, on_cpu.figures())
+    model, events = on_gpu.learner.published_model(), stream(50, case)
+    on_numpy = PublishedModel.from_bytes(model.to_bytes(), on_gpu.settings.model_copy(update={"device": "cpu"}))
+    assert on_numpy.fitted.predict(events).outputs == pytest.approx(model.fitted.predict(events).outputs, abs=2e-3)
 
 
 @pytest.mark.parametrize(("device", "used"), [("cuda", True), ("cuda:1", True), ("cpu", False)])
@@ -99,13 +105,15 @@ def test_files_saved_on_a_gpu_load_on_either_device(gpu, tmp_path):
     sieve.teach(events[:40], [each["label"] for each in events[:40]])
     sieve.save(tmp_path / "state")
     sieve.model().save(tmp_path / "model")
-    for device in ("cpu", "cuda"):
+    for device in (TORCH_ON_CPU, "cuda"):
         for model in (
             Model.load(tmp_path / "model", device=device),
             Sieve.load(tmp_path / "state", device=device).model(),
         ):
             assert model.probabilities(events) == sieve.model().probabilities(events)
             assert bool(operations(lambda model=model: model.predict(events))) == (device == "cuda")
+    on_numpy = Model.load(tmp_path / "model").probabilities(events)
+    assert on_numpy == [pytest.approx(each, abs=2e-3) for each in sieve.model().probabilities(events)]
 
 
 def test_a_distilled_model_is_made_and_loaded_on_the_device(gpu, tmp_path):
@@ -120,7 +128,7 @@ def test_a_distilled_model_is_made_and_loaded_on_the_device(gpu, tmp_path):
         assert b"student" in (tmp_path / "model").read_bytes()
         return Model.load(tmp_path / "model", device=device).probabilities(events)
 
-    assert probabilities("cuda") == probabilities("cpu")
+    assert probabilities("cuda") == probabilities(TORCH_ON_CPU)
 
 
 def test_select_picks_the_same_rows(gpu):
@@ -130,7 +138,7 @@ def test_select_picks_the_same_rows(gpu):
         return select_rows(events, events[:30], 5, Settings(device=device)).rows
 
     assert operations(lambda: picks("cuda"))
-    assert picks("cuda") == picks("cpu")
+    assert picks("cuda") == picks(TORCH_ON_CPU)
 
 
 @pytest.mark.parametrize("command", ["replay", "select", "predict"])
@@ -153,7 +161,7 @@ def test_commands_take_the_device_from_the_environment(gpu, tmp_path, monkeypatc
         return [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
 
     assert operations(lambda: output("cuda"))
-    assert output("cuda") == output("cpu")
+    assert output("cuda") == output(TORCH_ON_CPU)
 
 
 def test_the_sentence_model_goes_to_the_device(gpu, monkeypatch):
@@ -182,4 +190,4 @@ def test_a_device_that_cannot_compute_is_refused_at_the_start(role, device):
 def test_the_simulation_notices_a_missing_conversion(gpu, monkeypatch, draw, refusal):
     monkeypatch.setattr(views, "normal", draw)
     with pytest.raises((RuntimeError, TypeError), match=refusal):
-        messages("wide", "cuda")
+        restarted_world("wide", "cuda")
