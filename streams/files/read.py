@@ -9,6 +9,7 @@ from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.admission import Part, Rejection, admitted
 from labelsieve.streams.files.columns import Roles, missing_column
+from labelsieve.streams.files.doubts import with_warnings
 from labelsieve.streams.files.formats import named_in_errors, read_stored
 from labelsieve.streams.files.labels import FieldPath, find_path, relabelled
 from labelsieve.streams.files.unpacking import UTF8
@@ -52,10 +53,8 @@ def read_parts(
         return admitted(read_stored(path, roles, encoding), events)
 
     with named_in_errors(path):
-        if label is None:
-            yield from read()
-        else:
-            yield from _labelled(read() if label_optional else _with_label_assured(read, label), label)
+        parts = read() if label is None or label_optional else _with_label_assured(read, label)
+        yield from with_warnings(parts if label is None else _labelled(parts, label), path, roles)
 
 
 def _labelled(parts: Iterable[Part], label: str) -> Iterator[Part]:
