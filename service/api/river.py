@@ -9,7 +9,7 @@ from river import base
 from river.active.base import ActiveLearningClassifier
 from river.base.typing import ClfTarget
 
-from labelsieve.service.api.events import to_json
+from labelsieve.service.api.json_forms import to_json
 from labelsieve.service.bookkeeping.budget import ImmediateBudget
 from labelsieve.service.engine.loop import Loop
 from labelsieve.service.serving.fitted import Fitted

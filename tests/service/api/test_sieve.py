@@ -62,7 +62,7 @@ def test_teaching_takes_numpy_and_dates_and_costs_no_budget():
         sieve.model()
     sieve.teach([{"x": np.float32(x), "v": np.ones(3), "day": date(2024, 1, 1)} for x in range(10)], np.arange(10) > 4)
     (low,), (high,) = (sieve.model().probabilities([{"x": x, "v": [1, 1, 1], "day": "2024-01-01"}]) for x in (0, 9))
-    assert low["false"] > 0.5 > high["false"]
+    assert low[False] > 0.5 > high[False]
     assert sum(sieve.status().requests.values()) == 0
 
 
