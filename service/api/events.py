@@ -46,7 +46,7 @@ class EventReader:
 
     def _listed(self, events: Given, columns: Sequence[str], number: int) -> Sequence[Mapping[Any, Any]]:
         if is_frame(events):
-            return frame_events(events, self._options, columns, number)
+            return frame_events(events, self._options, columns, number, keep_nan=True)
         return events if isinstance(events, Sequence) else list(several(events))
 
     def _decoded(self, event: Mapping[Any, Any], number: int) -> tuple[str | None, Event, bytes]:

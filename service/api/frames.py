@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from types import NoneType
 from typing import Any, NamedTuple, Protocol, TypeIs
 
 import msgspec
@@ -49,16 +50,19 @@ def column_names(frame: Any) -> list[str]:
     return [] if isinstance(frame, np.ndarray) else list(map(field_name, frame.columns))
 
 
-def frame_events(frame: Frame, options: EventOptions, order: Sequence[str] = (), first_number: int = 0) -> EventBatch:
+def frame_events(
+    frame: Frame, options: EventOptions, order: Sequence[str] = (), first_number: int = 0, *, keep_nan: bool = False
+) -> EventBatch:
     """Its rows, with the values that the same rows as dicts have after JSON: a missing one is None.
 
+    With `keep_nan`, NaN stays in a column of floats, which is then twice as quick to encode.
     An array's columns are named by `order`, or else numbered. A pandas index counts if it has the id field's name.
     Raises UserError for a cell that has no form in JSON, and counts its row from `first_number`.
     """
     columns = {}
     for name, series in _named_series(frame, options.id_field, order):
         try:
-            columns[name] = _column(series)
+            columns[name] = _column(series, keep_nan)
         except BadMessageError as error:
             row = next(at for at, cell in enumerate(_cells(series), first_number) if not _has_form(cell))
             raise UserError(f"event {row:,} (counted from 0) cannot be used: in {name!r}, {error.detail}") from None
@@ -87,13 +91,16 @@ def _named_series(frame: Any, id_field: str, order: Sequence[str]) -> Iterator[t
     return zip(names, series, strict=True)
 
 
-def _column(series: Any) -> _Column:
-    if (numbers := _numbers(series)) is not None:
+def _column(series: Any, keep_nan: bool) -> _Column:
+    if (numbers := _numbers(series, keep_nan)) is not None:
         return _Column(numbers)
     cells = _cells(series)
     if embeddings := _embeddings(cells):
         return embeddings
-    text = to_json(list(map(in_seconds, cells)) if timedelta in map(type, cells) else cells)
+    types = set(map(type, cells))
+    if types <= {str, NoneType} and "".join(texts := list(filter(None, cells))).isascii():
+        return _Column(cells, _CHARACTER_BYTES * (max(map(len, texts), default=0) + 1))
+    text = to_json(list(map(in_seconds, cells)) if timedelta in types else cells)
     cells, parts = msgspec.json.decode(text), _split_json(text)
     most_bytes = max(map(len, parts), default=0)
     if {list, dict}.isdisjoint(map(type, cells)):
@@ -103,7 +110,7 @@ def _column(series: Any) -> _Column:
     return _Column(cells, most_bytes, brackets, max(each.count(b",") for each in texts))
 
 
-def _numbers(series: Any) -> list[Any] | None:
+def _numbers(series: Any, keep_nan: bool) -> list[Any] | None:
     """None unless the column's type allows only numbers."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
@@ -111,11 +118,11 @@ def _numbers(series: Any) -> list[Any] | None:
             return None
         values = np.asarray(series)
     elif hasattr(dtype, "is_float") and (dtype.is_float() or (dtype.is_integer() and not series.has_nulls())):
-        values = series.to_numpy()
+        values, keep_nan = series.to_numpy(), keep_nan and not series.has_nulls()
     else:
         return None
     cells: list[Any] = values.tolist()
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" and not keep_nan:
         for row in np.flatnonzero(~np.isfinite(values)).tolist():
             cells[row] = None
     return cells

@@ -179,7 +179,7 @@ def test_python_renames_retires_and_refuses():
     sieve.teach([{"size": size} for size in range(30)], [size // 10 for size in range(30)])
     sieve.rename_class(0, "small")
     sieve.retire_class(2)
-    assert {each.prediction for each in sieve.process([{"size": size} for size in range(30)])} == {"small", "1"}
+    assert {each.prediction for each in sieve.process([{"size": size} for size in range(30)])} == {"small", 1}
     with pytest.raises(UserError, match="there is no class '7'"):
         sieve.rename_class(7, "large")
 
