@@ -66,7 +66,7 @@ class Estimator(ABC):
     def _predicted_array(self, events: Given) -> NDArray[Any]:
         if self.classes:
             chosen = [np.zeros(0, np.int64), *(served.chosen for served in self._scored(events))]
-            return self._by_output.take(np.concatenate(chosen))
+            return np.asarray(self._by_output[np.concatenate(chosen)])
         means = np.concatenate([served.outputs for served in self._scored(events)] or [np.zeros((0, 1))], dtype=float)
         return means[:, 0] if means.shape[1] == 1 else means
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from labelsieve.service.api.frames import Frame, frame_events, is_frame
 from labelsieve.service.api.json_forms import event_json
 from labelsieve.streams.decoding.batch_decoder import BatchDecoder
@@ -59,6 +61,8 @@ class EventReader:
 def several(events: Rows) -> Rows:
     if isinstance(events, Mapping):
         raise UserError("give a list of events or a data frame: [event] for one")
+    if isinstance(events, np.ndarray) and events.dtype != object:
+        raise UserError(f"an array of events has a row for each and two dimensions, and this one has {events.ndim}")
     if hasattr(type(events), "columns"):
         raise UserError(f"a {type(events).__name__} cannot be read; collect it into a pandas or polars DataFrame")
     return events

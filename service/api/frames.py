@@ -111,13 +111,15 @@ def _column(series: Any, keep_nan: bool) -> _Column:
 
 
 def _numbers(series: Any, keep_nan: bool) -> list[Any] | None:
-    """None unless the column's type allows only numbers."""
+    """None unless the column has one of NumPy's or polars' types of number."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         if dtype.kind not in "fiub" or np.ma.isMaskedArray(series):
             return None
         values = np.asarray(series)
-    elif hasattr(dtype, "is_float") and (dtype.is_float() or (dtype.is_integer() and not series.has_nulls())):
+    elif hasattr(dtype, "is_integer") and dtype.is_integer():
+        return _cells(series)
+    elif hasattr(dtype, "is_float") and dtype.is_float():
         values, keep_nan = series.to_numpy(), keep_nan and not series.has_nulls()
     else:
         return None

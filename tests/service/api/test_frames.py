@@ -18,7 +18,7 @@ NOON, VECTOR = datetime(2024, 3, 1, 12), [index / 4 for index in range(32)]
 KINDS = {
     "float": (1.5, 1.5, "float32", pl.Float32),
     "nullable float": (1.5, 1.5, "Float64", pl.Float64),
-    "integer": (2**60 + 1, 2**60 + 1, "Int64", pl.Int64),
+    "integer": (2**60 + 1, 2**60 + 1, "Int64", pl.Int128),
     "flag": (True, True, "boolean", pl.Boolean),
     "text": ("a b", "a b", "str", pl.String),
     "nullable text": ("a b", "a b", "string", pl.String),
@@ -106,6 +106,7 @@ def test_a_stream_of_frames_goes_as_its_dicts_do(library):
     [
         (pd.DataFrame({"a": [1, object()]}), "event 1 .* in 'a', a object"),
         (pd.DataFrame([[1, 2]], columns=[0, "0"]), "several columns named '0'"),
+        (np.ones(3), "two dimensions, and this one has 1"),
         (pl.DataFrame({"a": [1]}).lazy(), "LazyFrame .* collect"),
         (pl.DataFrame({"a": ["", "x" * 2000]}), "event 1 .*max_bytes"),
         (pl.DataFrame({"a": [[1], [1] * 41]}), "event 1 .*max_vector_length"),
