@@ -18,6 +18,7 @@ log = Log(__name__)
 
 def predict_file(model: Model, file: Path, encoding: str) -> Iterator[list[Prediction]]:
     """A column may be spelled as a label's may. Raises UserError if the first rows have none of the model's fields."""
+    model = model.typed_like([])  # Classes are text, as on the predictions topic.
     fields, count = set(model.fields), 0
     unseen = set(fields)
     # The model applies its own limits.
