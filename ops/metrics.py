@@ -121,6 +121,9 @@ def _model_families(learner: LearnerStatus) -> Iterator[Metric]:
     yield _counter("eliminations", "Pool members eliminated.", eliminations, ["member", "test"])
     yield _counter("drifts", "Drifts detected.", learner.drifts)
     yield _counter("disputes", "Runs of answers that contradicted the earlier ones.", learner.disputes)
+    yield _gauge(
+        "fields", "Fields of the events, by whether the model reads them.", _by_label(learner.fields), ["state"]
+    )
     yield _gauge("unused_labels", "Labels that the model does without.", _by_label(learner.unused_labels), ["reason"])
     if learner.depth is not None:
         yield _gauge("network_depth", "Hidden layers of the growing network.", learner.depth)

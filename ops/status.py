@@ -189,6 +189,8 @@ class LearnerStatus:
     drifts: int
     disputes: int
     """Runs of answers that contradicted the earlier ones."""
+    fields: Mapping[str, int]
+    """Counts of the events' fields: `used`, `waiting` for labels to show their worth, and `left_out`."""
     unused_labels: Mapping[str, int]
     """Labels that are kept but that the model does without, by reason."""
     pseudo_regret_bound: float | None

@@ -40,3 +40,6 @@ def duration(seconds: float | None) -> str:
 
 def counted(count: int, one: str, several: str) -> str:
     return f"{count:,} {one if count == 1 else several}"
+
+
+LEAK = "If it is known only after the outcome, list it in events.ignore: the error looks far too low with it."

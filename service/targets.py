@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from labelsieve.section import Section
+from labelsieve.streams.decoding.objects import lookup
 
 FilterValue = str | bool | int | float
 
@@ -24,16 +25,6 @@ class TargetOptions(Section):
 def matches(options: TargetOptions, event: dict[str, Any]) -> bool:
     """Whether every field of the filter has one of its values. A field that is a list must hold one of them."""
     return all(not _texts(wanted).isdisjoint(_texts(lookup(event, name))) for name, wanted in options.where.items())
-
-
-def lookup(holder: object, name: str) -> object:
-    """A dot leads into a nested object, unless a key is spelled with it."""
-    if not isinstance(holder, dict):
-        return None
-    if name in holder:
-        return holder[name]
-    outer, dot, inner = name.partition(".")
-    return lookup(holder.get(outer), inner) if dot else None
 
 
 def _texts(value: object) -> set[str]:

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import repeat
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
 
 from labelsieve.streams.errors import BadMessageError
+
+Headers = Sequence[tuple[str, bytes | None]] | None
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -18,6 +21,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     offset: int
     key: bytes | None
     value: bytes | None
+    headers: Headers = None
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
@@ -26,8 +30,13 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     topic: str
     key: bytes | None
     value: bytes | None
+    headers: Headers = None
+    """The embedded log has none."""
 
 
+MAX_KEY_BYTES, MAX_HEADER_BYTES = 2048, 64 * 1024
+"""Larger ones are not passed on, so that no input can make an output too large to write."""
+_BYTES_AROUND_A_HEADER = 4
 MAX_PAYLOAD_BYTES = 4096
 """How much of a rejected message is quoted. Its source position leads to the rest."""
 
@@ -39,6 +48,7 @@ Origin = Literal["person", "machine", "outcome"]
 Voter = tuple[str | None, Origin]
 """A labeller's name, and their source."""
 
+_KEY, _HEADERS = attrgetter("key"), attrgetter("headers")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -148,16 +158,34 @@ Output = Request | Example | Erased | Rejected
 _TOPICS: dict[type, str] = {Request: "requests", MachineRequest: "machine-requests"}
 
 
-def as_message(topic: Callable[[str], str], body: Output) -> Message:
-    """`topic` gives a topic's full name."""
+def as_message(topic: Callable[[str], str], body: Output, key: bytes | None = None) -> Message:
+    """`topic` gives a topic's full name. `key` is that of a request's event."""
     if isinstance(body, Rejected):
         return Message(topic("rejected"), None, _encode(body))
     value = None if isinstance(body, Erased) else _encode(body)
-    return Message(topic(_TOPICS.get(type(body), "examples")), body.id.encode(), value)
+    return Message(topic(_TOPICS.get(type(body), "examples")), key or body.id.encode(), value)
 
 
-def keyed_predictions(topic: str, ids: Sequence[str], bodies: Iterable[Prediction]) -> Iterable[Message]:
-    return map(Message, repeat(topic), map(str.encode, ids), map(_encode, bodies))
+def key_of(record: Record) -> bytes | None:
+    return record.key if record.key and len(record.key) <= MAX_KEY_BYTES else None
+
+
+def keyed_predictions(
+    topic: str, records: Sequence[Record], ids: Sequence[str], bodies: Iterable[Prediction]
+) -> Iterable[Message]:
+    """Each has its record's headers, and its key or else the id."""
+    keys: Iterable[bytes] = map(str.encode, ids)
+    if any(map(_KEY, records)):
+        keys = [key_of(record) or each.encode() for record, each in zip(records, ids, strict=True)]
+    headers = [each if each and _size(each) <= MAX_HEADER_BYTES else None for each in map(_HEADERS, records)]
+    return map(Message, repeat(topic), keys, map(_encode, bodies), headers)
+
+
+def _size(headers: Iterable[tuple[str, bytes | None]]) -> int:
+    size = 0
+    for name, value in headers:
+        size += len(name) + len(value or b"") + _BYTES_AROUND_A_HEADER
+    return size
 
 
 def rejection(record: Record, error: BadMessageError) -> Rejected:

@@ -13,7 +13,7 @@ class EventOptions(Section):
     """The [events] table."""
 
     id_field: str = Field("id", min_length=1)
-    """The field that identifies an event. A dot leads into a nested object: `meta.uuid`."""
+    """The field that identifies an event. A dot leads into a nested object: `meta.uuid`. `@key` is the Kafka key."""
     start: Literal["earliest", "latest"] = "earliest"
     """Where the very first start begins in the events topic. Later ones go on where the last stopped."""
     ignore: tuple[str, ...] = ()

@@ -71,6 +71,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     round: int = 1
     """It counts the requests to people. Votes that came before the first one make a round too."""
     machine: MachineTurn | None = None
+    key: bytes | None = None
+    """Of the event's record, for its requests."""
 
     @property
     def machine_label(self) -> Value | None:

@@ -109,6 +109,7 @@ class Ledger:
         """An event that somebody is about to be asked about."""
         entry = self.add(self.name_for(scored.id, scored.event), kind, scored.event)
         entry.prediction, entry.expected_loss, entry.remarks = scored.prediction, scored.expected_loss, scored.remarks
+        entry.key = scored.key
         return entry
 
     def add(self, name: str, kind: RequestKind, event: bytes) -> Entry:

@@ -22,9 +22,10 @@ class Sampled(msgspec.Struct, array_like=True, gc=False):
     prediction: Value | None
     expected_loss: float
     remarks: Remarks = Remarks()
+    key: bytes | None = None
 
     def scored(self) -> Scored:
-        return Scored(self.id, self.event, self.prediction, self.expected_loss, 0.0, self.remarks)
+        return Scored(self.id, self.event, self.prediction, self.expected_loss, 0.0, self.remarks, self.key)
 
 
 class SampleBooks(msgspec.Struct):
@@ -54,6 +55,7 @@ class UniformSample:
             scored.prediction,
             scored.expected_loss,
             scored.remarks,
+            scored.key,
         )
 
     @property

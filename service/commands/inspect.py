@@ -30,7 +30,7 @@ def inspect(
     """Show how the fields of a file or a topic are read, and why."""
     import msgspec
 
-    from labelsieve.service.jobs.inspect import file_events, inspect_events, topic_events
+    from labelsieve.service.jobs.inspect import daemons_examples, file_events, inspect_events, topic_events
 
     settings = configured(config)
     if file is not None and topic is not None:
@@ -38,8 +38,9 @@ def inspect(
     if file is None and label is not None:
         raise UserError("--label names a column of a file; give the file")
     name = settings.topic("events") if topic in (None, "events") else str(topic)
+    stored = daemons_examples(settings) if not file and name == settings.topic("events") else []
     with closing(file_events(settings, file, label, encoding) if file else topic_events(settings, name)) as events:
-        found = inspect_events(islice(events, limit), settings, labelled=label is not None)
+        found = inspect_events(islice(events, limit), settings, label is not None, stored)
     if not found.events and not found.rejected:
         raise UserError(f"{file or name} holds no events")
     if as_json:
@@ -52,11 +53,17 @@ def _print_table(found: Inspection) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from labelsieve.ops.wording import LEAK
     from labelsieve.service.labelling.display import printable
 
     table = Table(Column("Field", overflow="fold"), "Read as", Column("Columns", justify="right"), "Why", box=None)
+    weighed = any(field.weight is not None for field in found.fields)
+    if weighed:
+        table.add_column("Leaned on", justify="right")
+    weights = {field.field: f"{field.weight:.0%}" for field in found.fields if field.weight is not None}
     for field in found.fields:
-        table.add_row(printable(field.field), field.kind, str(field.columns), field.why)
+        weight = [weights.pop(field.field, "")] * weighed
+        table.add_row(printable(field.field), field.kind, str(field.columns), field.why, *weight)
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(table)
     columns = sum(field.columns for field in found.fields)
@@ -66,5 +73,7 @@ def _print_table(found: Inspection) -> None:
             console.print(f"{title}: " + ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.items()))
     for reason, detail in found.first_rejected.items():
         console.print(f"  {reason}: {printable(detail)}")
+    for name in found.leaks:
+        console.print(f"The field {printable(name)} gives the label away. {LEAK}")
     if not columns and found.events:
-        console.print("No field is a feature, so nothing can be learned. events.kinds overrides an inferred kind.")
+        console.print("No field is a feature yet. events.kinds overrides an inferred kind.")

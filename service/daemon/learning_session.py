@@ -9,6 +9,7 @@ from functools import partial
 from labelsieve.logs import Log
 from labelsieve.ops.status import LearnerStatus
 from labelsieve.service.bookkeeping.clock import steady_clock
+from labelsieve.service.daemon.field_notes import FieldNotes
 from labelsieve.service.daemon.looking_back import LookBack
 from labelsieve.service.daemon.scrubbing import scrub
 from labelsieve.service.daemon.throttle import ModelThrottle, Throttle
@@ -56,7 +57,7 @@ class LearningSession:
         self._trimming = Throttle(seconds=30)
         self._busy = Throttle(seconds=1)
         """Due once no events have come for a while."""
-        self._published_version = 0
+        self._published_version, self._field_notes = 0, FieldNotes()
         self._heartbeat = Throttle(seconds=3600)
         """Kafka drops offsets that are not committed again within a week."""
         self._model_unsaved = self._uncommitted_answers = self._is_search_due = False
@@ -121,6 +122,7 @@ class LearningSession:
         else:
             # Scorers may be waiting for these labels before they start.
             self._commit(messages, everything=False, publish=not self._learner.has_seen_events)
+        self._field_notes.write(self._learner.trainer)
         return len(records) == _BATCH
 
     def finish(self) -> None:

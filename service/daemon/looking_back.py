@@ -40,7 +40,8 @@ class LookBack:
         self._decoder, self._clock = Decoder(settings.events), clock
         field = settings.events.id_field
         only_id = msgspec.defstruct("Identified", [("id", Any, None)], rename={"id": field}, gc=False)
-        self._quick: Callable[[Any], Any] | None = None if "." in field else msgspec.json.Decoder(only_id).decode
+        is_plain = "." not in field and not self._decoder.reads_keys
+        self._quick: Callable[[Any], Any] | None = msgspec.json.Decoder(only_id).decode if is_plain else None
         self._seconds_in_hand, self._earned_until = _MOST_SECONDS_IN_HAND, clock()
         self._search: Searched | None = None
         self._reader: Reader | None = None
@@ -111,7 +112,7 @@ class LookBack:
         sought, found = search.sought, search.found
         for record in self._suspects(records, sought):
             with suppress(BadMessageError):
-                given, _, text = self._decoder.event(record.value)
+                given, _, text = self._decoder.record(record)
                 if (identifier := given or place_of(record)) not in sought:
                     continue
                 text = self._decoder.redactor.event(text)

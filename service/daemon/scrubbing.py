@@ -11,6 +11,7 @@ from labelsieve.service.event_names import place_of
 from labelsieve.service.serving.scorer_reports import decode_report
 from labelsieve.service.settings import Settings
 from labelsieve.streams.decoding.decoder import Decoder
+from labelsieve.streams.decoding.objects import BASE64_STARTS
 from labelsieve.streams.embedded.log import EmbeddedLog
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Record, Rejected
@@ -40,7 +41,7 @@ def scrub(settings: Settings, log: EmbeddedLog, forgotten: Forgotten, names: Col
 
     def is_event(record: Record) -> bool:
         try:
-            given, _, text = decoder.event(record.value)
+            given, _, text = decoder.record(record)
         except BadMessageError:
             return names_one((record.value or b"").decode(errors="replace"))
         return bool(forgotten.name_of(given or place_of(record), decoder.redactor.event(text)))
@@ -66,7 +67,9 @@ def scrub(settings: Settings, log: EmbeddedLog, forgotten: Forgotten, names: Col
         return lambda record: None if matches(record) else record.value
 
     topic, offsets = settings.topic, [int(found[1]) for found in map(_POSITION.fullmatch, ids) if found]
-    log.rewrite(topic("events"), deleting(is_event), hints, offsets)
+    # An id may be in the key, or nested in base64.
+    packed = [f'"{start}'.encode() for start in BASE64_STARTS if "." in settings.events.id_field]
+    log.rewrite(topic("events"), deleting(is_event), None if decoder.reads_keys else hints and hints + packed, offsets)
     log.rewrite(topic("predictions"), deleting(is_message), hints)
     log.rewrite(topic("requests"), deleting(is_message), hints)
     if log.has_topic(topic("machine-requests")):

@@ -43,7 +43,7 @@ from labelsieve.service.storage.tables import SavedState, Store
 from labelsieve.service.training.trainer import Trainer
 from labelsieve.streams.decoding.decoder import Decoder, Event, Forget
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Example, Message, Output, Record, Value, as_message
+from labelsieve.streams.messages import Example, Message, Output, Record, Request, Value, as_message
 from labelsieve.streams.orders import Order, Retract
 
 _FIGURES_SECONDS = 2.0, 10.0
@@ -90,20 +90,20 @@ class Learner:
         voting = self._consensus, self._classes
         self._answers = Answers(settings, books.answers, store, self._ledger, self._window, *voting, self._outbox)
         self._orders = Orders(self._ledger, *voting, not settings.machine_alone, bool(settings.machine.budget))
-        self._trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved and saved.model, targets)
-        task, inputs = self._trainer.fitting.task, self._trainer.inputs
+        self.trainer = Trainer(settings, books.trainer, self._ledger, self._sample, saved and saved.model, targets)
+        task, inputs = self.trainer.fitting.task, self.trainer.inputs
         self._reviewer = Reviewer(books.review, store, self._ledger, self._consensus, task, inputs)
         self._revisits = Revisits(store, self._ledger)
         records = self._records = QuizRecords(
-            settings, self._strata, self._revisits, self._ledger, self._sample, self._trainer
+            settings, self._strata, self._revisits, self._ledger, self._sample, self.trainer
         )
         self._monitor = ModelMonitor(books.monitor, store, records)
         self._automator = Automator(books.automation, records, books.monitor.since)
-        parts = self._ledger, self._window, self._strata, self._trainer
+        parts = self._ledger, self._window, self._strata, self.trainer
         self._desks = Desks(settings, books.machine, self._budget, counts, *parts)
         self._quizzer = Quizzer(self._desks.main, records, lambda: self.published_model().gate, self._desks.shadow)
         books.events = max(books.events, self._strata.open.start)
-        self._publisher = publisher = Publisher(self._settings, books, self._trainer, self._automator, self._desks)
+        self._publisher = publisher = Publisher(self._settings, books, self.trainer, self._automator, self._desks)
         self.published_model, self.new_model = publisher.published_model, publisher.new_model
         self.model_stage = publisher.model_stage
         self._now = books.clock.time or 0.0
@@ -117,7 +117,9 @@ class Learner:
         reports = [read_report(each, self._decoder.redactor, self._answers.set_aside) for each in passed_on]
         others = (each for each in records if each.topic != topic("candidates"))
         answers = read_answers(others, self._decoder, topic("examples"), self._answers.reject)
-        return [as_message(topic, output) for output in self.step(list(filter(None, reports)), answers, now)]
+        outputs = self.step(list(filter(None, reports)), answers, now)
+        asked = (self._ledger.get(each.id) if isinstance(each, Request) else None for each in outputs)
+        return [as_message(topic, each, entry and entry.key) for each, entry in zip(outputs, asked, strict=True)]
 
     def step(
         self, reports: Sequence[Report], answers: Sequence[Heard], now: float, batch: int | None = None
@@ -141,7 +143,7 @@ class Learner:
         self._take_reports(reports, now, random)
         self._answers.tidy(now)
         self._train(random, by_machine=bool(answers) and not self._ledger.answered_by_people)
-        if self._trainer.revision:
+        if self.trainer.revision:
             self._reviewer.review(at_once=any(isinstance(heard.said, Order) for heard in answers))
         self._ask(reports, now, random)
         self._train(random)
@@ -161,7 +163,7 @@ class Learner:
 
     @property
     def is_training(self) -> bool:
-        return self._trainer.busy
+        return self.trainer.busy
 
     def quiet_events(self, asked_lately: bool) -> float:
         """Under a share: how many events can be taken in one step without putting off a learning request."""
@@ -196,12 +198,12 @@ class Learner:
 
     def changes(self, with_model: bool = True) -> SavedState:
         """What has changed since the last call. A model that is left out stays marked as changed."""
-        model = self._trainer.save() if with_model else None
+        model = self.trainer.save() if with_model else None
         return SavedState(msgspec.msgpack.encode(self._books), model, self._store.changes())
 
     def status(self, fresh: bool = False) -> LearnerStatus:
         """Unless `fresh`, the quiz figures may be some seconds or 3% of the events old."""
-        books, sampler = self._books, self._trainer.sampler.status()
+        books, sampler = self._books, self.trainer.sampler.status()
         seconds, events = self._figures_due
         if self._figures_stale and (fresh or self._now >= seconds or books.events >= events):
             (self._figures, self._pseudo_regret), self._figures_stale = self._monitor.figures(), False
@@ -220,13 +222,13 @@ class Learner:
             query_rate=books.budget.requested.per_event,
             gamma=books.budget.gamma,
             balance=self._budget.balance,
-            classes=len(self._trainer.fitting.classes),
+            classes=len(self.trainer.fitting.classes),
             label_counts=dict(self._ledger.class_labels),
             label_delays=books.answers.delays,
             oldest_open_seconds=max(self._now - oldest.opened_at, 0.0) if oldest else None,
             max_open=self._settings.requests.max_open,
             task=self._settings.task,
-            measure=self._trainer.fitting.task.measure,
+            measure=self.trainer.fitting.task.measure,
             budget=self._settings.budget,
             budget_share=self._budget.per_event if books.events or self._settings.rate.per_event else None,
             depth=sampler.depth,
@@ -236,6 +238,7 @@ class Learner:
             eliminations=dict(sampler.eliminations),
             drifts=books.trainer.drifts,
             disputes=books.trainer.disputes,
+            fields=self.trainer.encoding.census,
             unused_labels={
                 "disputed": sampler.disputed_labels,
                 "surplus": self._ledger.count_unrequested(surplus=True),
@@ -265,7 +268,7 @@ class Learner:
         books, labels, redact = self._books, self._settings.labels, list(self._settings.events.redact)
         if books.classes.declared != (declared := list(map(str, labels.classes))):
             books.classes.declared, revision = declared, books.ledger.revision
-            if self._trainer.fitting.task.has_classes:
+            if self.trainer.fitting.task.has_classes:
                 self._orders.follow_classes()
                 self._answers.read_class_names()
                 self._must_refit |= books.ledger.revision != revision
@@ -295,14 +298,14 @@ class Learner:
         if isinstance(order, Retract):
             self._orders.retract(order)
             self.waiting.revise(order.applied_to)
-        elif not self._trainer.fitting.task.has_classes:
+        elif not self.trainer.fitting.task.has_classes:
             raise BadMessageError("bad_change", "regression has no classes")
         else:
             self._orders.change_class(order)
             self._orders.follow_classes()
             self._renamer.state(self._store, self._ledger, self._strata)
             self._records.settings = self._classes.applied_to(self._settings)
-            self._trainer.follow_classes(self._records.settings)
+            self.trainer.follow_classes(self._records.settings)
             self._must_refit = True
         self._answers.read_class_names()
         self._answers.count(Outcome.CHANGED)
@@ -346,8 +349,8 @@ class Learner:
     def _train(self, random: np.random.Generator, by_machine: bool = False) -> None:
         """`by_machine` says that a machine may have answered quizzes in the place of people."""
         mistakes, self._quiz_mistakes = self._quiz_mistakes, []
-        self._trainer.note_quizzes(mistakes)
-        self._trainer.catch_up(random, self.patience, at_once=self._must_refit)
+        self.trainer.note_quizzes(mistakes)
+        self.trainer.catch_up(random, self.patience, at_once=self._must_refit)
         self._must_refit = False
         self._monitor.review(self._books.events, self._books.trainer.drifts, bool(mistakes) or by_machine)
 
@@ -360,6 +363,4 @@ class Learner:
 
     def _needed_entries(self) -> tuple[set[int], set[str | None]]:
         quizzes = {drawn.quiz_id for stratum in self._strata.closed for drawn in stratum.quizzes}
-        return set(self._trainer.sampler.held().tolist()), quizzes | {
-            row.quiz_id for row, _ in self._revisits.entries()
-        }
+        return set(self.trainer.sampler.held().tolist()), quizzes | {row.quiz_id for row, _ in self._revisits.entries()}

@@ -37,9 +37,9 @@ class ScoredBatch:
         fitted: Fitted | None,
         served: Predictions,
         compared: Compared | None,
-        named: Callable[[int], tuple[str, bytes]],
+        named: Callable[[int], tuple[str, bytes, bytes | None]],
     ) -> None:
-        """`named` gives a row's id and JSON."""
+        """`named` gives a row's id, JSON and key."""
         self._settings, self._model, self._served, self._compared, self._named = (
             settings,
             model,
@@ -117,9 +117,9 @@ class ScoredBatch:
             compared.values[row] if compared else None,
             compared.chances.item(row) if compared else 0.0,
         )
-        identifier, text = self._named(row)
+        identifier, text, key = self._named(row)
         expected_loss, bound = served.expected_loss.item(row), served.ratio_bound.item(row)
-        return Scored(identifier, text, served.values[row], expected_loss, bound, remarks)
+        return Scored(identifier, text, served.values[row], expected_loss, bound, remarks, key)
 
     def _trickles(self, count: int) -> bool:
         return count < _TRICKLE and math.isfinite(self._model.screen)

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.errors import BadMessageError
-from labelsieve.streams.messages import Message, Prediction, Record, as_message, keyed_predictions, rejection
+from labelsieve.streams.messages import Message, Prediction, Record, as_message, key_of, keyed_predictions, rejection
 
 _FIRST_GUESS_SAMPLE = 200
 
@@ -60,17 +61,21 @@ class Scorer:
     def process(self, records: Sequence[Record]) -> list[Message]:
         """A prediction or a rejection for each record, and reports for the learner."""
         topic, messages = self._settings.topic, list[Message]()
-        ids, events, texts = self._read(records, messages)
+        records, ids, events, texts = self._read(records, messages)
         if not events:
             return messages
-        served, reports = self.score(ids, events, texts.__getitem__)
+        served, reports = self.score(ids, events, texts.__getitem__, lambda row: key_of(records[row]))
         if self._settings.predictions:
-            messages += keyed_predictions(topic("predictions"), ids, served.messages(ids, self.model.version))
+            messages += keyed_predictions(topic("predictions"), records, ids, served.messages(ids, self.model.version))
         messages += [Message(topic("candidates"), None, part) for each in reports for part in encode_report(each)]
         return messages
 
     def score(
-        self, ids: Sequence[str], events: Sequence[Event], json_of: Callable[[int], bytes] | None = None
+        self,
+        ids: Sequence[str],
+        events: Sequence[Event],
+        json_of: Callable[[int], bytes] | None = None,
+        key_at: Callable[[int], bytes | None] = lambda _: None,
     ) -> tuple[Predictions, list[Report]]:
         """Score one or more decoded events. `json_of` gives a row's JSON where that is at hand."""
         count, (served, fitted) = len(events), self._served(self.model, events)
@@ -80,8 +85,9 @@ class Scorer:
         classes = fitted.classes if fitted else ()
         compared = self._baseline.compare(events, served, classes, self.model.renamed) if self._baseline else None
 
-        def named(row: int) -> tuple[str, bytes]:
-            return ids[row], self._decoder.redactor.event(json_of(row) if json_of else msgspec.json.encode(events[row]))
+        def named(row: int) -> tuple[str, bytes, bytes | None]:
+            text = json_of(row) if json_of else msgspec.json.encode(events[row])
+            return ids[row], self._decoder.redactor.event(text), key_at(row)
 
         return served, ScoredBatch(self._settings, self.model, fitted, served, compared, named).reports(events, random)
 
@@ -107,26 +113,27 @@ class Scorer:
 
     def _read(
         self, records: Sequence[Record], rejections: list[Message]
-    ) -> tuple[list[str], Sequence[Event], Sequence[Any]]:
-        """The ids, events and JSON of the records that can be used."""
+    ) -> tuple[Sequence[Record], list[str], Sequence[Event], Sequence[Any]]:
+        """The records that can be used, with their ids, events and JSON."""
         values = [record.value for record in records]
-        if flat := self._batch_decoder.from_json(values):
-            return (
-                [given or place_of(record) for given, record in zip(flat.ids, records, strict=True)],
-                flat.events,
-                values,
-            )
-        ids, events, texts = [], [], []
+        with suppress(BadMessageError):
+            if flat := self._batch_decoder.from_json(values):
+                named: Iterable[tuple[str | None, Record]] = zip(flat.ids, records, strict=True)
+                if self._decoder.reads_keys:
+                    named = ((self._decoder.id_in(each.key) if each.key else given, each) for given, each in named)
+                return records, [given or place_of(record) for given, record in named], flat.events, values
+        usable, ids, events, texts = [], [], [], []
         for record in records:
             try:
-                given, event, text = self._decoder.event(record.value)
+                given, event, text = self._decoder.record(record)
             except BadMessageError as error:
                 self._rejected[error.reason] += 1
                 rejections.append(
                     as_message(self._settings.topic, rejection(self._decoder.redactor.record(record), error))
                 )
                 continue
+            usable.append(record)
             ids.append(given or place_of(record))
             events.append(event)
             texts.append(text)
-        return ids, events, texts
+        return usable, ids, events, texts

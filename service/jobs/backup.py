@@ -69,7 +69,7 @@ def restore(settings: Settings, transport: Transport, path: Path) -> Backup:
         for part in in_parts(bulk, lambda message: len(message.value or b""), _COMMIT_BYTES):
             writer.commit(part, {})
         entries = sorted(entry_tables(Store(dict(backup.entries)))[0].rows(), key=lambda entry: entry.serial)
-        requests = [as_message(topic, entry.request()) for entry in entries if entry.state == "open"]
+        requests = [as_message(topic, entry.request(), entry.key) for entry in entries if entry.state == "open"]
         for_machine = (entry for entry in entries if entry.machine and entry.machine.state == "open")
         requests += [as_message(topic, entry.machine_request()) for entry in for_machine if settings.machine.budget]
         last = [*messages("model", backup.published), *requests, *messages("labels", backup.unread_labels), *head]

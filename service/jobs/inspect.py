@@ -1,26 +1,36 @@
 """Finds out how the daemon would read the events of a file or a topic."""
 
+import random
 from collections import Counter
-from collections.abc import Generator, Iterable
-from contextlib import closing
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import astuple
 
+from labelsieve.service.jobs.export import stored_examples
+from labelsieve.service.serving.leaning import leaning
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
 from labelsieve.service.tasks.known import TASKS
 from labelsieve.service.topics import open_transport
 from labelsieve.streams.decoding.decoder import Decoder, Event
-from labelsieve.streams.encoding.encoder import infer_encoding
-from labelsieve.streams.encoding.fields import AnyField, Number
-from labelsieve.streams.errors import BadMessageError
+from labelsieve.streams.decoding.keys import KEY_FIELD
+from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
+from labelsieve.streams.encoding.fields import AnyField
+from labelsieve.streams.encoding.leaks import leaking_fields
+from labelsieve.streams.encoding.trials import Jury
+from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.admission import Rejection
 from labelsieve.streams.files.columns import LABEL
 from labelsieve.streams.files.read import read_parts
+from labelsieve.streams.messages import Example, Value
 from labelsieve.streams.sequences import Reservoir
 from labelsieve.streams.transport import read_until
+
+_MOST_LABELS = 500
 
 
 class FieldReport(msgspec.Struct):
@@ -28,6 +38,8 @@ class FieldReport(msgspec.Struct):
     kind: str
     columns: int
     why: str
+    weight: float | None = None
+    """The field's share in what a model leans on, where there is one."""
 
 
 class Inspection(msgspec.Struct):
@@ -39,6 +51,8 @@ class Inspection(msgspec.Struct):
     """What was wrong with the first of each reason."""
     classes: dict[str, int]
     fields: list[FieldReport]
+    leaks: list[str]
+    """The fields that give the label away."""
 
 
 def file_events(settings: Settings, path: Path, label: str | None, encoding: str) -> Generator[Event | BadMessageError]:
@@ -52,15 +66,26 @@ def topic_events(settings: Settings, topic: str) -> Generator[Event | BadMessage
     with open_transport(settings, create_topics=False) as transport, closing(transport.reader([topic])) as reader:
         for record in chain.from_iterable(read_until(reader, transport.ends([topic]))):
             try:
-                yield decoder.event(record.value)[1]
+                identifier, event, _ = decoder.record(record)
+                yield event | {KEY_FIELD: identifier} if decoder.reads_keys else event
             except BadMessageError as error:
                 yield error
 
 
-def inspect_events(events: Iterable[Event | BadMessageError], settings: Settings, labelled: bool) -> Inspection:
-    """Infers the fields from a uniform sample of the size that the learner keeps."""
+def inspect_events(
+    events: Iterable[Event | BadMessageError],
+    settings: Settings,
+    labelled: bool,
+    stored: Sequence[tuple[Event, Value]] = (),
+) -> Inspection:
+    """Infers the fields from a uniform sample of the size that the learner keeps.
+
+    Labels come with the events if those are `labelled`, and from `stored` examples.
+    """
     decoder, read_label = Decoder(settings.events), TASKS[settings.task].label_reader(settings)
     sample = Reservoir[Event](SAMPLE_SIZE, settings.seed)
+    examples = Reservoir[tuple[Event, Value]](_MOST_LABELS, settings.seed)
+    examples.extend(stored)
     rejected: Counter[str] = Counter()
     classes: Counter[str] = Counter()
     first_rejected: dict[str, str] = {}
@@ -71,18 +96,46 @@ def inspect_events(events: Iterable[Event | BadMessageError], settings: Settings
                 raise event
             sample.extend([event])
             with_id += decoder.identifier(event) is not None
-            if labelled and event[LABEL] is not None and isinstance(label := read_label(event[LABEL]), str):
-                classes[label] += 1
+            if labelled and event[LABEL] is not None:
+                examples.extend([(event, label := read_label(event[LABEL]))])
+                classes.update([label] if isinstance(label, str) else [])
         except BadMessageError as error:
             rejected[error.reason] += 1
             first_rejected.setdefault(error.reason, error.detail)
-    fields = list(map(_report, infer_encoding(sample.items(), [], settings.features).fields))
-    return Inspection(sample.seen, with_id, dict(rejected), first_rejected, dict(classes.most_common()), fields)
+    rows, pairs = sample.items(), examples.items()
+    random.Random(settings.seed).shuffle(pairs)
+    known, labels = [each[0] for each in pairs], [each[1] for each in pairs]
+    encoding = infer_encoding(rows, known, settings.features, Jury(labels))
+    weights = _leaning(settings, encoding, rows, known, labels)
+    fields, leaks = [_report(each, weights) for each in encoding.fields], leaking_fields(encoding.fields, known, labels)
+    return Inspection(sample.seen, with_id, dict(rejected), first_rejected, dict(classes.most_common()), fields, leaks)
 
 
-def _report(field: AnyField) -> FieldReport:
+def daemons_examples(settings: Settings) -> list[tuple[Event, Value]]:
+    """Empty if it has never run."""
+    with suppress(UserError), open_transport(settings, create_topics=False) as transport:
+        kept = Reservoir[Example](_MOST_LABELS, settings.seed)
+        kept.extend(list(stored_examples(settings, transport)))
+        return [(msgspec.json.decode(each.event), each.label) for each in kept.items() if each.label is not None]
+    return []
+
+
+def _leaning(
+    settings: Settings, encoding: Encoding, rows: list[Event], known: list[Event], labels: list[Value]
+) -> dict[str, float]:
+    if not (encoding.column_paths and len(set(map(str, labels))) > 1):
+        return {}
+    from labelsieve.service.training.fitting import Fitting  # It brings torch.
+
+    x = encoding.encode(rows)
+    model = Fitting(settings).from_scratch(encoding, x, encoding.encode(known), labels)
+    return leaning(model, x) if model else {}
+
+
+def _report(field: AnyField, weights: dict[str, float]) -> FieldReport:
     why = field.why
-    if isinstance(field, Number):
-        centre, scale = field.scale.centre, field.scale.scale
-        why += f": centre {centre:.4g}, scale {scale:.4g}" if field.scale.varied else f": constant at {centre:.4g}"
-    return FieldReport(".".join(field.path), field.kind, field.width, why)
+    if field.kind == "number":
+        centre, scale, _, varied, _ = astuple(field.column_scales[0])
+        why += f": centre {centre:.4g}, scale {scale:.4g}" if varied else f": constant at {centre:.4g}"
+    name = ".".join(field.path)
+    return FieldReport(name, field.kind, field.width, why, weights.get(name))

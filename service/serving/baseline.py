@@ -10,13 +10,13 @@ import numpy as np
 from labelsieve.learners.interface import Floats
 from labelsieve.service.serving.remarks import Tally, tally_batch
 from labelsieve.service.settings import Settings
-from labelsieve.service.targets import lookup
 from labelsieve.service.tasks.base import Predictions
 from labelsieve.service.tasks.pairs import class_pairs, number_pairs
 from labelsieve.streams.decoding.class_labels import class_keys
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.decoding.event_batch import column
 from labelsieve.streams.decoding.numeric_labels import numeric_label
+from labelsieve.streams.decoding.objects import lookup
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Value
 

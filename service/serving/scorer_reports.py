@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from labelsieve.learners.risk.betting import LEVELS
 from labelsieve.service.serving.remarks import Remarks, Tally
-from labelsieve.streams.messages import Value
+from labelsieve.streams.messages import MAX_KEY_BYTES, Value
 
 _MAX_EVENT_BYTES_PER_MESSAGE = 600_000
 """Leaves room under Kafka's default limit of 1 MiB."""
@@ -30,6 +30,8 @@ class Scored(msgspec.Struct, array_like=True, gc=False):
     """The served model's own chance of being wrong, or its expected squared error."""
     ratio_bound: float
     remarks: Remarks = Remarks()
+    key: Annotated[bytes, msgspec.Meta(max_length=MAX_KEY_BYTES)] | None = None
+    """Of its record."""
 
 
 def unwrapped(row: object) -> Any:
@@ -112,7 +114,7 @@ def encode_report(report: Report) -> Iterator[bytes]:
     size = len(report.draw.scored.event) if report.draw else 0
     for name in ("candidates", "sample"):
         for scored in getattr(report, name):
-            added = len(scored.event) + _BYTES_AROUND_AN_EVENT
+            added = len(scored.event) + len(scored.key or b"") + _BYTES_AROUND_AN_EVENT
             if size and size + added > _MAX_EVENT_BYTES_PER_MESSAGE:
                 yield msgspec.msgpack.encode(part)
                 part, size = Report(report.version, Lot(), sample_share=report.sample_share), 0

@@ -17,6 +17,7 @@ from labelsieve.service.bookkeeping.imports import ImportBooks, Imports
 from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.bookkeeping.uniform_sample import Sampled, UniformSample
 from labelsieve.service.serving.fitted import Fitted, columns_of
+from labelsieve.service.serving.leaning import leaning
 from labelsieve.service.serving.published import pack_arrays, unpack_arrays
 from labelsieve.service.serving.quota import SAMPLE_SIZE
 from labelsieve.service.settings import Settings
@@ -25,6 +26,9 @@ from labelsieve.service.training.fitting import Fitting
 from labelsieve.service.training.lessons import DECODED_BYTES, Examples, Lesson, Pupil, decoded
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.encoding.encoder import Encoding, infer_encoding
+from labelsieve.streams.encoding.fields import AnyField
+from labelsieve.streams.encoding.leaks import leaking_fields
+from labelsieve.streams.encoding.trials import Jury
 from labelsieve.streams.sequences import in_parts
 
 _FEW_LABELS = 500
@@ -81,7 +85,7 @@ class Trainer:
         self._vectors: dict[str, dict[int, Matrix]] = {}
         self._imports = Imports(books.imports, ledger, self._class_shares)
         if saved is None or not self._restore(saved):
-            self._pupil.take(self._from_scratch(self._infer_encoding(), held=()))
+            self._pupil.take(self._from_scratch(self._infer_encoding([]), held=()))
             self.changes = self.refits = 1
 
     @property
@@ -91,6 +95,10 @@ class Trainer:
     @property
     def sampler(self) -> Sampler:
         return self._pupil.fitting.sampler
+
+    @property
+    def encoding(self) -> Encoding:
+        return self._pupil.encoding
 
     @property
     def revision(self) -> int:
@@ -144,6 +152,14 @@ class Trainer:
         fitted = self.fitting.fitted(self._pupil.encoding, distilled)
         return fitted and replace(fitted, temper=self._books.temper)
 
+    def leaning(self) -> dict[str, float]:
+        return leaning(fitted, self.unlabelled) if (fitted := self.fitted()) else {}
+
+    def leaks(self) -> list[str]:
+        entries = self._newest_entries()
+        labels = [entry.label for entry in entries if entry.label is not None]
+        return leaking_fields(self.encoding.fields, decoded(entry.event for entry in entries), labels)
+
     def temper(self, power: float) -> None:
         self.changes += power != self._books.temper
         self._books.temper = power
@@ -193,11 +209,13 @@ class Trainer:
         reconsidered = {entry.serial for entry in entries if len(entry.votes) > 1}
         refit = self._refit_due or self._imports.deal_due or gone is None
         refit = refit or (bool(gone and gone - reconsidered) and self._is_small(0))
-        labels_grown = revision - books.checked_revision >= max(10, min(books.checked_revision, 100), revision // 10)
+        # With no stream, labels are all that there is to infer the fields from.
+        least = 10 if self.sampled else 1
+        labels_grown = revision - books.checked_revision >= max(least, min(books.checked_revision, 100), revision // 10)
         if refit or labels_grown or self._sample.refresh_due:
             books.checked_revision, books.imports.shares = revision, None
             self._sample.refresh(random)
-            newer, sample = self._infer_encoding(), self._sample.rows()
+            newer, sample = self._infer_encoding(self._pupil.encoding.fields), self._sample.rows()
             if refit or self._pupil.encoding.outdated_by(newer):
                 return self._from_scratch(newer, self.sampler.held().tolist())
         new, corrected = ([each for each in entries if (each.serial in (gone or ())) == was] for was in (False, True))
@@ -299,11 +317,15 @@ class Trainer:
     def _training_entries(self) -> list[Entry]:
         return [entry for entry in self._ledger.by_age() if entry.training_label is not None]
 
-    def _infer_encoding(self) -> Encoding:
-        sample = decoded(row.event for row in self._sample.rows())
-        newest = [entry.event for entry in reversed(self._training_entries()[-SAMPLE_SIZE:])]
-        labelled = decoded(reversed(next(in_parts(newest, len, 4 * DECODED_BYTES), [])))
-        return infer_encoding(sample, labelled, self._settings.features)
+    def _infer_encoding(self, in_use: Sequence[AnyField]) -> Encoding:
+        sample, entries = decoded(row.event for row in self._sample.rows()), self._newest_entries()
+        imported = {row for row, entry in enumerate(entries) if entry.kind == "unrequested"}
+        jury = Jury([entry.label for entry in entries], imported, in_use)
+        return infer_encoding(sample, decoded(entry.event for entry in entries), self._settings.features, jury)
+
+    def _newest_entries(self) -> Sequence[Entry]:
+        newest = self._training_entries()[-SAMPLE_SIZE:][::-1]
+        return next(in_parts(newest, lambda entry: len(entry.event), 4 * DECODED_BYTES), [])[::-1]
 
     def _examples(self, entries: Sequence[Entry]) -> Examples:
         serials = np.array([entry.serial for entry in entries], dtype=np.int64)

@@ -11,6 +11,8 @@ import msgspec
 
 from labelsieve.streams.decoding.avro import MAGIC_BYTES, SchemaRegistry
 from labelsieve.streams.decoding.event_batch import column
+from labelsieve.streams.decoding.keys import KEY_FIELD, id_in_key
+from labelsieve.streams.decoding.objects import nested
 from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Example, Origin, Record, Vote
@@ -65,6 +67,7 @@ class Decoder:
         self._options = options
         self._id_field = options.id_field
         self._id_path = options.id_field.split(".") if "." in options.id_field else None
+        self.reads_keys = options.id_field == KEY_FIELD
         self._max_bytes = options.max_bytes
         self._max_fields = options.max_fields
         self.redactor = Redactor(options.redact)
@@ -74,6 +77,16 @@ class Decoder:
         """The event's id if it has one, the event, and the event as standard JSON."""
         event, text = self.content(value)
         return self.identifier(event), event, text
+
+    def record(self, record: Record) -> tuple[str | None, Event, bytes]:
+        """As `event`, where the id may be in the key."""
+        event, text = self.content(record.value)
+        if self.reads_keys and record.key:
+            return self.id_in(record.key), event, text
+        return self.identifier(event), event, text
+
+    def id_in(self, key: bytes) -> str | None:
+        return _identifier(id_in_key(key, self._registry))
 
     def content(self, value: bytes | None) -> tuple[Event, bytes]:
         event, text = self._object(value, self._max_bytes)
@@ -279,12 +292,6 @@ def _is_label(value: object) -> bool:
     if isinstance(value, list):
         return all(type(item) in (int, float) for item in value)
     return not isinstance(value, dict)
-
-
-def nested(value: Any, path: Sequence[str]) -> object:
-    for key in path:
-        value = value.get(key) if type(value) is dict else None
-    return value
 
 
 def _identifier(value: object) -> str | None:

@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from labelsieve.streams.decoding.objects import pairs_of, repacked, unpacked
 from labelsieve.streams.messages import Record
 
 
 class Redactor:
-    """Fields are named as in `events.ignore`. Objects in a list count as the list itself."""
+    """Fields are named as in `events.ignore`. They are found wherever `as_object` finds them."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self._patterns = tuple(patterns)
@@ -44,9 +45,24 @@ class Redactor:
         if type(value) is dict:
             names = ((key, prefix + key) for key in value)
             return {key: self._without(value[key], f"{name}.") for key, name in names if not self.covers(name)}
-        if type(value) is list and not {dict, list}.isdisjoint(map(type, value)):
+        if type(value) is str and (inner := unpacked(value)) is not None:
+            try:
+                return value if (cleaned := self._without(inner, prefix)) == inner else repacked(cleaned, value)
+            except RecursionError:  # No limit has been applied inside a string.
+                return None
+        if type(value) is list and (pairs := pairs_of(value)):
+            kept = [
+                (name, item) for (name, _), item in zip(pairs, value, strict=True) if not self.covers(prefix + name)
+            ]
+            value = [self._pair_without(item, prefix + name) for name, item in kept]
+        if type(value) is list and not {dict, list, str}.isdisjoint(map(type, value)):
             return [self._without(each, prefix) for each in value]
         return value
+
+    def _pair_without(self, pair: dict[str, Any] | list[Any], name: str) -> Any:
+        if isinstance(pair, list):
+            return [pair[0], self._without(pair[1], f"{name}.")]
+        return {key: self._without(each, f"{name}.") for key, each in pair.items()}
 
 
 @lru_cache(maxsize=4096)

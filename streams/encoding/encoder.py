@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.streams.decoding.decoder import Event, nested
+from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.decoding.event_batch import EventBatch, column
+from labelsieve.streams.decoding.objects import as_object, nested
 from labelsieve.streams.encoding.fields import (
     AnyField,
     Category,
@@ -27,9 +28,10 @@ from labelsieve.streams.encoding.fields import (
 from labelsieve.streams.encoding.inference import MAX_COLUMNS, infer_fields
 from labelsieve.streams.encoding.number_reader import NumberReader
 from labelsieve.streams.encoding.sentences import sentence_model
+from labelsieve.streams.encoding.trials import Jury
 from labelsieve.streams.options import EventOptions
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Rises with any change to the stored form or to the columns that it gives, hashes included."""
 _GROWTH = 1.9
 _ENOUGH_EVENTS = 1000
@@ -64,9 +66,10 @@ class Encoding:
         self._others = [field for field in fields if field.width and not isinstance(field, Number | Presence)]
 
         in_order = [*(field for reader in self._numbers.values() for field in reader.fields), *self._others]
-        indices: dict[tuple[FieldPath, bool], int] = {}
+        self.column_paths = [field.path for field in in_order for _ in range(field.width)]
+        indices: dict[Hashable, int] = {}
         columns = [
-            (field.column_kind, indices.setdefault((field.path, place >= field.first_of_meaning), len(indices)), *pair)
+            (field.column_kind, indices.setdefault(_group_of(field, place), len(indices)), *pair)
             for field in in_order
             for place, pair in enumerate(_centres_and_scales(field))
         ]
@@ -110,19 +113,33 @@ class Encoding:
     def _blank_row(self) -> NDArray[np.float32]:
         return self.encode([{}])
 
+    @cached_property
+    def census(self) -> dict[str, int]:
+        used = set(self.column_paths)
+        waiting = {field.path for field in self.fields if field.by_trial} - used
+        left_out = {field.path for field in self.fields} - used - waiting
+        return {"used": len(used), "waiting": len(waiting), "left_out": len(left_out)}
+
     def outdated_by(self, newer: Encoding) -> bool:
         """Whether `newer` is better by enough to be worth encoding the labels again and refitting the model."""
         if self._settings != newer._settings or newer._knows_blanks > self._knows_blanks:
             return True
         if self._events < _ENOUGH_EVENTS and newer._events > _GROWTH * self._events:
             return True
-        readings = {(field.path, type(field)): field for field in self.fields}
+        if newer.column_paths and not self.column_paths:
+            return True
+        readings = {field.identity: field for field in self.fields}
+        staying = {field.identity for field in newer.fields}
+        if any(field.by_trial and field.identity not in staying for field in self.fields if field.width):
+            return True
         in_use = {field.path for field in self.fields if field.width}
 
         def improves(field: AnyField) -> bool:
-            same: Any = readings.get((field.path, type(field)))
+            same: Any = readings.get(field.identity)
             if same is not None:
                 return bool(same.outdated_by(field))
+            if field.by_trial and field.width:
+                return True
             if isinstance(field, Category) and (not field.weighty or (field.path, HashedCategory) in readings):
                 return False
             # Replacing a reading takes clear evidence, so that a field near a threshold does not flap.
@@ -152,16 +169,28 @@ class Encoding:
         return cls(stored.fields, stored.events, stored.settings, stored.knows_blanks)
 
 
-def infer_encoding(sample: Sequence[Event], labelled: Sequence[Event], options: EventOptions) -> Encoding:
+def infer_encoding(
+    sample: Sequence[Event], labelled: Sequence[Event], options: EventOptions, jury: Jury | None = None
+) -> Encoding:
     """`sample` is a uniform sample in arrival order. `labelled` events supply the fields and values that it lacks."""
     if options.text_model is not None:
         sentence_model(options.text_model)  # A wrong name is reported at once, not when text first arrives.
     settings = msgspec.json.encode(
         [options.id_field, options.ignore, options.kinds, options.text_model], order="sorted"
     )
-    fields, seen = infer_fields(sample, labelled, options), sample or labelled
+    inferred, seen = infer_fields(sample, labelled, options), sample or labelled
+
+    def presumed(rows: list[int]) -> NDArray[np.float32]:
+        return Encoding(inferred.fields(), 0, "").encode([labelled[row] for row in rows])
+
+    fields = inferred.fields(jury.adopted(inferred.trials, presumed) if jury else ())
     knows_blanks = sum(_is_blank(event, fields) for event in seen) >= _USUAL_BLANKS * len(seen)
     return Encoding(fields, len(sample), hashlib.sha256(settings).hexdigest()[:16], knows_blanks)
+
+
+def _group_of(field: AnyField, place: int) -> Hashable:
+    """Labels weigh each group of columns as one."""
+    return field.identity if field.by_trial else (field.path, place >= field.first_of_meaning)
 
 
 def _centres_and_scales(field: AnyField) -> list[tuple[float, float]]:
@@ -177,7 +206,9 @@ def _event_with(text: str, paths: Iterable[FieldPath]) -> Event:
 
 
 def _is_blank(event: Event, fields: Sequence[AnyField]) -> bool:
-    return not any(field.width and nested(event, field.path) is not None for field in fields)
+    # From Python a missing value may be NaN, which differs from itself.
+    values = (nested(event, field.path) for field in fields if field.width)
+    return all(value is None or value != value for value in values)
 
 
 def _values(field: AnyField, holders: Sequence[Event]) -> Any:
@@ -191,5 +222,5 @@ def _objects_at(path: FieldPath, found: dict[FieldPath, Sequence[Event]]) -> Seq
     """Each event's object at this path, or an empty one."""
     if path not in found:
         values = column(_objects_at(path[:-1], found), path[-1])
-        found[path] = [value if type(value) is dict else {} for value in values]
+        found[path] = [value if type(value) is dict else as_object(value) for value in values]
     return found[path]

@@ -1,7 +1,7 @@
 """The ways in which a field of an event becomes columns. These objects are also an encoding's stored form."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from labelsieve.streams.encoding.boilerplate import Passage, misses_much, without
 from labelsieve.streams.encoding.excerpts import excerpt
-from labelsieve.streams.encoding.hashing import CODE_COLUMNS, TEXT_COLUMNS, hash_tags, hash_texts
+from labelsieve.streams.encoding.hashing import CODE_COLUMNS, TEXT_COLUMNS, hash_codes, hash_tags, hash_texts
 from labelsieve.streams.encoding.meaning import Meaning
+from labelsieve.streams.encoding.quantities import as_decimal, as_quantity, unit_of
 from labelsieve.streams.encoding.scaling import Scale, Standardiser
 from labelsieve.streams.encoding.sentences import sentence_model
-from labelsieve.streams.encoding.times import as_seconds
+from labelsieve.streams.encoding.times import DAY_FIRST, MONTH_FIRST, as_seconds
 from labelsieve.streams.values import Floats, as_matrix, as_tags, as_text, as_token
 
 FieldPath = tuple[str, ...]
@@ -39,8 +40,15 @@ class Field(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field=
     """False near a threshold of inference, where another sample could decide otherwise."""
     common: bool = True
     """Whether enough events have the field for it to be worth a new encoding."""
+    by_trial: bool = False
+    """Whether it is there because the labels depend on it. If it is ignored: whether they still may."""
 
     column_kind: ClassVar[str] = "number"
+
+    @property
+    def identity(self) -> Hashable:
+        """The same for this reading of this field in any encoding."""
+        return self.path, type(self)
 
     @property
     def kind(self) -> str:
@@ -135,6 +143,13 @@ class HashedCategory(Field, frozen=True, kw_only=True, tag="hashed category"):
         hash_tags([as_tags(value) for value in values], out)
 
 
+class Unit(HashedCategory, frozen=True, kw_only=True, tag="unit"):
+    """What stands beside a number, such as its currency."""
+
+    def encode(self, values: Sequence[Any], out: Block) -> None:
+        super().encode([unit_of(value) for value in values], out)
+
+
 class Timestamp(Field, frozen=True, kw_only=True):
     """Its place in the day and the week, and the time itself unless that only rises with the stream."""
 
@@ -142,13 +157,21 @@ class Timestamp(Field, frozen=True, kw_only=True):
     """In seconds."""
     level: Scale | None
     pattern: str | None
+    """Its start gives the order of day and month."""
+
+    @property
+    def identity(self) -> Hashable:
+        return self.path, type(self), self.pattern
 
     @property
     def width(self) -> int:
         return 2 * len(self.periods) + (self.level is not None)
 
+    def seconds(self, value: Any) -> float:
+        return as_seconds(value, self.pattern)
+
     def encode(self, values: Sequence[Any], out: Block) -> None:
-        seconds = np.array([as_seconds(value, self.pattern) for value in values])[:, None]
+        seconds = np.array(list(map(self.seconds, values)))[:, None]
         angles = seconds % self.periods / self.periods * (2 * math.pi)
         out[:, : 2 * len(self.periods)] = _CYCLE_AMPLITUDE * np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
         if self.level is not None:
@@ -157,7 +180,15 @@ class Timestamp(Field, frozen=True, kw_only=True):
     def outdated_by(self, newer: Self) -> bool:
         if self.level is not None and (newer.certain if newer.level is None else self.level.far_from(newer.level)):
             return True
-        return self.pattern != newer.pattern or not set(self.periods) >= set(newer.periods)
+        return not set(self.periods) >= set(newer.periods)
+
+
+class TimeOfDay(Timestamp, frozen=True, kw_only=True, tag="time of day"):
+    """Of dates whose order of day and month is unknown."""
+
+    def seconds(self, value: Any) -> float:
+        day_first = as_seconds(value, DAY_FIRST)
+        return as_seconds(value, MONTH_FIRST) if math.isnan(day_first) else day_first
 
 
 class Text(Field, frozen=True, kw_only=True):
@@ -202,6 +233,19 @@ class Text(Field, frozen=True, kw_only=True):
         return self.meaning.outdated_by(newer.meaning) if self.meaning else newer.meaning.certain
 
 
+class Digits(Field, frozen=True, kw_only=True):
+    """The words that hold a digit, as they are spelled. To `Text` all long numbers look alike."""
+
+    column_kind: ClassVar[str] = "text"
+
+    @property
+    def width(self) -> int:
+        return TEXT_COLUMNS
+
+    def encode(self, values: Sequence[Any], out: Block) -> None:
+        hash_codes(texts_to_read(values), out)
+
+
 class Numbers(Field, frozen=True, kw_only=True):
     """An array whose positions are numbers in their own right, each with its own scale."""
 
@@ -222,10 +266,55 @@ class Numbers(Field, frozen=True, kw_only=True):
     def encode(self, values: Sequence[Any], out: Block) -> None:
         step = VALUES_AT_ONCE // self.width + 1
         for start in range(0, len(values), step):
-            out[start : start + step] = self._standardise(self._read(values[start : start + step]))
+            out[start : start + step] = self._standardise(self.read(values[start : start + step]))
 
-    def _read(self, values: Sequence[Any]) -> Floats:
+    def read(self, values: Sequence[Any]) -> Floats:
         return as_matrix(values, self.width)
+
+
+class Quantity(Numbers, frozen=True, kw_only=True):
+    """A number that is written with a unit, or within a text."""
+
+    place: int = 0
+
+    @property
+    def kind(self) -> str:
+        return "number"
+
+    @property
+    def identity(self) -> Hashable:
+        return self.path, Quantity, self.place
+
+    def read(self, values: Sequence[Any]) -> Floats:
+        return np.array([as_quantity(value, self.place) for value in values]).reshape(-1, 1)
+
+
+class Decimal(Numbers, frozen=True, kw_only=True):
+    """As Kafka Connect packs it."""
+
+    digits: int = 0
+
+    @property
+    def kind(self) -> str:
+        return "number"
+
+    def read(self, values: Sequence[Any]) -> Floats:
+        return np.array([as_decimal(value, self.digits) for value in values]).reshape(-1, 1)
+
+
+class Summary(Numbers, frozen=True, kw_only=True):
+    """Any count of numbers: their sum, mean, least, greatest and count."""
+
+    def read(self, values: Sequence[Any]) -> Floats:
+        rows = []
+        for value in values:
+            items = value if type(value) is list else [value]
+            numbers = [each if type(each) is float else as_quantity(each) for each in items]
+            if numbers := [each for each in numbers if each == each]:
+                rows.append((total := sum(numbers), total / len(numbers), min(numbers), max(numbers), len(numbers)))
+            else:
+                rows.append((0.0, math.nan, math.nan, math.nan, 0))
+        return np.array(rows).reshape(-1, 5)
 
 
 class Embedding(Numbers, frozen=True, kw_only=True):
@@ -253,11 +342,12 @@ class Sentence(Embedding, frozen=True, kw_only=True):
         """Models that were stored in formats 1 and 2 count these columns as one field with the hashes."""
         return 0 if self.whole else self.width
 
-    def _read(self, values: Sequence[Any]) -> Floats:
+    def read(self, values: Sequence[Any]) -> Floats:
         return sentence_model(self.model).embed(texts_to_read(values, self.passages, self.whole), self.whole)
 
 
-AnyField = Ignored | Number | Presence | Category | HashedCategory | Timestamp | Text | Numbers | Embedding | Sentence
+_Plain = Number | Presence | Category | HashedCategory | Unit | Timestamp | TimeOfDay | Quantity | Decimal | Summary
+AnyField = Ignored | _Plain | Text | Digits | Numbers | Embedding | Sentence
 
 
 def texts_to_read(

@@ -17,6 +17,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _SPACE = ord(" ")
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
 _DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
+_CODE, _DIGIT = re.compile(r"[\w.:+-]+"), re.compile(r"[0-9]")
 _SHORT_NUMBER = re.compile(r"(?<![0-9])[0-9]{1,4}(?![0-9])")
 
 
@@ -26,8 +27,18 @@ def hash_texts(texts: Sequence[str], out: NDArray[np.float32], numbers: bool = T
     All digits count as 0, which keeps the shape of a phone number or a price. With `numbers`, each short number also
     counts as itself and as its size, such as 404 and 4##.
     """
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        counts = _count_grams([_words(text, numbers) for text in texts[start : start + _TEXTS_AT_ONCE]])
+    _hash([_words(text, numbers) for text in texts], out)
+
+
+def hash_codes(texts: Sequence[str], out: NDArray[np.float32]) -> None:
+    """As `hash_texts`, for the words that hold a digit. Their starts count most, as in a phone number or an address."""
+    codes = ([word for word in _CODE.findall(text.casefold()) if _DIGIT.search(word)] for text in texts)
+    _hash([f" {' '.join(f'{word} {word[:3]} {word[:6]}' for word in words)} " for words in codes], out)
+
+
+def _hash(spaced: Sequence[str], out: NDArray[np.float32]) -> None:
+    for start in range(0, len(spaced), _TEXTS_AT_ONCE):
+        counts = _count_grams(spaced[start : start + _TEXTS_AT_ONCE])
         # The square root keeps a repeated word from drowning the rest.
         sizes = np.abs(counts)
         sizes /= np.maximum(sizes.sum(axis=1, keepdims=True), 1)

@@ -1,286 +1,244 @@
-"""Decides how to read one field, from the values that it has in a sample."""
+"""Gives a field every plausible reading. Its look decides only which are used before labels have spoken."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
-from typing import Any
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from labelsieve.streams.encoding import fields
-from labelsieve.streams.encoding.boilerplate import find_passages
-from labelsieve.streams.encoding.fields import AnyField, FieldPath, texts_to_read
-from labelsieve.streams.encoding.meaning import Meaning
-from labelsieve.streams.encoding.scaling import Scale, fit_scales
-from labelsieve.streams.encoding.sentences import sentence_model
-from labelsieve.streams.encoding.times import as_seconds, fitting_patterns
+from labelsieve.streams.decoding.objects import as_object
+from labelsieve.streams.encoding import fields, readings
+from labelsieve.streams.encoding.hashing import CODE_COLUMNS
+from labelsieve.streams.encoding.observed import FEWEST_EVENTS, Observed, count_tags, trend_of
+from labelsieve.streams.encoding.quantities import as_decimal, count_numbers, is_quantity, is_variable_decimal
+from labelsieve.streams.encoding.readings import MOST_ONE_HOT, Reading, category, measured
+from labelsieve.streams.encoding.scaling import fit_scales
+from labelsieve.streams.encoding.times import DAY_FIRST, MONTH_FIRST, as_seconds, fitting_orders
+from labelsieve.streams.encoding.trials import Trial
 from labelsieve.streams.options import EventOptions, Kind
-from labelsieve.streams.values import Floats, as_matrix, as_numbers, as_tags, as_vector, flattened
+from labelsieve.streams.values import as_number, as_numbers, as_text, as_vector, flattened
 
-FEWEST_EVENTS = 20
-"""Fewer values than this say nothing about repeats or trends."""
-_MOST_ONE_HOT = 64
-_SHORTEST_EMBEDDING = 32
-_SPELLING_WEIGHT = 0.6
-_PROBES = 200
-"""Values that the slower tests look at."""
+_NEARLY_ALL = 0.9
 _DAY, _WEEK = 86_400, 7 * 86_400
+_FEW_CODES = 8
+"""A number with no more values than this tells them apart as it is."""
+_RISING_LIMIT = 2.0
+"""In deviations. A later value of a counter counts as the latest that the sample has."""
 _NO_VALUE = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "infinity", "-infinity"}
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid))$|[a-z](Id|ID)$")
 _TIME_NAME = re.compile(r"(?i:time|date|epoch|(^|[^a-z])(ts|at|when|created|updated)($|[^a-z]))|[a-z](At|Ts)$")
 _LEADING_ZERO = re.compile(r"0[0-9]+")
+_PLACES = {0: "first", 1: "second", 2: "third", -1: "last"}
+_ORDERS = {DAY_FIRST: ", day first", MONTH_FIRST: ", month first", None: ""}
 
 
-@dataclass(frozen=True)
-class Observed:
-    """One field's value in each event, or None."""
+class Plausible(NamedTuple):
+    presumed: Sequence[Reading] = ()
+    trials: Sequence[Trial] = ()
+    doubt: str = ""
+    """Why nothing is presumed."""
 
-    path: FieldPath
-    sample: Sequence[Any]
-    """In arrival order."""
-    labelled: Sequence[Any]
-
-    @cached_property
-    def present(self) -> list[Any]:
-        """The values to judge by: the sample's, with those of labelled events only where it has few."""
-        values = [value for value in self.sample if value is not None]
-        return values if len(values) >= FEWEST_EVENTS else values + self.labelled_present
-
-    @cached_property
-    def labelled_present(self) -> list[Any]:
-        return [value for value in self.labelled if value is not None]
-
-    @cached_property
-    def probes(self) -> list[Any]:
-        return self.present[:: len(self.present) // _PROBES + 1]
-
-    @cached_property
-    def holds_objects(self) -> bool:
-        return dict in map(type, self.probes)
-
-    @cached_property
-    def numbers(self) -> Floats:
-        return as_numbers(self.sample)
+    def beside(self, other: Plausible) -> Plausible:
+        return Plausible([*self.presumed, *other.presumed], [*self.trials, *other.trials], self.doubt or other.doubt)
 
 
-class UnscaledNumber(msgspec.Struct, frozen=True):
-    """A field to read as a number. All such fields are scaled together, since a flood shows only across them."""
-
-    observed: Observed
-    why: str
-    certain: bool
-    common: bool = True
-
-
-Reading = AnyField | UnscaledNumber
-
-
-def read_field(observed: Observed, options: EventOptions) -> list[Reading]:
-    """One reading, or several where the values are of mixed kinds."""
-    declared = options.kinds.get(".".join(observed.path))
-    if declared:
+def read_field(observed: Observed, options: EventOptions) -> Plausible:
+    """Where the values are of mixed kinds, each kind gets its readings."""
+    if declared := options.kinds.get(".".join(observed.path)):
         return _as_declared(observed, declared, options)
-    types = Counter(map(type, observed.probes))
-    count = len(observed.probes)
+    if (digits := _decimal_digits(observed)) is not None:
+        return Plausible([measured(fields.Decimal, observed, why="Kafka Connect's decimals", digits=digits)])
+    if observed.holds_objects:
+        observed = observed.only(lambda value: value not in ({}, []) and not as_object(value))
+    types, count = Counter(map(type, observed.probes)), len(observed.probes)
     if types[list] > count / 2:
         return _array(observed, options)
     if types[bool] > count / 2:
-        return [_category(observed, "true or false")]
-    values = observed.probes
-    if types[str]:
-        values = [value for value in values if type(value) is not str or value.strip().lower() not in _NO_VALUE]
-    if not values or types[dict] > 0.9 * count:
-        return []
-    finite = np.isfinite(as_numbers(values))
-    if finite.mean() >= 0.9 or len(set(as_numbers(values)[finite].tolist())) > FEWEST_EVENTS:
-        return _numeric(observed, values, float(finite.mean()))
-    return _string(observed, values, options)
+        return Plausible([category(observed, "true or false")])
+    values = [value for value in observed.probes if _has_content(value)]
+    numbers = as_numbers(values)
+    is_number = np.isfinite(numbers)
+    if not values or (is_number.mean() < _NEARLY_ALL and len(set(numbers[is_number].tolist())) <= FEWEST_EVENTS):
+        return _strings(observed, options) if values else Plausible()
+    if is_number.mean() > 0.95:
+        return _numeric(observed, values, certain=bool(is_number.mean() > 0.97))
+    if np.mean(is_number | list(map(is_quantity, values))) >= _NEARLY_ALL:
+        return _strings(observed, options)
+    words = _strings(observed.only(lambda value: _has_content(value) and math.isnan(as_number(value))), options)
+    return _numeric(observed, values, certain=False).beside(words)
 
 
-def _as_declared(observed: Observed, kind: Kind, options: EventOptions) -> list[Reading]:
+def _has_content(value: Any) -> bool:
+    return value.strip().lower() not in _NO_VALUE if type(value) is str else value not in (None, {}, [])
+
+
+def _as_declared(observed: Observed, kind: Kind, options: EventOptions) -> Plausible:
     why = "declared in events.kinds"
     match kind:
+        case "number" if observed.in_list:
+            return Plausible([measured(fields.Summary, observed, why=why)])
+        case "number" if any(is_quantity(value) and math.isnan(as_number(value)) for value in observed.probes):
+            return Plausible([measured(fields.Quantity, observed, why=why)])
         case "number":
-            return _number(observed, why)
+            return Plausible(readings.number(observed, why))
         case "category" | "tags":
-            return [_category(observed, why)]
+            return Plausible([category(observed, why)])
+        case "timestamp" if orders := fitting_orders(observed.probes):
+            return _times(observed, why, orders)
         case "timestamp":
-            return [_timestamp(observed, why, fitting_patterns(observed.probes) or [None])]
+            return Plausible([fields.Ignored(path=observed.path, why=f"{why}, but its values are not times")])
         case "text":
-            return _text(observed, why, options)
+            return Plausible(readings.text(observed, why, options))
         case "vector":
-            return [_vector(observed, why, options)]
+            return Plausible([readings.vector(observed, why, options)])
 
 
-def _numeric(observed: Observed, values: list[Any], numeric_share: float) -> list[Reading]:
-    path, numbers = observed.path, observed.numbers[np.isfinite(observed.numbers)]
-    trend = _trend(numbers)
-    if trend > 0.9 or _TIME_NAME.search(path[-1]):
-        if patterns := fitting_patterns(values):
-            return [_timestamp(observed, "epoch times", patterns)]
-        if trend > 0.9:
-            why = "only rises or falls with the stream, like a counter"
-            return [fields.Ignored(path=path, why=why, certain=trend > 0.97)]
-    if _ID_NAME.search(path[-1]) and np.array_equal(numbers, numbers.round()):
-        return [_identifier(observed) or _category(observed, "whole numbers under a name like an id")]
-    if sum(type(value) is str and bool(_LEADING_ZERO.fullmatch(value)) for value in values) > 0.02 * len(values):
-        return [_identifier(observed) or _category(observed, "codes with leading zeros")]
-    readings = _number(observed, "numbers", certain=trend < 0.5 and numeric_share > 0.97)
-    if numeric_share < 0.95:
-        counts = _count_tags(observed.present)
-        words = [word for word, count in counts.most_common() if count > 1 and np.isnan(as_numbers([word])[0])]
-        weighty = sum(counts[word] > 0.05 * len(observed.present) for word in words)
-        if words:
-            why = "words among the numbers"
-            readings.append(fields.Category(path=path, why=why, values=words[:_MOST_ONE_HOT], weighty=weighty))
-    return readings
-
-
-def _number(observed: Observed, why: str, certain: bool = True) -> list[Reading]:
-    readings: list[Reading] = [UnscaledNumber(observed, why, certain)]
-    missing = int(np.count_nonzero(~np.isfinite(observed.numbers))) / max(len(observed.sample), 1)
-    if missing > 0.02:
-        why = f"no number in {missing:.0%} of events"
-        readings.append(
-            fields.Presence(path=observed.path, why=why, certain=0.1 < missing < 0.9, marks_missing=missing < 0.5)
-        )
-    return readings
-
-
-def _trend(numbers: Floats) -> float:
-    """From 0 to 1: how steadily the values move one way with arrival."""
-    steps = np.sign(numbers[1:] - numbers[:-1])
-    moves = int(np.count_nonzero(steps))
-    if moves < FEWEST_EVENTS:
-        return 0.0
-    # Long strides see through partitions that are interleaved, and single steps through those read in turn.
-    lag = len(numbers) // 8
-    by_strides = abs(float(np.sign(numbers[lag:] - numbers[:-lag]).mean()))
-    comes_round = len(np.unique(numbers)) < moves / 2  # as the hour of the day does
-    return 0.0 if comes_round else max(by_strides, abs(float(steps.sum())) / moves)
-
-
-def _timestamp(observed: Observed, why: str, patterns: list[str | None]) -> AnyField:
-    path, pattern = observed.path, patterns[0]
-    if len(patterns) > 1:
-        return fields.Ignored(path=path, why="dates that read both day first and month first", certain=False)
-    seconds = np.array([as_seconds(value, pattern) for value in observed.present])
-    seconds = seconds[np.isfinite(seconds)]
-    span = float(np.ptp(np.quantile(seconds, [0.05, 0.95]))) if len(seconds) else 0.0
-    # Within its first turns, the place in a cycle is one more counter.
-    if span < 2 * _DAY:
-        return fields.Ignored(path=path, why=f"{why}, over less than two days so far", certain=False)
-    periods = [period for period in (_DAY, _WEEK) if span >= 2 * period and np.ptp(seconds % period)]
-    if (trend := _trend(seconds)) > 0.9:
-        why = f"{why}, rising: the place in the day or week"
-        return fields.Timestamp(path=path, why=why, certain=trend > 0.97, periods=periods, level=None, pattern=pattern)
-    (level,) = fit_scales(seconds[:, None], np.empty((0, 1)))
-    why = f"{why}: the time, and its place in the day or week"
-    return fields.Timestamp(path=path, why=why, periods=periods, level=level, pattern=pattern)
-
-
-def _string(observed: Observed, values: list[Any], options: EventOptions) -> list[Reading]:
-    strings = [value for value in values if type(value) is str]
-    if patterns := fitting_patterns(values):
-        return [_timestamp(observed, "dates or times", patterns)]
-    if strings and sum(map(_is_packed_vector, strings)) >= 0.9 * len(values):
-        return [_vector(observed, "base64 float32", options)]
-    repeated = _repeated_share(observed)
-    variety = len({*strings, *(value for value in observed.labelled_present if type(value) is str)})
-    if not strings or (repeated > 0.5 and variety <= _MOST_ONE_HOT):
-        return [_category(observed, "repeating values")]
-    # Scripts without spaces have words too.
-    wordy = np.mean([len(text.split(maxsplit=2)) > 2 or (len(text) > 8 and not text.isascii()) for text in strings])
-    if wordy > 0.5:
-        return _text(observed, "varied strings of several words", options, certain=bool(wordy > 0.7 and repeated < 0.3))
-    identifier = _identifier(observed)
-    if identifier is None:
-        return [_category(observed, "repeating values")]
-    letters = "".join(text[:200] for text in strings)
-    if sum(map(str.isdigit, letters)) > 0.1 * len(letters) or len(set(map(len, strings))) <= 2:
-        return [identifier]
-    return _text(observed, "varied strings, such as names or addresses", options, certain=False)
-
-
-def _repeated_share(observed: Observed) -> float:
-    """How often a value has been seen before. Copies of one event count as few, so a flood changes no kind."""
-    counts = np.array(sorted(_count_tags(observed.present).values()))
-    if len(counts) > FEWEST_EVENTS:
-        counts[-1] = counts[-2]
-    return 1 - len(counts) / int(counts.sum()) if len(counts) else 0.0
-
-
-def _identifier(observed: Observed) -> fields.Ignored | None:
-    repeated = _repeated_share(observed)
-    if len(observed.present) < FEWEST_EVENTS or repeated > 0.1:
+def _decimal_digits(observed: Observed) -> int | None:
+    if any(map(is_variable_decimal, observed.probes)):
+        return 0
+    schema = as_object(observed.schema)
+    if schema.get("name") != "org.apache.kafka.connect.data.Decimal" or observed.in_list:
         return None
-    why = "nearly every value is new, like an identifier"
-    return fields.Ignored(path=observed.path, why=why, certain=repeated < 0.02)
+    digits = as_number(as_object(schema.get("parameters")).get("scale"))
+    return int(digits) if abs(digits) < 100 else 0
 
 
-def _count_tags(values: Sequence[Any]) -> Counter[str]:
-    if set(map(type, values)) != {str}:
-        return Counter(chain.from_iterable(map(as_tags, values)))
-    counts: Counter[str] = Counter()
-    for value, count in Counter(values).items():
-        counts.update(dict.fromkeys(as_tags(value), count))
-    return counts
+def _numeric(observed: Observed, values: list[Any], certain: bool) -> Plausible:
+    name, numbers = observed.path[-1], observed.numbers[np.isfinite(observed.numbers)]
+    trend, are_times = trend_of(numbers), bool(fitting_orders(values))
+    if are_times and (trend > _NEARLY_ALL or _TIME_NAME.search(name)):
+        return _times(observed, "epoch times", [None])
+    if trend > _NEARLY_ALL:
+        counter = measured(fields.Quantity, observed, why="numbers that rise or fall with the stream")
+        counter = replace(counter, scales=[replace(counter.scales[0], limit=_RISING_LIMIT)])
+        trial = Trial("a number", observed, counter, asks="in the stream")
+        return Plausible(trials=[trial], doubt="only rises or falls with the stream, like a counter")
+    are_whole = np.array_equal(numbers, numbers.round())
+    zeros = sum(type(value) is str and bool(_LEADING_ZERO.fullmatch(value)) for value in values)
+    if zeros > 0.02 * len(values) or (are_whole and _ID_NAME.search(name)):
+        return _codes(observed, "codes with leading zeros" if zeros else "whole numbers under a name like an id")
+    trials = []
+    if are_times:
+        cycles = fields.Timestamp(
+            path=observed.path, why="epoch times", periods=[_DAY, _WEEK], level=None, pattern=None
+        )
+        trials.append(Trial("a time", observed, cycles))
+    elif are_whole and _FEW_CODES < len(np.unique(numbers)) < len(numbers) / 2:
+        trials.append(_category_trial(observed, "whole numbers that are codes")._replace(asks="beyond order"))
+    return Plausible(readings.number(observed, "numbers", certain and trend < 0.5), trials)
 
 
-def _category(observed: Observed, why: str) -> AnyField:
-    counts, labelled = _count_tags(observed.present), _count_tags(observed.labelled_present)
-    ranked = [value for value, _ in (counts + labelled).most_common()]
-    beyond = sum(counts[value] for value in ranked[_MOST_ONE_HOT:]) / max(counts.total(), 1)
-    why = f"{why}: {len(ranked):,} distinct"
-    if beyond > 0.02:
-        return fields.HashedCategory(path=observed.path, why=why, certain=beyond > 0.05)
-    often = max(3, 0.01 * len(observed.sample))
-    weighty = [value for value in ranked[:_MOST_ONE_HOT] if counts[value] >= often or labelled[value] >= 5]
-    values = list(dict.fromkeys([*weighty, *ranked[: 2 * _MOST_ONE_HOT]]))
-    return fields.Category(path=observed.path, why=why, values=values, weighty=len(weighty))
+def _times(observed: Observed, why: str, orders: list[str | None]) -> Plausible:
+    if len(orders) == 1:
+        return _times_in_order(observed, why + _ORDERS[orders[0]], orders[0])
+    doubt = "dates that read both day first and month first"
+    either = [_times_in_order(observed, f"{doubt}, taken{_ORDERS[order][1:]}", order) for order in orders]
+    presumed = [field for each in either for field in each.presumed if isinstance(field, fields.Timestamp)]
+    trials = [Trial("a time", observed, field) for field in presumed] + [*either[0].trials, *either[1].trials]
+    if not any(_DAY in field.periods for field in presumed):
+        return Plausible(trials=trials, doubt=doubt)
+    why = f"{doubt}: the place in the day alone"
+    return Plausible([fields.TimeOfDay(path=observed.path, why=why, periods=[_DAY], level=None, pattern=None)], trials)
 
 
-def _text(observed: Observed, why: str, options: EventOptions, certain: bool = True) -> list[Reading]:
-    passages = tuple(find_passages(texts_to_read(observed.probes)))
-    if passages:
-        why += f", less {sum(len(passage.text) for passage in passages):,} characters that many share"
-    hashed = fields.Text(
-        path=observed.path, why=f"{why}: hashed", certain=certain, passages=passages, numbers=True, whole=True
-    )
-    if options.text_model is None:
-        meaning = Meaning.of(texts_to_read(observed.probes, passages))
-        why = f"{hashed.why}, with English word vectors" if meaning else hashed.why
-        return [msgspec.structs.replace(hashed, why=why, meaning=meaning)]
-    rows = sentence_model(options.text_model).embed(texts_to_read(observed.present, passages))
-    embedded = fields.Sentence(
-        path=observed.path,
-        why=f"{why}: embedded",
-        certain=certain,
-        scales=_shared_scale(fit_scales(rows, rows[:0])),
-        directional=True,
-        model=options.text_model,
-        passages=passages,
-        whole=True,
-    )
-    # A sentence model keeps the meaning and drops the spelling: digits, codes and signs, which often give a class away.
-    return [embedded, msgspec.structs.replace(hashed, length=_SPELLING_WEIGHT)]
+def _times_in_order(observed: Observed, why: str, order: str | None) -> Plausible:
+    seconds = np.array([as_seconds(value, order) for value in observed.present])
+    seconds = seconds[np.isfinite(seconds)]
+    span, trend = float(np.ptp(np.quantile(seconds, [0.05, 0.95]))), trend_of(seconds)
+    periods = [each for each in ([_DAY, _WEEK] if span >= 2 * _WEEK else [_DAY]) if np.ptp(seconds % each)]
+    make = partial(fields.Timestamp, path=observed.path, pattern=order)
+    if trend > _NEARLY_ALL:
+        reading = f"{why}, rising: the place in the day or week"
+        time = make(why=reading, certain=trend > 0.97, periods=periods or [_WEEK], level=None)
+    else:
+        (level,) = fit_scales(seconds[:, None], np.empty((0, 1)))
+        time = make(why=f"{why}: the time, and its place in the day or week", periods=periods, level=level)
+    if span >= 2 * _DAY:
+        return Plausible([time])
+    # Within its first turns, the place in a cycle is one more counter.
+    trial = Trial("a time", observed, time, asks="in the stream" if trend > _NEARLY_ALL else "anything")
+    return Plausible(trials=[trial], doubt=f"{why}, over less than two days so far")
 
 
-def _array(observed: Observed, options: EventOptions) -> list[Reading]:
+def _strings(observed: Observed, options: EventOptions) -> Plausible:
+    values = [value for value in observed.probes if _has_content(value)]
+    if not values:
+        return Plausible()
+    if orders := fitting_orders(values):
+        return _times(observed, "dates or times", orders)
+    if np.mean([type(value) is str and _is_packed_vector(value) for value in values]) >= _NEARLY_ALL:
+        return Plausible([readings.vector(observed, "base64 float32", options)])
+    variety = len({str(value) for value in (*values, *observed.labelled_present) if type(value) is not list})
+    if observed.repeated_share > 0.5 and variety <= MOST_ONE_HOT:
+        return _codes(observed, "repeating values")
+    if np.mean([is_quantity(value) or type(value) in (int, float) for value in values]) >= _NEARLY_ALL:
+        quantity = measured(fields.Quantity, observed, why="numbers with a unit")
+        unit = fields.Unit(path=observed.path, why="what stands beside the number")
+        return Plausible([quantity], [Trial("a category", observed, unit)])
+    # Scripts without spaces have words too.
+    wordy = np.mean([len(text.split(maxsplit=1)) > 1 or not text.isascii() for text in map(as_text, values)])
+    if wordy <= 0.5:
+        return _codes(observed, "repeating values")
+    certain = bool(wordy > 0.7 and (observed.repeated_share < 0.3 or variety > 1.5 * MOST_ONE_HOT))
+    text = readings.text(observed, "varied strings of several words", options, certain)
+    return Plausible(text, _number_trials(observed, "anything"))
+
+
+def _codes(observed: Observed, why: str) -> Plausible:
+    """Values that may each be a category, may resemble each other in a way that matters, or may mean nothing."""
+    repeat = observed.repeated_share > 0.5 or len(observed.present) < FEWEST_EVENTS
+    asks: Literal["anything", "across values"] = "across values" if repeat else "anything"
+    words = fields.Text(path=observed.path, why="", numbers=True, whole=True)
+    trials = [Trial("text", observed, words, partial(readings.hashed_text, observed, "varied strings"), asks)]
+    trials += _number_trials(observed, asks)
+    if np.mean([type(each) is str and not math.isnan(as_decimal(each, 0)) for each in observed.probes]) > 0.99:
+        packed = measured(fields.Decimal, observed, why="base64 decimals, of unknown scale")
+        trials.append(Trial("a number", observed, packed, asks=asks))
+    if repeat:
+        return Plausible([category(observed, why)], trials if len(observed.tags) > _FEW_CODES else ())
+    trials.append(_category_trial(observed, "values that recur"))
+    return Plausible(trials=trials, doubt="most values are new, like an identifier")
+
+
+def _category_trial(observed: Observed, why: str) -> Trial:
+    counts = count_tags(observed.labelled_present).most_common(CODE_COLUMNS)
+    recurring = fields.Category(path=observed.path, why=why, values=[tag for tag, n in counts if n > 1], weighty=0)
+    return Trial("a category", observed, recurring, partial(category, observed, why))
+
+
+def _number_trials(observed: Observed, asks: Literal["anything", "across values"]) -> list[Trial]:
+    """For strings that nearly all hold digits."""
+    counts = np.array([count_numbers(as_text(value)) for value in observed.probes])
+    if not (fewest := int(np.quantile(counts, 1 - _NEARLY_ALL))):
+        return []
+    trials = [Trial("digits", observed, fields.Digits(path=observed.path, why="digits as they are spelled"), asks=asks)]
+    for place in [*range(min(fewest, 3)), *[-1] * (int(np.quantile(counts, _NEARLY_ALL)) > min(fewest, 3))]:
+        number = measured(fields.Quantity, observed, why=f"the {_PLACES[place]} number in it", place=place)
+        trials.append(Trial("a number", observed, number, asks=asks))
+    return trials
+
+
+def _array(observed: Observed, options: EventOptions) -> Plausible:
     arrays = [flattened(value) for value in observed.probes if type(value) is list and value]
     items = [item for array in arrays for item in array[:8] if item is not None]
-    if items and np.isfinite(as_numbers(items)).mean() >= 0.9:
-        ((_, count),) = Counter(map(len, arrays)).most_common(1)
-        if count >= 0.8 * len(arrays) or any(type(item) is float for item in items):
-            return [_vector(observed, "arrays of numbers", options)]
-    if items and np.mean([type(item) is str and len(item.split(maxsplit=3)) > 3 for item in items]) > 0.5:
-        return _text(observed, "lists of sentences", options)
-    return [_identifier(observed) or _category(observed, "lists of tags")]
+    if not items:
+        return Plausible()
+    are_amounts = [type(item) is not bool and (is_quantity(item) or math.isfinite(as_number(item))) for item in items]
+    if np.mean(are_amounts) < _NEARLY_ALL:
+        wordy = np.mean([type(item) is str and len(item.split(maxsplit=3)) > 3 for item in items]) > 0.5
+        return Plausible(readings.text(observed, "lists of sentences", options)) if wordy else _codes(observed, "tags")
+    ((_, usual),) = Counter(map(len, arrays)).most_common(1)
+    if usual >= 0.8 * len(arrays) and not observed.in_list and np.isfinite(as_numbers(items)).mean() >= _NEARLY_ALL:
+        return Plausible([readings.vector(observed, "arrays of numbers", options)])
+    summary = measured(fields.Summary, observed, why="lists of numbers: their sum, mean, least, greatest and count")
+    are_whole = all(as_number(item).is_integer() for item in items)
+    if are_whole and (not observed.in_list or _ID_NAME.search(observed.path[-1])):
+        return _codes(observed, "tags").beside(Plausible(trials=[Trial("a number", observed, summary)]))
+    return Plausible([summary])
 
 
 def _is_packed_vector(text: str) -> bool:
@@ -290,37 +248,3 @@ def _is_packed_vector(text: str) -> bool:
         return False
     sizes = np.abs(vector)
     return bool(np.mean((sizes == 0) | ((sizes > 1e-9) & (sizes < 1e9))) > 0.95)
-
-
-def _vector(observed: Observed, why: str, options: EventOptions) -> AnyField:
-    path = observed.path
-    lengths = Counter(len(vector) for vector in map(as_vector, observed.probes) if vector is not None and len(vector))
-    if not lengths or (length := lengths.most_common(1)[0][0]) > options.max_vector_length:
-        return fields.Ignored(path=path, why="no vector within events.max_vector_length")
-    rows = as_matrix(observed.present[:: len(observed.present) // 1000 + 1], length)
-    scales = fit_scales(rows, as_matrix(observed.labelled_present[:_PROBES], length))
-    why = f"{why}, of length {length:,}"
-    certain = lengths[length] > 0.6 * lengths.total()
-    spreads = [scale.scale for scale in scales if scale.varied]
-    unevenness = max(spreads) / np.median(spreads) if spreads else 1
-    if length < _SHORTEST_EMBEDDING or unevenness > 20:
-        certain = certain and bool(length < _SHORTEST_EMBEDDING or unevenness > 60)
-        return fields.Numbers(path=path, why=f"{why}: each position has its own scale", certain=certain, scales=scales)
-    with np.errstate(over="ignore"):
-        norms = np.sort(np.linalg.norm(rows, axis=1))
-    norms = norms[np.isfinite(norms)]
-    return fields.Embedding(
-        path=path,
-        why=why,
-        certain=certain and bool(unevenness < 7),
-        scales=_shared_scale(scales),
-        directional=bool(len(norms) and norms[len(norms) // 10] > 0.98 * norms[len(norms) * 9 // 10]),
-    )
-
-
-def _shared_scale(scales: list[Scale]) -> list[Scale]:
-    """One scale for all positions, which gives the centred vectors unit length on average."""
-    length = math.hypot(*(scale.scale for scale in scales if scale.varied))
-    length = length or math.hypot(*(scale.centre for scale in scales))
-    varied = max(scale.varied for scale in scales)
-    return [Scale(scale.centre, length if length > 1e-100 else 1.0, 2.0, varied) for scale in scales]

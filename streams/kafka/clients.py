@@ -31,9 +31,13 @@ class ReadOptions(NamedTuple):
     """Whether a schema id may be in a header. It is then put in front of the value, where it otherwise is."""
 
 
-def with_schema_id(record: Record, headers: Any) -> Record:
-    schema_id = dict(headers or ()).get(_SCHEMA_HEADER)
-    return replace(record, value=schema_id + record.value) if schema_id and record.value is not None else record
+def with_schema_id(record: Record) -> Record:
+    """The header goes, as it does not hold for the prediction that gets the others."""
+    schema_id = dict(record.headers or ()).get(_SCHEMA_HEADER)
+    if not schema_id or record.value is None:
+        return record
+    others = [each for each in record.headers or () if each[0] != _SCHEMA_HEADER]
+    return replace(record, value=schema_id + record.value, headers=others)
 
 
 class OutOfRangeError(Exception):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import confluent_kafka as confluent
@@ -21,7 +21,7 @@ _LONGEST_POLL_SECONDS = 0.25
 _CHUNK = 500
 """Messages are turned into records while they are still in the processor's cache."""
 _POLL_BYTES = 32 * 2**20
-_RECORD_FIELDS = [getattr(confluent.Message, name) for name in Record.__struct_fields__]
+_RECORD_FIELDS = [getattr(confluent.Message, name) for name in ("topic", "partition", "offset", "key", "value")]
 
 
 class Consumer:
@@ -96,10 +96,8 @@ class Consumer:
         if any(map(confluent.Message.error, fetched)):
             fetched = [each for each in fetched if _is_record(each, self._reading.joins)]
         self._polled_bytes += sum(map(len, fetched))
-        records = map(Record, *(map(field, fetched) for field in _RECORD_FIELDS), strict=True)
-        if self._reading.schema_headers:
-            records = map(with_schema_id, records, map(confluent.Message.headers, fetched), strict=True)
-        return list(records)
+        records = map(Record, *(map(field, fetched) for field in _RECORD_FIELDS), _headers(fetched), strict=True)
+        return list(map(with_schema_id, records) if self._reading.schema_headers else records)
 
     def position(self, partition: Partition) -> int | None:
         with translated_errors():
@@ -152,15 +150,15 @@ class Producer:
     def send(self, messages: Sequence[Message]) -> None:
         outcomes: list[KafkaError | None] = []
         with translated_errors():
-            for each in messages:
-                self._client.produce(each.topic, each.value, each.key, callback=lambda error, _: outcomes.append(error))
+            produce = partial(self._client.produce, callback=lambda error, _: outcomes.append(error))
+            _produce_all(produce, messages)
             if self._client.flush(self._seconds):
                 raise TransportError(f"Kafka did not answer within {self._seconds:g} s")
         if failure := next(filter(None, outcomes), None):
             raise translated(failure)
 
     def transact(self, messages: Sequence[Message], positions: Positions, member: Membership | str) -> None:
-        deadline, produce = time.monotonic() + self._seconds, self._client.produce
+        deadline = time.monotonic() + self._seconds
         group = _memberless(member) if isinstance(member, str) else member
 
         def commit() -> None:
@@ -171,8 +169,7 @@ class Producer:
         with translated_errors():
             self._client.begin_transaction()
             # No callbacks: a message that is not delivered fails the commit.
-            for each in messages:
-                produce(each.topic, each.value, each.key)
+            _produce_all(self._client.produce, messages)
             self._bounded(self._seconds, commit)
 
     def _bounded(self, seconds: float, call: Callable[[], object]) -> None:
@@ -203,6 +200,22 @@ def _memberless(group: str) -> Membership:
         return consumer.consumer_group_metadata()
     finally:
         consumer.close()
+
+
+def _produce_all(produce: Callable[..., None], messages: Sequence[Message]) -> None:
+    for each in messages:
+        # A keyword makes the call slower.
+        if each.headers:
+            produce(each.topic, each.value, each.key, headers=each.headers)
+        else:
+            produce(each.topic, each.value, each.key)
+
+
+def _headers(fetched: Sequence[Any]) -> list[Any]:
+    try:
+        return list(map(confluent.Message.headers, fetched))
+    except UnicodeError, SystemError:  # A header's name is not UTF-8. That record does without.
+        return [_headers([each])[0] for each in fetched] if len(fetched) > 1 else [None]
 
 
 def _is_record(message: Any, joins: bool) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, starmap
+from operator import attrgetter
 from typing import Any
 
 import kafka
@@ -14,12 +15,13 @@ from labelsieve.streams.errors import UserError
 from labelsieve.streams.kafka.clients import Membership, OutOfRangeError, Partition, ReadOptions, with_schema_id
 from labelsieve.streams.kafka.failures import REQUEST_SECONDS
 from labelsieve.streams.kafka.kafka_python.connection import bounded, connect, translated_errors
-from labelsieve.streams.kafka.kafka_python.workarounds import collect_when_due, queue_in_transaction
+from labelsieve.streams.kafka.kafka_python.workarounds import collect_when_due, queue_in_transaction, send_one
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.messages import Message, Record
 from labelsieve.streams.transport import Positions, TransportError
 
 _REQUEST_MS = 1000 * REQUEST_SECONDS
+_RECORD_FIELDS = attrgetter(*Record.__struct_fields__)
 
 
 class Consumer:
@@ -65,13 +67,8 @@ class Consumer:
                 return []  # Newly assigned: the caller is about to seek.
             except errors.OffsetOutOfRangeError as error:
                 raise OutOfRangeError(error.args[0]) from None
-        messages = list(chain.from_iterable(fetched.values()))
-        records = [Record(each.topic, each.partition, each.offset, each.key, each.value) for each in messages]
-        return (
-            list(map(with_schema_id, records, (each.headers for each in messages), strict=True))
-            if self._schema_headers
-            else records
-        )
+        records = starmap(Record, map(_RECORD_FIELDS, chain.from_iterable(fetched.values())))
+        return list(map(with_schema_id, records) if self._schema_headers else records)
 
     def seek(self, positions: Positions) -> None:
         if not self._client.subscription():
@@ -136,8 +133,7 @@ class Producer:
 
     def send(self, messages: Sequence[Message]) -> None:
         collect_when_due()
-        send = self._client.send
-        bounded(self._seconds, lambda: self._deliver([send(each.topic, each.value, each.key) for each in messages]))
+        bounded(self._seconds, lambda: self._deliver([send_one(self._client, each) for each in messages]))
 
     def transact(self, messages: Sequence[Message], positions: Positions, member: Membership | str) -> None:
         offsets = {TopicPartition(*partition): OffsetAndMetadata(at, "", -1) for partition, at in positions.items()}

@@ -15,6 +15,15 @@ from labelsieve.streams.messages import Message
 _SMALL_BYTES = 1024
 
 
+def send_one(producer: Any, message: Message, **options: int) -> Any:
+    return producer.send(message.topic, message.value, message.key, _headers(message), **options)
+
+
+def _headers(message: Message) -> list[tuple[str, bytes]]:
+    """`send` refuses a header without a value, so that goes as an empty one."""
+    return [(name, value or b"") for name, value in message.headers or ()]
+
+
 def queue_in_transaction(producer: Any, messages: Sequence[Message]) -> list[Any]:
     """Returns receipts for some of the messages. A failure of any other fails the transaction.
 
@@ -25,8 +34,7 @@ def queue_in_transaction(producer: Any, messages: Sequence[Message]) -> list[Any
     for place, queue in _by_partition(producer, messages).items():
         done = 0
         while done < len(queue):
-            key, value = queue[done].key, queue[done].value
-            receipts.append(producer.send(place.topic, value, key, partition=place.partition, timestamp_ms=now_ms))
+            receipts.append(send_one(producer, queue[done], partition=place.partition, timestamp_ms=now_ms))
             done = _fill_batch(producer, place, queue, done + 1, now_ms)
     return receipts
 
@@ -60,9 +68,14 @@ def _fill_batch(producer: Any, place: kafka.TopicPartition, queue: list[Message]
             return start
         append = batches[-1].records.append
         for index in range(start, len(queue)):
-            key, value = queue[index].key, queue[index].value
+            each = queue[index]
+            key, value = each.key, each.value
             # A larger message may be refused by itself, and needs its own receipt to say so.
-            if value is None or len(value) > _SMALL_BYTES or append(now_ms, key, value) is None:
+            if (
+                value is None
+                or len(value) > _SMALL_BYTES
+                or append(now_ms, key, value, each.headers and _headers(each)) is None
+            ):
                 return index
     return len(queue)
 

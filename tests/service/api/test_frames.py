@@ -157,3 +157,10 @@ def test_a_series_answers_by_id_and_its_gaps_leave_requests_open():
         sieve.learn({10: pd.NA})
     with pytest.raises(UserError, match="not as a str"):
         sieve.teach([{"size": 1}], "y")
+
+
+def test_an_event_of_nothing_but_nan_is_as_blank_as_one_of_none():
+    sieve = Sieve(**FROZEN)
+    sieve.teach([{"size": size} for size in range(10)], np.arange(10) > 4)
+    for events in [{"size": None}], [{"size": np.nan}], pd.DataFrame({"size": [np.nan]}):
+        assert next(sieve.model().predictions(events)).prediction is None

@@ -1,9 +1,13 @@
 """Classes come back as they were given."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
 from labelsieve import Model, Sieve, UserError
+from labelsieve.service.jobs.predict import predict_file
+from labelsieve.streams.files.write import write_rows
 
 FROZEN = {"model": {"strategy": "frozen"}}
 EVENTS = [{"size": size} for size in (1, 21, 2, 22, 3, 23, 4, 24, 5, 25)]
@@ -70,3 +74,10 @@ def test_a_model_of_text_classes_can_be_given_types_and_lose_them():
     model = taught(["0", "1"]).model().typed_like([1])
     assert_same([each.prediction for each in model.predict(EVENTS)], [0, 1] * 5)
     assert_same(model.typed_like([]).classes, ["0", "1"])
+
+
+def test_the_predict_command_writes_classes_as_text(tmp_path):
+    taught([0, 1]).model().save(tmp_path / "model")
+    write_rows(tmp_path / "events.jsonl", EVENTS)
+    said = chain.from_iterable(predict_file(Model.load(tmp_path / "model"), tmp_path / "events.jsonl", "utf-8"))
+    assert [each.prediction for each in said] == ["0", "1"] * 5

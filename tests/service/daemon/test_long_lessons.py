@@ -62,5 +62,5 @@ def test_labels_that_wait_at_the_first_start_are_in_the_model_once_the_last_is_c
             session.step(timeout=0)
             session.step(timeout=0)
             assert not session.is_training
-            assert len(session._learner._trainer.sampler.held()) == 1200
+            assert len(session._learner.trainer.sampler.held()) == 1200
             assert published_model(settings, log).classes

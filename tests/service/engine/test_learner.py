@@ -58,9 +58,9 @@ def test_no_label_is_lost_with_the_saved_model(saved_model):
     world.run([each | {"c": 8, "label": "new"} if each["c"] > 1 else each for each in events[2100:]])
     if saved_model != "older":
         world.saved = world.saved._replace(model=None if saved_model == "lost" else world.saved.model[:-9])
-    before, held = world.probabilities(events), set(world.learner._trainer.sampler.held())
+    before, held = world.probabilities(events), set(world.learner.trainer.sampler.held())
     world.restart(with_model=False)
-    assert set(world.learner._trainer.sampler.held()) == held
+    assert set(world.learner.trainer.sampler.held()) == held
     assert (world.probabilities(events).argmax(axis=1) == before.argmax(axis=1)).mean() > 0.97
     assert "new" in world.scorer.model.fitted.classes
 

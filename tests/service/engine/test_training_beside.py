@@ -40,7 +40,7 @@ def gate(world, monkeypatch):
 
 
 def held(world):
-    return len(world.learner._trainer.sampler.held())
+    return len(world.learner.trainer.sampler.held())
 
 
 def labels(world):
