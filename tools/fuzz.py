@@ -15,11 +15,12 @@ with atheris.instrument_imports(include=["labelsieve"]):
     from labelsieve.streams.files.read import read_rows
     from tests.streams.decoding.decoders import OPTIONS, ORDINARY, assert_decoders_agree
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".csv.gz", ".jsonl.gz", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".csv.gz", ".jsonl.gz", ".parquet", ".arff", ".xlsx")
 FILES = (
     b'id,n,s\r\n1,"2,5",a\r\n2,$3,"b ""c"""\r\n',
     b"sep=;\na;b\n1,5;[1]\n",
     b'[{"a": 1}, {"a": [NaN]}]',
+    b"@relation r\n@attribute n real\n@attribute label {a,b}\n@data\n1,a\n?,b\n",
     ORDINARY[0],
 )
 
@@ -38,7 +39,7 @@ def files(data: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder, suppress(UserError):
         path = Path(folder, "input" + SUFFIXES[sum(data[:1]) % len(SUFFIXES)])
         path.write_bytes(data[1:])
-        for rows in read_rows(path):
+        for rows in read_rows(path, events=OPTIONS):
             list(rows)
 
 

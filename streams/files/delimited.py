@@ -10,7 +10,7 @@ import msgspec
 
 from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.errors import UserError
-from labelsieve.streams.files.cells import SEPARATOR, CellTypes, Row
+from labelsieve.streams.files.cells import SEPARATOR, CellTypes, Row, is_number
 from labelsieve.streams.files.columns import Roles
 from labelsieve.streams.files.header import TOP_ROWS, Header, find_header
 from labelsieve.streams.files.unpacking import NOT_UTF8
@@ -82,7 +82,7 @@ def _open(database: duckdb.DuckDBPyConnection, source: str) -> tuple[_Dialect, l
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that most lines hold equally often. DuckDB's sniffer takes a file with a ragged row for one column."""
+    """The one that most lines hold equally often. DuckDB's sniffer is misled by the commas in a column of prose."""
 
     def agreeing_lines(mark: str) -> int:
         agreeing = max(Counter(line.count(mark) for line in lines if mark in line).values(), default=0)
@@ -112,10 +112,13 @@ def _data_rows(
         f"WHEN coalesce({', '.join(trimmed[:width])}) IS NULL THEN 'empty' "
         f"WHEN c{header.named - 1} IS NULL THEN 'fewer' END"
     )
-    result = dialect.query(database, select, f"OFFSET {header.row + 1}")
+    result = dialect.query(database, select, f"OFFSET {header.row}")
+    header_text, _ = result.fetchone() or (None, None)
+    # Files that were joined repeat their header. A lone name, or a number, may well be a value too.
+    repeated = header_text if width > 1 and not any(map(is_number, header.names)) else None
     count = 0
     while fetched := result.fetchmany(min(_CELLS_PER_CHUNK // width + 1, _MOST_ROWS_PER_CHUNK)):
-        rows = [text for text, problem in fetched if problem is None]
+        rows = [text for text, problem in fetched if problem is None and text != repeated]
         if len(rows) < len(fetched):
             for number, problem in enumerate((problem for _, problem in fetched if problem != "empty"), count + 1):
                 if problem is not None:

@@ -11,7 +11,7 @@ from labelsieve.streams.decoding.decoder import standard_json
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.unpacking import NOT_UTF8
 
-_DOCUMENT = re.compile(rb'\s*(\[\s*([{\]]|$)|\{\s*\n|\{.*,\s*\n\s*")')
+_DOCUMENT = re.compile(rb"\s*(\[\s*([{\]]|$)|\{\s*\n|\{.*[,:\[{]\s*\n\s*[^{\s])")
 """The start of an array of objects, or of an object that goes on in the next line."""
 _RECORDS_PER_BATCH = 2000
 

@@ -15,6 +15,8 @@ from labelsieve.streams.files.columns import LABEL, Roles
 from labelsieve.streams.files.header import TOP_ROWS, find_header, names_the_label
 
 _ROWS_PER_CHUNK = 2000
+_ODS = ".ods"
+"""calamine cannot tell which of its cells are merged."""
 
 
 def read_workbook(path: Path, roles: Roles) -> Iterator[EventBatch]:
@@ -34,7 +36,7 @@ def read_workbook(path: Path, roles: Roles) -> Iterator[EventBatch]:
             return cell
         return types.typed_cell(index, text) if (text := _text(cell)) else None
 
-    filled = (row for row in islice(_rows(sheet), header.row + 1, None) if any(map(_text, row)))
+    filled = (row for row in _below(sheet, header.row, can_merge=path.suffix.lower() != _ODS) if any(map(_text, row)))
     for chunk in batched(filled, _ROWS_PER_CHUNK, strict=False):
         rows = [[typed(index, cell) for index, cell in enumerate(row)] for row in chunk]
         yield EventBatch(header.positions(rows), rows)
@@ -44,7 +46,7 @@ def _table_sheet(path: Path, label: str) -> CalamineSheet:
     """The only visible sheet with a table, or else the only one with the label."""
     with CalamineWorkbook.from_path(path) as workbook:
         sheets = [
-            workbook.get_sheet_by_name(each.name, load_merged_cells=False)
+            workbook.get_sheet_by_name(each.name, load_merged_cells=path.suffix.lower() != _ODS)
             for each in workbook.sheets_metadata
             if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
         ]
@@ -58,6 +60,21 @@ def _table_sheet(path: Path, label: str) -> CalamineSheet:
 
 def _top(sheet: CalamineSheet) -> list[Row]:
     return list(islice(_rows(sheet), TOP_ROWS))
+
+
+def _below(sheet: CalamineSheet, header: int, can_merge: bool) -> Iterator[list[Any]]:
+    """A cell that is merged with those under it has its value in each of their rows."""
+    top, left = sheet.start or (0, 0)
+    continued: dict[int, list[int]] = {}
+    for (first, column), (last, _) in sheet.merged_cell_ranges if can_merge else ():
+        if first - top > header and 0 <= column - left < sheet.width:
+            for number in range(first + 1 - top, min(last + 1 - top, sheet.height)):
+                continued.setdefault(number, []).append(column - left)
+    above: list[Any] = []
+    for number, row in islice(enumerate(map(list, _rows(sheet))), header + 1, None):
+        for column in continued.get(number, ()):
+            row[column] = above[column]
+        yield (above := row)
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:

@@ -30,13 +30,15 @@ ARFF = """% A comment
 """
 
 
-def workbook(*sheets, hidden=()):
+def workbook(*sheets, hidden=(), merged=()):
     book, content = openpyxl.Workbook(), io.BytesIO()
     for number, rows in enumerate(sheets):
         sheet = book.create_sheet(f"s{number}")
         sheet.sheet_state = "hidden" if number in hidden else "visible"
         for row in rows:
             sheet.append(row)
+        for cells in merged:
+            sheet.merge_cells(cells)
     book.save(content)
     return content.getvalue()
 
@@ -79,6 +81,7 @@ def read(tmp_path):
         ("marked-array.json", "\ufeff" + json.dumps(ROWS)),
         ("array.jsonl", json.dumps(ROWS, indent=2).replace("null", "NaN")),
         ("indented.jsonl", "\n".join(json.dumps(row, indent=2) for row in ROWS)),
+        ("joined.csv", CLEAN.replace("7,12000", "amount,count,note,label\n7,12000")),
         ("lines.json", JSON_LINES),
         ("padded.csv", CLEAN.replace("\n", ",,\n").replace('"",,\nc', '""\nc')),
         ("sheet.xlsx", workbook(SHEET)),
@@ -285,6 +288,20 @@ def test_arff_may_be_dense_or_sparse(read, data):
         {"amount": 1.5, "the note": "a, b", "id": 7, "label": "ok"},
         {"amount": 0, "the note": None, "id": 8, "label": "a fraud"},
     ]
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows(read):
+    rows = [[], [None, "Title"], [None, "a", "label"], [None, 1, "ok"], [None, 2], [None, 3], [None, 4, "bad"]]
+    assert [row["label"] for row in read(workbook(rows, merged=["B2:C2", "C4:C5"]), "a.xlsx")] == [
+        "ok",
+        "ok",
+        None,
+        "bad",
+    ]
+
+
+def test_a_row_of_numbers_that_equals_the_header_is_kept(read):
+    assert read("0,1\n0,1\n5,3\n", label=None) == [{"0": 0, "1": 1}, {"0": 5, "1": 3}]
 
 
 def test_a_workbook_keeps_its_own_types(read):
