@@ -108,7 +108,7 @@ def replay(
 
     from labelsieve.service.replay.summary import as_json, as_text
 
-    print(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0).decode() if json else as_text(summary))
+    typer.echo(msgspec.json.format(msgspec.json.encode(as_json(summary)), indent=0) if json else as_text(summary))
 
 
 def _with_baseline_column(settings: Settings, file: LabelledFile) -> Settings:

@@ -117,6 +117,13 @@ def test_a_column_named_label_teaches_when_another_is_the_label(run, tmp_path):
     assert lines(run("select", "rows.csv", "--label", "big", "--n", "1").stdout)[0].keys() == {"id", "label", "big"}
 
 
+def test_the_json_of_replay_is_utf8_whatever_the_terminal(run, tmp_path):
+    write_rows(tmp_path / "rows.csv", [row | {"label": row["label"] + "é"} for row in ROWS])
+    arguments = ["replay", "rows.csv", "--label", "label", "--json", "--budget", "50%"]
+    printed = CliRunner(charset="cp1252").invoke(app, arguments, catch_exceptions=False).stdout_bytes
+    assert json.loads(printed.decode())["recall"].keys() == {"largeé", "smallé"}
+
+
 def test_replay_tells_repeated_ids_apart_and_asks_about_no_resend():
     rows = [{"id": number % 3, "secret": number} | row for number, row in enumerate(ROWS[:40])]
     replay = Replay(Settings(budget="100%", quiz_share=0, events={"redact": ["secret"]}, **LIGHT), batch=20)
