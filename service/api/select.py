@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsieve.service.api.events import EventReader
+from labelsieve.service.api.frames import Frame, frame_events, is_frame
+from labelsieve.service.api.json_forms import is_missing
 from labelsieve.service.api.shortlist import Shortlist
 from labelsieve.service.event_names import qualified, same_event
 from labelsieve.service.serving.fitted import Fitted
@@ -22,6 +24,7 @@ from labelsieve.service.tasks.known import TASKS
 from labelsieve.service.training.fitting import Fitting
 from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.encoding.encoder import infer_encoding
+from labelsieve.streams.encoding.trials import Jury
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.columns import LABEL
 from labelsieve.streams.files.unpacking import UTF8
@@ -65,7 +68,11 @@ _Answers = dict[str | int, list[_Answer]]
 
 
 def select_rows(
-    pool: Sequence[Event] | Chunks, labels: Iterable[Event], count: int, settings: Settings, file_encoding: str = UTF8
+    pool: Sequence[Event] | Frame | Chunks,
+    labels: Iterable[Event] | Frame,
+    count: int,
+    settings: Settings,
+    file_encoding: str = UTF8,
 ) -> Selection:
     """The `count` rows of `pool` most worth a label; fewer only if it has no more distinct rows without one.
 
@@ -83,21 +90,17 @@ def select_rows(
         raise UserError(f"the strategy {settings.model.strategy} decides one event at a time, and cannot rank a pool")
     decoder = Decoder(settings.events)
     chunks = pool if callable(pool) else _checked_chunks(pool, settings)
-    answers = _read_answers(labels, decoder, settings)
+    answers = _read_answers(frame_events(labels, settings.events) if is_frame(labels) else labels, decoder, settings)
     survey = _Survey(_identified(chunks, decoder), answers, settings, read_targets(settings.targets, file_encoding))
 
     # A pool has no time order, and labels that are sorted by class would look like drift.
     random = np.random.default_rng(settings.seed)
     examples = [survey.examples[index] for index in random.permutation(len(survey.examples))]
-    events = [example.event for example in examples]
-    encoding = infer_encoding(survey.sample, events[:SAMPLE_SIZE], settings.features)
+    events, values = [example.event for example in examples], [example.label for example in examples]
+    encoding = infer_encoding(survey.sample, events[:SAMPLE_SIZE], settings.features, Jury(values[:SAMPLE_SIZE]))
     fitting, known = Fitting(settings), encoding.encode(events)
     fitting.sampler.aim(encoding.encode(survey.targets))
-    columns = fitting.start(encoding)
-    labelled = fitting.labelled(np.arange(len(examples)), known, [example.label for example in examples])
-    fitting.sampler.restart(columns, encoding.encode(survey.sample), labelled)
-    fitting.weigh_classes()
-    model = fitting.fitted(encoding)
+    model = fitting.from_scratch(encoding, encoding.encode(survey.sample), known, values)
 
     screen = fitting.fitted(encoding, distilled=True) if survey.size >= _LEAST_TO_DISTIL else model
     shortlist = Shortlist(max(_LEAST_SHORTLIST, 3 * count), screen, known, random)
@@ -167,7 +170,7 @@ def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -
     """A blank label says nothing."""
     read, answers = TASKS[settings.task].label_reader(settings), _Answers()
     for number, row in enumerate(rows, 1):
-        if (label := row.get(LABEL)) is None or (isinstance(label, str) and not label.strip()):
+        if is_missing(label := row.get(LABEL)) or (isinstance(label, str) and not label.strip()):
             continue
         event = row["event"] if isinstance(row.get("event"), dict) else row
         try:
@@ -178,12 +181,13 @@ def _read_answers(rows: Iterable[Event], decoder: Decoder, settings: Settings) -
     return answers
 
 
-def _checked_chunks(pool: Sequence[Event], settings: Settings) -> Chunks:
+def _checked_chunks(pool: Sequence[Event] | Frame, settings: Settings) -> Chunks:
     """Raises UserError for a row that `Sieve` would refuse."""
-    reader, starts = EventReader(settings.events), range(0, len(pool), SAMPLE_SIZE)
+    rows = frame_events(pool, settings.events) if is_frame(pool) else pool
+    reader, starts = EventReader(settings.events), range(0, len(rows), SAMPLE_SIZE)
     for start in starts:
-        reader.read(pool[start : start + SAMPLE_SIZE], start)
-    return lambda: (pool[start : start + SAMPLE_SIZE] for start in starts)
+        reader.read(rows[start : start + SAMPLE_SIZE], start)
+    return lambda: (rows[start : start + SAMPLE_SIZE] for start in starts)
 
 
 def _identified(chunks: Chunks, decoder: Decoder) -> Iterator[_Chunk]:

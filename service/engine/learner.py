@@ -119,7 +119,9 @@ class Learner:
         answers = read_answers(others, self._decoder, topic("examples"), self._answers.reject)
         outputs = self.step(list(filter(None, reports)), answers, now)
         asked = (self._ledger.get(each.id) if isinstance(each, Request) else None for each in outputs)
-        return [as_message(topic, each, entry and entry.key) for each, entry in zip(outputs, asked, strict=True)]
+        return [
+            as_message(topic, each, entry.key if entry else None) for each, entry in zip(outputs, asked, strict=True)
+        ]
 
     def step(
         self, reports: Sequence[Report], answers: Sequence[Heard], now: float, batch: int | None = None

@@ -109,7 +109,7 @@ class Scorer:
 
         sample = [dict(event) for event in events[:_FIRST_GUESS_SAMPLE]]
         encoding = infer_encoding(sample, [], self._settings.features)
-        return Fitting(self._settings).by_names_alone(encoding, encoding.encode(sample))
+        return Fitting(self._settings).from_scratch(encoding, encoding.encode(sample), encoding.encode([]), [])
 
     def _read(
         self, records: Sequence[Record], rejections: list[Message]

@@ -22,7 +22,6 @@ from labelsieve.streams.transport import Transport
 
 MAX_RECORD_BYTES = 1_040_000
 """What fits, with its key and framing, under Kafka's default limit of 1 MiB."""
-_KEY_COLUMN = "@key"
 
 
 class Feed:
@@ -66,7 +65,7 @@ class Feed:
                     yield chunk.values if isinstance(chunk, Texts) else list(map(msgspec.json.encode, chunk))
 
     def _messages(self, values: list[bytes], unit: str, before: int) -> list[Message]:
-        if not (self._answers or self._id_field == _KEY_COLUMN) and self._batch_decoder.from_json(values):
+        if not (self._answers or self._decoder.reads_keys) and self._batch_decoder.from_json(values):
             return [Message(self._topic, None, value) for value in values]
         messages = []
         for number, value in enumerate(values, before + 1):
@@ -88,4 +87,4 @@ class Feed:
             said = self._decoder.answer(value)
             return said.id if isinstance(said, Answer | Forget) else None
         identifier = self._decoder.identifier(self._decoder.content(value)[0])
-        return identifier if self._id_field == _KEY_COLUMN else None
+        return identifier if self._decoder.reads_keys else None

@@ -33,7 +33,7 @@ from labelsieve.streams.transport import read_until
 _MOST_LABELS = 500
 
 
-class FieldReport(msgspec.Struct):
+class FieldReport(msgspec.Struct, omit_defaults=True):
     field: str
     kind: str
     columns: int

@@ -39,6 +39,8 @@ class Summary:
     machine_labels: int = 0
     hint: str | None = None
     left_out: Sequence[Cause] = ()
+    leaks: Sequence[str] = ()
+    """The fields that give the label away."""
 
 
 class _Due(NamedTuple):
@@ -106,8 +108,8 @@ class Replay:
         truth = self.truth
         errors, status = (truth.error, truth.other_errors()), self.learner.status(fresh=True)
         hint = hint_for(status, truth.classes, self._batch, self._delay)
-        causes = list(self.left_out.causes.values())
-        return Summary(self.events, self.labels, truth.labelled, *errors, status, self.machine_labels, hint, causes)
+        notes = hint, list(self.left_out.causes.values()), self.learner.trainer.leaks()
+        return Summary(self.events, self.labels, truth.labelled, *errors, status, self.machine_labels, *notes)
 
     def _next_size(self) -> int:
         # The sample teaches the encoding, so it is taken up whenever the stream has doubled.

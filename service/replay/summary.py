@@ -7,7 +7,7 @@ from typing import Any
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.status import BaselineFigures, Figures, LearnerStatus
 from labelsieve.ops.units import error_in_label_units, in_label_units
-from labelsieve.ops.wording import QUIZ, REGRET, RISK, number, span
+from labelsieve.ops.wording import LEAK, QUIZ, REGRET, RISK, number, span
 from labelsieve.service.replay.run import Summary
 
 
@@ -30,6 +30,7 @@ def as_json(summary: Summary) -> dict[str, Any]:
             "accuracy": _bounds(figures.machine_accuracy),
         },
         "hint": summary.hint,
+        "leaks": list(summary.leaks),
         "measured_against": figures.against,
         "target_risk": _bounds(figures.target),
         "absolute_risk": _bounds(figures.served_absolute),
@@ -95,6 +96,7 @@ def as_text(summary: Summary) -> str:
     if figures.served and figures.against == "machine":
         lines += ["No person has answered, so they measure agreement with the machine, and not the truth."]
     notes = [*filter(None, [summary.hint]), *map(str, summary.left_out)]
+    notes += [f"The field {name!r} gives the label away. {LEAK}" for name in summary.leaks]
     return "\n".join([*notes, "", *lines] if notes else lines)
 
 

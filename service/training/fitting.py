@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
+
 from labelsieve.learners.factory import make_sampler
 from labelsieve.learners.forking import fork
-from labelsieve.learners.interface import NO_SERIALS, Columns, Ints, Labelled, Matrix
+from labelsieve.learners.interface import Columns, Ints, Labelled, Matrix
 from labelsieve.service.serving.device import open_device, predictor_on, sampler_on
 from labelsieve.service.serving.fitted import Fitted, columns_of
 from labelsieve.service.settings import Settings
@@ -45,8 +47,12 @@ class Fitting:
         self.classes = [] if names is None else list(self.class_texts)
         return replace(columns_of(encoding), class_names=names)
 
-    def by_names_alone(self, encoding: Encoding, sample: Matrix) -> Fitted | None:
-        self.sampler.restart(self.start(encoding), sample, self.labelled(NO_SERIALS, sample[:0], []))
+    def from_scratch(
+        self, encoding: Encoding, sample: Matrix, x: Matrix, labels: Sequence[Value | None]
+    ) -> Fitted | None:
+        """With no labels, class names may still give a model."""
+        self.sampler.restart(self.start(encoding), sample, self.labelled(np.arange(len(x)), x, labels))
+        self.weigh_classes()
         return self.fitted(encoding)
 
     def labelled(self, serials: Ints, x: Matrix, labels: Sequence[Value | None]) -> Labelled:

@@ -18,10 +18,10 @@ from labelsieve.streams.values import as_numbers
 
 MOST_TRIALS = 96
 _MOST_LABELS = 800
-_CHANCE = 0.005
-"""That any useless reading is taken up at one look."""
-_TO_LEAD, _TO_STAY = 2.0, 1.3
-"""The evidence that a reading needs if it says more than all presumed ones together, and once it is in use."""
+_CHANCE, _CHANCE_IF_LEADING = 0.005, 0.05
+"""That any useless reading is taken up at one look; and if it says more than all presumed ones together."""
+_TO_STAY = 1.3
+"""The evidence that a reading needs once it is in use."""
 
 Rows = NDArray[np.floating]
 
@@ -54,7 +54,7 @@ class Jury:
             return []
         in_use = {_name_of(field) for field in self.in_use if field.width}
         scores = [self._evidence(trial) for trial in trials]
-        to_enter = NormalDist().inv_cdf(1 - _CHANCE / len(trials))
+        to_enter = _needed(_CHANCE, trials)
         needed = [_TO_STAY if _name_of(trial.probe) in in_use else to_enter for trial in trials]
         chosen = {row for row, score in enumerate(scores) if score > needed[row]}
         if not chosen:
@@ -72,7 +72,7 @@ class Jury:
         if len(others) > 1 and not np.ptp(others, axis=0).any():
             leaders: dict[FieldPath, int] = {trials[row].probe.path: row for row in reversed(best)}
             return set(leaders.values())
-        leads = scores[best[0]] > _TO_LEAD and scores[best[0]] > self._test(others, self._rows)
+        leads = scores[best[0]] > max(_needed(_CHANCE_IF_LEADING, trials), self._test(others, self._rows))
         return {best[0]} if leads else set()
 
     def _evidence(self, trial: Trial) -> float:
@@ -126,6 +126,10 @@ class Jury:
         targets = np.zeros((len(self.labels), columns.shape[1]))
         targets[self._known] = columns
         return targets
+
+
+def _needed(chance: float, trials: Sequence[Trial]) -> float:
+    return NormalDist().inv_cdf(1 - chance / len(trials))
 
 
 def _name_of(field: AnyField) -> Hashable:

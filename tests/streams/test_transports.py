@@ -117,3 +117,11 @@ def test_a_lone_candidate_is_elected_and_can_be_succeeded(log, name, source):
     for _ in range(2):
         with closing(log.election(name, source)) as election:
             eventually(election.elected)
+
+
+def test_kafka_keeps_headers_through_a_transaction(log, source, name):
+    headers = [("trace", b"1"), ("trace", b"\xff")]
+    with closing(log.writer(name)) as writer:
+        writer.commit([Message(source, b"key", b"%d" % number, headers) for number in range(3)], {})
+    kept = [record.headers for record in contents(log, source)[10:]]
+    assert kept == [None if isinstance(log, EmbeddedLog) else headers] * 3

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from labelsieve import Sieve, UserError
+from labelsieve import Settings, Sieve, UserError, select_rows
 from labelsieve.service.api.frames import frame_events
 from labelsieve.streams.options import EventOptions
 
@@ -164,3 +164,17 @@ def test_an_event_of_nothing_but_nan_is_as_blank_as_one_of_none():
     sieve.teach([{"size": size} for size in range(10)], np.arange(10) > 4)
     for events in [{"size": None}], [{"size": np.nan}], pd.DataFrame({"size": [np.nan]}):
         assert next(sieve.model().predictions(events)).prediction is None
+
+
+def test_a_few_taught_labels_give_a_model_that_reads_their_fields():
+    sieve = Sieve(**FROZEN)
+    sieve.teach([{"size": size} for size in (1, 9, 2, 8)], ["small", "large"] * 2)
+    assert [each.prediction for each in sieve.model().predict([{"size": 1.5}, {"size": 8.5}])] == ["small", "large"]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_select_takes_frames(library):
+    pool = [{"id": f"r{row}", "size": row * 37 % 100 if row % 9 else None} for row in range(60)]
+    labels = [{"id": each["id"], "label": str(each["size"] > 50) if each["size"] else None} for each in pool[:12]]
+    chosen = [select_rows(make(pool), make(labels), 3, Settings(**FROZEN)).rows for make in (list, library.DataFrame)]
+    assert [each["id"] for each in chosen[0]] == [each["id"] for each in chosen[1]]

@@ -53,3 +53,18 @@ def test_names_stay_text_in_the_table(run, tmp_path):
 def test_a_topic_without_events_is_named(run):
     with pytest.raises(UserError, match="elsewhere"):
         run("inspect", "--topic", "elsewhere")
+
+
+def test_labels_show_what_is_leaned_on_what_leaks_and_what_still_waits(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("LABELSIEVE_MODEL__STRATEGY", "frozen")
+    rows = [
+        f"{row * 7919 % 1009:x}z,{row * row * 37 % 101},{['no', 'yes'][row % 3 > 0]},{row % 3 > 0}\n"
+        for row in range(90)
+    ]
+    (tmp_path / "rows.csv").write_text("token,noise,paid,label\n" + "".join(rows))
+    found = json.loads(run("inspect", "rows.csv", "--label", "label", "--json"))
+    fields = {each["field"]: each for each in found["fields"]}
+    assert found["leaks"] == ["paid"]
+    assert fields["paid"]["weight"] > 0.8 > 0.2 > fields["noise"]["weight"]
+    assert "once labels depend" in fields["token"]["why"]
+    assert "paid gives the label away" in run("inspect", "rows.csv", "--label", "label")

@@ -50,16 +50,22 @@ FIELDS = {
     ),
     "numbers and words": (lambda draw, _: draw.choice([draw.gauss(), "low"]), ["number", "presence", "category"]),
     "hour of the day": (lambda _, row: row // 3 % 24, ["number"]),
+    "numbers with units": (lambda draw, _: f"{draw.uniform(0, 999):.1f}ms", ["number"]),
+    "lists of amounts": (lambda draw, _: gaussians(draw, draw.randint(1, 5)), ["summary"]),
+    "JSON in a string": (lambda draw, _: f'{{"a": {draw.random()}}}', ["number"]),
     "booleans": (lambda draw, _: draw.random() < 0.3, ["category"]),
     "few categories": (lambda draw, _: draw.choice(["1", "2", "3", "more"]), ["category"]),
     "many categories": (lambda draw, _: f"shop-{draw.randrange(1000)}", ["hashed category"]),
     "postal codes": (lambda draw, _: f"{draw.randrange(40) * 500:05}", ["category"]),
     "tags": (lambda draw, _: draw.sample(WORDS, draw.randrange(4)), ["category"]),
     "numeric tags": (lambda draw, _: draw.sample(range(900), draw.randrange(6)), ["hashed category"]),
-    "lists of objects": (lambda draw, _: [{"sku": draw.choice(WORDS), "price": draw.random()}], ["category"]),
+    "lists of objects": (
+        lambda draw, _: [{"sku": draw.choice(WORDS), "price": draw.random()}],
+        ["summary", "category"],
+    ),
     "sentences": (lambda draw, _: " ".join(draw.choices(WORDS, k=6)), ["text"]),
     "text without spaces": (lambda draw, _: "".join(draw.choices("我的卡丢了请退款为什么", k=12)), ["text"]),
-    "addresses": (lambda draw, _: "https://example.org/" + "/".join(draw.choices(WORDS, k=5)), ["text"]),
+    "addresses": (lambda draw, _: "https://example.org/" + "/".join(draw.choices(WORDS, k=5)), ["ignored"]),
     "embeddings": (lambda draw, _: gaussians(draw, 64), ["embedding"]),
     "packed embeddings": (lambda draw, _: packed(gaussians(draw, 64)), ["embedding"]),
     "images": (lambda draw, _: [gaussians(draw, 8) for _ in range(8)], ["embedding"]),
@@ -114,7 +120,7 @@ def test_a_stored_encoding_gives_the_same_rows(mixed):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(b'"version":3', b'"version":4'), (b'"number"', b'"other"'), (b'"knows_blanks":false}', b"")]
+    ("old", "new"), [(b'"version":4', b'"version":5'), (b'"number"', b'"other"'), (b'"knows_blanks":false}', b"")]
 )
 def test_an_unsound_stored_encoding_is_refused(mixed, old, new):
     with pytest.raises(ValueError, match=r"format|Invalid|truncated"):
