@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
-from labelsieve.learners.arrays import by_rows, softmax
+from labelsieve.learners.arrays import by_rows
 from labelsieve.learners.interface import Floats, Ints, Matrix
 
 SHARPNESS = 5.0
@@ -42,15 +42,21 @@ class Calibration(NamedTuple):
 
     def __call__(self, scores: Matrix) -> Matrix:
         """The probabilities."""
-        probabilities = softmax(by_rows(scores.T) * self.sharpness)
-        top, even = probabilities.max(axis=0), 1 / max(scores.shape[1], 2)
-        within = top.clip(0.5, _SUREST)
-        odds = np.log(within / (1 - within))
-        wanted = np.minimum(1 / (1 + np.exp(-odds / (odds * self.bend + 1))), self.ceiling)
+        # One event goes through as plain numbers, on which arithmetic is ten times as quick as on arrays.
+        alone = len(scores) == 1
+        lesser, greater = (min, max) if alone else (np.minimum, np.maximum)
+        by_class = scores[0] if alone else by_rows(scores.T)
+        powers = by_class - by_class.max(axis=0)
+        powers *= self.sharpness
+        total, even = np.exp(powers, out=powers).sum(axis=0), 1 / max(len(powers), 2)
+        top, odds = 1 / total, -np.log(lesser(greater(total - 1, 1 / _SUREST - 1), 1.0))
+        wanted = lesser(1 / (1 + np.exp(-odds / (odds * self.bend + 1))), self.ceiling)
         # What the leading class loses is spread evenly, which keeps the order of the classes.
-        spread = np.maximum(top - wanted, 0.0) / np.maximum(top - even, 1e-6)
-        calibrated: Matrix = (probabilities * (1 - spread) + even * spread).T
-        return calibrated
+        spread = greater(top - wanted, 0.0) / greater(top - even, 1e-6)
+        powers *= top * (1 - spread)
+        powers += even * spread
+        probabilities: Matrix = powers[None] if alone else powers.T
+        return probabilities
 
 
 def log_probabilities(scores: Floats, sharpness: float | Floats) -> Floats:

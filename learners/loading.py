@@ -19,6 +19,7 @@ def load_predictor(arrays: Arrays, options: ModelOptions, classes: bool = True) 
     """Raises ValueError unless the arrays are a sound model."""
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("a value is not finite")
+    _keep_freed_blocks()
     try:
         if not classes:
             return BlendedEstimator.from_arrays(arrays)
@@ -35,6 +36,14 @@ def load_predictor(arrays: Arrays, options: ModelOptions, classes: bool = True) 
 def can_be_placed(predictor: Predictor) -> bool:
     """Whether it scores tensors once it is `placed`. The paper's models are always served on numpy."""
     return not isinstance(predictor, PaperModel | SteeredModel)
+
+
+def _keep_freed_blocks() -> None:
+    """glibc gives memory back to the system, unless it has seen a larger piece freed. This one is never touched.
+
+    Scoring would otherwise spend up to half its time on page faults for the same few temporaries.
+    """
+    np.empty(2**23, np.uint8)
 
 
 def _function(options: ModelOptions, member: str, arrays: Arrays) -> ScoreFunction:

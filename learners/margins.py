@@ -23,7 +23,8 @@ def top_two_margin(scores: Array) -> Array:
     if scores.shape[1] == 2:
         return abs(scores[:, 0] - scores[:, 1])
     # numpy sorts short rows with vector instructions, faster than either library finds their largest twice.
-    rising = np.sort(to_numpy(scores), axis=1)
+    rising = to_numpy(scores).copy()
+    rising.sort()
     return like(scores, rising[:, -1] - rising[:, -2])
 
 

@@ -1,7 +1,8 @@
 """The blend of a pool's members that scorers run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from labelsieve.learners.calibration import Calibration
 from labelsieve.learners.classification.student import Student
 from labelsieve.learners.interface import Arrays, Matrix, Scores, under, within
 from labelsieve.learners.margins import least_ratio, spot_checks, top_two_margin
-from labelsieve.learners.transforms.functions import ScoreFunction
+from labelsieve.learners.transforms.functions import ChainFunction, ScoreFunction
+from labelsieve.learners.transforms.steps import by_blocks
 
 NAMES = "class-names"
 """What is served before the first label, in the place of a member."""
@@ -39,19 +41,23 @@ class Blend:
         return scores + like(scores, self.leans) if self.leans else scores
 
     def score(self, x: Array) -> Scores:
-        return self.judged(to_numpy(self.student.scores(x, self) if self.student else self(x)))
+        return self.judged(to_numpy(self.student.scores(x, self.served) if self.student else self.served(x)))
+
+    def served(self, x: Array) -> Array:
+        """What a call gives, sooner. It takes some preparation, which only repays a model that is published."""
+        return by_blocks(self._fused, x, x.shape[1])
+
+    @cached_property
+    def _fused(self) -> Blend:
+        chains = {name: each.fused() for name, each in self.functions.items() if isinstance(each, ChainFunction)}
+        return replace(self, functions={**self.functions, **chains})
 
     def judged(self, scores: Matrix) -> Scores:
         """From this blend's scores."""
-        margins = top_two_margin(self.leaned(scores))
-        bound = least_ratio(margins) if self.screens else np.zeros(len(scores), np.float32)
-        if rows := spot_checks(
-            scores,
-            self.checked_classes,
-            len(self.checked_classes) * (1 + len(scores) // _EVENTS_PER_CHECK),
-            self.in_dispute,
-        ):
-            bound[rows] = 0.0
+        bound = least_ratio(top_two_margin(self.leaned(scores))) if self.screens else np.zeros(len(scores), np.float32)
+        if checked := self.checked_classes:
+            count = len(checked) * (1 + len(scores) // _EVENTS_PER_CHECK)
+            bound[spot_checks(scores, checked, count, self.in_dispute)] = 0.0
         return Scores(self.calibration(scores), bound)
 
     def arrays(self) -> Arrays:

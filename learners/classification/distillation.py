@@ -53,7 +53,7 @@ def _student(teacher: Teacher, teacher_cost: int, view: Chain, sample: Tensor, l
         return (ChainFunction(view).cost + len(landmarks)) / teacher_cost + passed_on <= _MOST_COST_SHARE
 
     for refits_left in range(_REFITS, -1, -1):
-        distances = smooth_distances(points, landmarks)
+        distances = smooth_distances(points, landmarks).T
         features = torch.cat([distances, points], dim=1).double()
         weighted = (features * weights).T
         gram = weighted @ features + _RIDGE * torch.eye(len(weighted), dtype=torch.float32)

@@ -52,7 +52,7 @@ class DirectedPredictor:
 
     def _views(self, x: Array) -> tuple[Array, ...]:
         """The blend's scores, both of `MixedScores`, and each event's isolation."""
-        scores = self.blend(x)
+        scores = self.blend.served(x)
         if self.isolation and self.resemblance:
             mixed, isolation = self.resemblance(self.isolation, x, scores)
             return scores, *mixed, isolation

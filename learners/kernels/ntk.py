@@ -44,7 +44,8 @@ def relu_ntk(cosine: Array, hidden_layers: int) -> Array:
 def on_sphere(x: Array) -> Array:
     """Append a constant 1 and normalise, so that a row's length survives as its angle from the pole."""
     library = library_of(x)
-    lifted = library.concatenate([x, library.ones((len(x), 1), dtype=x.dtype)], axis=1)
+    lifted = library.empty((len(x), x.shape[1] + 1), dtype=x.dtype)
+    lifted[:, :-1], lifted[:, -1] = x, 1.0
     lifted /= library.sqrt(library.linalg.vecdot(lifted, lifted))[:, None]
     return lifted
 

@@ -4,7 +4,8 @@ Each step is a tuple of float32 arrays, so one pair of functions stores them all
 numpy arrays in a scorer. The steps before the last make a view of the inputs, in the precision of what they are given.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 from labelsieve.learners.arrays import Array, Place, by_rows, cast, library_of, like, placed, softmax, to_numpy
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.multiquadric import Metric, Multiquadric
-from labelsieve.learners.kernels.ntk import chords, on_sphere, quick_ntk
+from labelsieve.learners.kernels.ntk import on_sphere
+from labelsieve.learners.kernels.ntk_sum import NtkSum
 from labelsieve.learners.networks.relu import Network
 from labelsieve.learners.networks.residual import forward_pass
 from labelsieve.learners.trees.ensemble import Trees
@@ -127,17 +129,23 @@ class Gaussians(NamedTuple):
         return (softmax(logits) - 1 / len(offsets)).T
 
 
-class KernelSum(NamedTuple):
-    """The mean of a posterior over the closed-form NTK."""
-
+class _KernelArrays(NamedTuple):
     points: Array
     coefficients: Array
 
+
+class KernelSum(_KernelArrays):
+    """The mean of a posterior over the closed-form NTK."""
+
     def __call__(self, x: Array) -> Array:
-        # With few classes, the product is several times quicker this way round.
-        by_class = by_rows(self.coefficients.T)
-        blocks = in_blocks(on_sphere(x), len(self.points))
-        return library_of(x).concatenate([(by_class @ quick_ntk(chords(block, self.points)).T).T for block in blocks])
+        return by_blocks(self._on_block, x, len(self.points))
+
+    def _on_block(self, x: Array) -> Array:
+        return self._sum(on_sphere(x)).T
+
+    @cached_property
+    def _sum(self) -> NtkSum:
+        return NtkSum(self.points, self.coefficients)
 
 
 class MetricSum(NamedTuple):
@@ -268,6 +276,13 @@ def load_chain(arrays: Arrays, place: Place = np.asarray) -> Chain:
 def in_blocks(x: Array, stored: int) -> list[Array]:
     rows = max(_CACHED_VALUES // max(stored, 1), 16)
     return [x[start : start + rows] for start in range(0, len(x), rows)] if len(x) > rows else [x]
+
+
+def by_blocks(function: Callable[[Array], Array], x: Array, stored: int) -> Array:
+    """For a function that treats each row by itself."""
+    if len(x) * stored <= _CACHED_VALUES:
+        return function(x)
+    return library_of(x).concatenate([function(block) for block in in_blocks(x, stored)])
 
 
 def _beside(x: Array, further: Array) -> Array:

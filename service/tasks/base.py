@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import product, repeat
 from typing import Any, NamedTuple
 
@@ -24,7 +25,8 @@ class Predictions(NamedTuple):
     highs: Sequence[Value | None]
     expected_loss: Floats
     """The chance of a mistake, or the expected squared error."""
-    quiz_mass: Floats
+    proposal: Callable[[], Floats]
+    """Gives each event's relative chance of being a quiz, which only a scorer wants."""
     ratio_bound: Floats
     outputs: Floats
     """The probability of each class, or the mean of each number."""
@@ -39,9 +41,9 @@ class Predictions(NamedTuple):
         columns = self.values, self.confidences, repeat(version), self.lows, self.highs, self.autos, self.leading
         return map(Prediction, ids, *columns, strict=False)
 
-    def take(self, rows: Ints) -> Predictions:
-        at = rows.tolist()
-        return Predictions._make(each[rows] if isinstance(each, np.ndarray) else [each[i] for i in at] for each in self)
+    @property
+    def quiz_mass(self) -> Floats:
+        return self.proposal()
 
     def chance_of(self, columns: Ints) -> Floats:
         """0 for a column that `outputs` lacks, and for a null prediction."""
@@ -85,7 +87,7 @@ class Task(ABC):
     def blank(self, count: int) -> Predictions:
         """What is served before any label."""
         nothing, zeros, none = [None] * count, np.zeros(count), np.zeros((count, 0))
-        loss, mass = zeros + self.null_loss, quiz_proposal(zeros)
+        loss, mass = zeros + self.null_loss, partial(quiz_proposal, zeros)
         x, chosen = none.astype(np.float32), np.full(count, -1)
         return Predictions(nothing, nothing, nothing, nothing, loss, mass, zeros, none, x, chosen, nothing, nothing)
 
@@ -96,5 +98,6 @@ class Task(ABC):
         columns: list[list[Any]] = [list(column) for column in served[:4]]
         for column, row in product(columns, rows):
             column[row] = None
-        served.expected_loss[rows], served.outputs[rows], served.chosen[rows] = self.null_loss, np.nan, -1
-        return Predictions._make([*columns, *served[4:]])
+        loss = served.expected_loss.copy()
+        loss[rows], served.outputs[rows], served.chosen[rows] = self.null_loss, np.nan, -1
+        return Predictions._make([*columns, loss, *served[5:]])

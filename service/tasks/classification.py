@@ -1,6 +1,7 @@
 """Labels that are classes. The loss is 1 for a wrong or null prediction."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Classification(Task):
         return y
 
     def predictions(self, scores: Scores, classes: Sequence[str], x: Matrix, costs: Sequence[float]) -> Predictions:
-        probabilities, rows, variance = scores.probabilities.astype(np.float64).clip(0, 1), np.arange(len(x)), None
+        probabilities, rows, variance = np.minimum(scores.probabilities, 1.0, dtype=np.float64), np.arange(len(x)), None
         chosen = probabilities.argmax(axis=1) if scores.predictions is None else scores.predictions
         if costs:
             at_stake = probabilities * costs
@@ -35,9 +36,9 @@ class Classification(Task):
             at_stake[rows, chosen] = 0
             variance = (at_stake @ costs - at_stake.sum(axis=1) ** 2).clip(min=0) / min(costs) ** 2
         confidence, nothing = probabilities[rows, chosen], [None] * len(x)
-        names, loss = np.array(classes, dtype=object)[chosen].tolist(), 1 - confidence
+        names, loss = list(map(classes.__getitem__, chosen.tolist())), 1 - confidence
         rounded, bound = confidence.round(4).tolist(), scores.ratio_bound.astype(np.float64)
-        mass = quiz_proposal(loss, variance)
+        mass = partial(quiz_proposal, loss, variance)
         return Predictions(
             names, rounded, nothing, nothing, loss, mass, bound, probabilities, x, chosen, nothing, nothing
         )

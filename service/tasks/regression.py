@@ -1,6 +1,7 @@
 """Labels that are one number or several. The loss is the squared error, averaged over the numbers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,7 @@ class Regression(Task):
 
     def predictions(self, scores: Estimates, classes: Sequence[str], x: Matrix, costs: Sequence[float]) -> Predictions:
         variance = (scores.deviation.astype(np.float64) ** 2).mean(axis=1).clip(min=1e-200)
-        # A squared error's spread is proportional to its mean. A third of the mass is uniform.
-        mass, bound = variance / variance.mean() + 0.5, scores.ratio_bound.astype(np.float64)
+        mass, bound = partial(_quiz_masses, variance), scores.ratio_bound.astype(np.float64)
         values, lows, highs = ((each[:, 0] if each.shape[1] == 1 else each).tolist() for each in scores[:3])
         no_classes = np.full(len(x), -1), [None] * len(x), [None] * len(x)
         return Predictions(values, [COVERAGE] * len(x), lows, highs, variance, mass, bound, scores.mean, x, *no_classes)
@@ -45,3 +45,8 @@ class Regression(Task):
         if prediction is None or label is None:
             return False
         return bool(np.square(np.asarray(prediction) - np.asarray(label)).mean() > _FAR**2 * expected_loss)
+
+
+def _quiz_masses(variance: Floats) -> Floats:
+    """A squared error's spread is proportional to its mean. A third of the mass is uniform."""
+    return variance / variance.mean() + 0.5
