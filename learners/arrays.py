@@ -47,6 +47,11 @@ def by_rows(x: Array) -> Array:
     return np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x.contiguous()
 
 
+def squared_lengths(x: Array) -> Array:
+    """Of the rows."""
+    return np.vecdot(x, x) if isinstance(x, np.ndarray) else library_of(x).linalg.vecdot(x, x)
+
+
 def relu(x: Array) -> Array:
     """It overwrites `x`."""
     # numpy compares with a row several times as fast as with a number.

@@ -47,7 +47,7 @@ class Copies:
 
     def best_without_floods(self, x: Matrix, order: Ints, count: int) -> Ints:
         """The first `count` rows of `order`, where only one stands for copies that would crowd out the rest."""
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MOST_ROUNDS if count > 1 else 0):
             best = order[:count]
             probes = best[:: len(best) // _PROBES + 1]
             sizes = self.between(x[probes], x[best]).sum(axis=1)

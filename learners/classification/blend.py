@@ -1,7 +1,7 @@
 """The blend of a pool's members that scorers run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -12,8 +12,8 @@ from labelsieve.learners.calibration import Calibration
 from labelsieve.learners.classification.student import Student
 from labelsieve.learners.interface import Arrays, Matrix, Scores, under, within
 from labelsieve.learners.margins import least_ratio, spot_checks, top_two_margin
-from labelsieve.learners.transforms.functions import ChainFunction, ScoreFunction
-from labelsieve.learners.transforms.steps import by_blocks
+from labelsieve.learners.transforms.functions import ScoreFunction
+from labelsieve.learners.transforms.fusion import FusedSum
 
 NAMES = "class-names"
 """What is served before the first label, in the place of a member."""
@@ -43,14 +43,10 @@ class Blend:
     def score(self, x: Array) -> Scores:
         return self.judged(to_numpy(self.student.scores(x, self.served) if self.student else self.served(x)))
 
-    def served(self, x: Array) -> Array:
-        """What a call gives, sooner. It takes some preparation, which only repays a model that is published."""
-        return by_blocks(self._fused, x, x.shape[1])
-
     @cached_property
-    def _fused(self) -> Blend:
-        chains = {name: each.fused() for name, each in self.functions.items() if isinstance(each, ChainFunction)}
-        return replace(self, functions={**self.functions, **chains})
+    def served(self) -> FusedSum:
+        """It gives what a call does, sooner. The preparation only repays a model that is published."""
+        return FusedSum(self.functions, self.weights)
 
     def judged(self, scores: Matrix) -> Scores:
         """From this blend's scores."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from labelsieve.learners.arrays import Array, library_of
+from labelsieve.learners.arrays import Array, library_of, squared_lengths
 
 
 class Multiquadric:
@@ -10,8 +10,8 @@ class Multiquadric:
 
     def __call__(self, a: Array, b: Array) -> Array:
         library, squares = library_of(a), (-2 * a) @ b.T
-        squares += library.linalg.vecdot(b, b)
-        squares += library.linalg.vecdot(a, a)[:, None] + 1
+        squares += squared_lengths(b)
+        squares += squared_lengths(a)[:, None] + 1
         library.maximum(squares, self.diagonal(b), out=squares)
         return library.reciprocal(library.sqrt(squares, out=squares), out=squares)
 

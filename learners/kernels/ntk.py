@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from labelsieve.learners.arrays import Array, library_of
+from labelsieve.learners.arrays import Array, library_of, squared_lengths
 
 _POLYNOMIAL_DEGREE = 4
 _CACHED_VALUES = 2**15
@@ -46,7 +46,7 @@ def on_sphere(x: Array) -> Array:
     library = library_of(x)
     lifted = library.empty((len(x), x.shape[1] + 1), dtype=x.dtype)
     lifted[:, :-1], lifted[:, -1] = x, 1.0
-    lifted /= library.sqrt(library.linalg.vecdot(lifted, lifted))[:, None]
+    lifted /= library.sqrt(squared_lengths(lifted))[:, None]
     return lifted
 
 

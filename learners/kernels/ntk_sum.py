@@ -9,26 +9,32 @@ the factor off c. That leaves three passes after the root, where Horner's rule t
 """
 
 from labelsieve.learners.arrays import Array, by_rows, library_of, like
-from labelsieve.learners.kernels.ntk import ntk_coefficients
+from labelsieve.learners.kernels.ntk import ntk_coefficients, on_sphere
 
 
 class NtkSum:
+    """It sums over several sets of points of one shape at once. Each set has its own view of the events."""
+
     def __init__(self, points: Array, coefficients: Array) -> None:
-        """`points` are (m, d) unit rows, and `coefficients` is (m, outputs)."""
+        """`points` is (sets, m, d), in unit rows, and `coefficients` is (sets, m, outputs)."""
         k0, k1, k2, k3, k4 = ntk_coefficients()
         a = k3 / (2 * k4)
         h = k1 / (2 * k4 * a)
         b, e = k2 - k4 * (a * a + 2 * h), k0 - k4 * h * h
-        self._directions = by_rows(points.T / (a * a))
+        outputs, by_column = coefficients.shape[2], by_rows(points.mT)
+        self._directions = (by_column / (a * a)).mT
         self._unit, self._offset = like(points, 1 / (a * a)), like(points, h / (a * a))
-        # By output, since the product is then several times quicker with few of them.
-        self._on_squares = by_rows(coefficients.T * (k4 * a**4))
-        self._on_event = -b * (coefficients.T @ points)
-        self._constant = (b + e) * coefficients.sum(axis=0)[:, None]
+        # By output, since the products are then several times quicker with few of them.
+        self._on_squares = by_rows(coefficients.reshape(-1, outputs).T) * (k4 * a**4)
+        self._on_events = (by_column @ by_rows(coefficients)).reshape(-1, outputs).T * -b
+        self._constant = self._on_squares.sum(axis=1)[:, None] * ((b + e) / (k4 * a**4))
 
-    def __call__(self, events: Array) -> Array:
-        """(outputs, n) for n unit rows."""
-        library, squares = library_of(events), events @ self._directions
+    def __call__(self, views: Array) -> Array:
+        """From (n, sets x (d - 1)), the views side by side as `on_sphere` takes them, to (n, outputs)."""
+        library, count, (sets, stored, width) = library_of(views), len(views), self._directions.shape
+        events = on_sphere(views.reshape(count * sets, width - 1))
+        squares = self._directions @ events.reshape(count, sets, width).swapaxes(0, 1).mT
+        squares = squares.reshape(sets * stored, count)
         library.subtract(self._unit, squares, out=squares)
         # Only rounding takes a cosine past 1.
         roots = library.abs(squares)
@@ -36,7 +42,7 @@ class NtkSum:
         squares -= roots  # a is negative.
         squares += self._offset
         squares *= squares
-        sums = self._on_squares @ squares.T
-        sums += self._on_event @ events.T
+        sums = self._on_squares @ squares
+        sums += self._on_events @ events.reshape(count, sets * width).T
         sums += self._constant
-        return sums
+        return sums.T

@@ -46,7 +46,7 @@ def quiz_proposal(expected_loss: Floats, variance: Floats | None = None) -> Floa
     has another `variance`.
     """
     spread = np.sqrt((expected_loss * (1 - expected_loss) if variance is None else variance) + LEAST_PROBABILITY**2)
-    masses: Floats = spread + _UNIFORM_FLOOR * spread.mean()
+    masses: Floats = spread + _UNIFORM_FLOOR * (spread.sum() / len(spread))
     return masses
 
 

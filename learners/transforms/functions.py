@@ -6,7 +6,6 @@ from typing import Protocol, Self
 
 from labelsieve.learners.arrays import Array
 from labelsieve.learners.interface import Arrays, under, within
-from labelsieve.learners.transforms.fusion import fused
 from labelsieve.learners.transforms.steps import Chain, chain_arrays, load_chain, run
 from labelsieve.learners.trees.ensemble import Trees
 
@@ -43,9 +42,6 @@ class ChainFunction:
 
     def __call__(self, x: Array) -> Array:
         return run(self.chain, x) + run(self.prior, x) if self.prior else run(self.chain, x)
-
-    def fused(self) -> ChainFunction:
-        return ChainFunction(fused(self.chain), fused(self.prior))
 
     def arrays(self) -> Arrays:
         return chain_arrays(self.chain) | under("prior", chain_arrays(self.prior))

@@ -11,7 +11,18 @@ from typing import NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.learners.arrays import Array, Place, by_rows, cast, library_of, like, placed, softmax, to_numpy
+from labelsieve.learners.arrays import (
+    Array,
+    Place,
+    by_rows,
+    cast,
+    library_of,
+    like,
+    placed,
+    softmax,
+    squared_lengths,
+    to_numpy,
+)
 from labelsieve.learners.interface import Arrays
 from labelsieve.learners.kernels.multiquadric import Metric, Multiquadric
 from labelsieve.learners.kernels.ntk import on_sphere
@@ -58,8 +69,7 @@ class Normalise(NamedTuple):
     length: Array
 
     def __call__(self, x: Array) -> Array:
-        library = library_of(x)
-        return x * (self.length / library.sqrt(library.linalg.vecdot(x, x)).clip(min=1e-12))[:, None]
+        return x * (self.length / library_of(x).sqrt(squared_lengths(x)).clip(min=1e-12))[:, None]
 
 
 class Append(NamedTuple):
@@ -138,14 +148,11 @@ class KernelSum(_KernelArrays):
     """The mean of a posterior over the closed-form NTK."""
 
     def __call__(self, x: Array) -> Array:
-        return by_blocks(self._on_block, x, len(self.points))
-
-    def _on_block(self, x: Array) -> Array:
-        return self._sum(on_sphere(x)).T
+        return by_blocks(self._sum, x, len(self.points))
 
     @cached_property
     def _sum(self) -> NtkSum:
-        return NtkSum(self.points, self.coefficients)
+        return NtkSum(self.points[None], self.coefficients[None])
 
 
 class MetricSum(NamedTuple):
@@ -230,7 +237,7 @@ def run(chain: Chain, x: Array) -> Array:
 
 def nearest(x: Array, anchors: Array) -> tuple[Array, Array]:
     """Each row's nearest anchors, and weights that sum to 1. The furthest has none, so ties cause no jumps."""
-    count, lengths = min(NEIGHBOURS + 2, len(anchors)), library_of(x).linalg.vecdot(anchors, anchors)
+    count, lengths = min(NEIGHBOURS + 2, len(anchors)), squared_lengths(anchors)
     found = []
     for block in in_blocks(x, len(anchors)):
         squares = (-2 * block) @ anchors.T

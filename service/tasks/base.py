@@ -55,10 +55,12 @@ class Predictions(NamedTuple):
         """The class that came second, or -1, and its chance."""
         if self.outputs.shape[1] < 2:
             return np.full(len(self.chosen), -1), np.zeros(len(self.chosen))
-        others = self.outputs * (costs or 1)
-        others[np.arange(len(others)), self.chosen] = -1
-        rivals = np.where(self.chosen >= 0, others.argmax(axis=1), -1)
-        return rivals, self.chance_of(rivals)
+        others, rows = np.multiply(self.outputs, costs or 1.0, order="C"), np.arange(len(self.chosen))
+        others[rows, self.chosen] = -1
+        rivals = others.argmax(axis=1)
+        chances, null = self.outputs[rows, rivals], self.chosen < 0
+        rivals[null], chances[null] = -1, 0.0
+        return rivals, chances
 
 
 class Task(ABC):
