@@ -43,10 +43,13 @@ def spot_checks(scores: AnyFloats, classes: Sequence[int], count: int, surest: b
     """
     if not classes or not len(scores):
         return []
-    margins, predicted, by_class = top_two_margin(scores), scores.argmax(axis=1), []
-    keys = -margins if surest else abs(margins - 1)
+    predicted, by_class = scores.argmax(axis=1), []
+    if set(classes).isdisjoint(predicted.tolist()):
+        return []
+    margins = top_two_margin(scores)
+    sure, keys = margins >= SURE_MARGIN, -margins if surest else abs(margins - 1)
     for checked in classes:
-        rows = np.flatnonzero((predicted == checked) & (margins >= SURE_MARGIN))
+        (rows,) = ((predicted == checked) & sure).nonzero()
         by_class.append(rows[keys[rows].argsort(stable=True)[:count]].tolist())
     return [row for turn in zip_longest(*by_class) for row in turn if row is not None][:count]
 

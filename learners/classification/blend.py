@@ -53,7 +53,8 @@ class Blend:
         bound = least_ratio(top_two_margin(self.leaned(scores))) if self.screens else np.zeros(len(scores), np.float32)
         if checked := self.checked_classes:
             count = len(checked) * (1 + len(scores) // _EVENTS_PER_CHECK)
-            bound[spot_checks(scores, checked, count, self.in_dispute)] = 0.0
+            if rows := spot_checks(scores, checked, count, self.in_dispute):
+                bound[rows] = 0.0
         return Scores(self.calibration(scores), bound)
 
     def arrays(self) -> Arrays:

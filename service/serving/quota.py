@@ -23,7 +23,7 @@ class ScorerQuota(NamedTuple):
     def wanted(cls, settings: Settings, budget_share: float, machine_share: float, events: int, screened: bool) -> Self:
         """The shares are requests for each event. The second is that of a machine beside people."""
         sample = _power_of_two(sample_share(events, budget_share))
-        machine_share = _capped(machine_share) if settings.machine_rate.per_second else machine_share
+        machine_share = _capped(machine_share) if machine_share and settings.machine_rate.per_second else machine_share
         if not settings.rate.per_second:
             return cls(min(budget_share + machine_share, 1), budget_share * settings.quiz_share, sample, screened)
         quizzes = min(_power_of_two(budget_share) * settings.quiz_share, 0.02)

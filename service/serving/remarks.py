@@ -50,10 +50,12 @@ def tally_batch(
 ) -> dict[str, Tally]:
     """Classes are indices into `names`. Rows where `said` is -1 are left out."""
     made, count = said >= 0, len(names)
+    if np.count_nonzero(made) < len(said):
+        said, chances, rivals, rival_chances = said[made], chances[made], rivals[made], rival_chances[made]
     sums = (
-        np.bincount(said[made], minlength=count).tolist(),
-        np.bincount(said[made], chances[made], count).tolist(),
-        np.bincount(rivals[made].clip(min=0), rival_chances[made], count).tolist(),
+        np.bincount(said, minlength=count).tolist(),
+        np.bincount(said, chances, count).tolist(),
+        np.bincount(np.maximum(rivals, 0), rival_chances, count).tolist(),
     )
     return {name: Tally(*each) for name, *each in zip(names, *sums, strict=True) if any(each)}
 

@@ -41,6 +41,14 @@ class Predictions(NamedTuple):
         columns = self.values, self.confidences, repeat(version), self.lows, self.highs, self.autos, self.leading
         return map(Prediction, ids, *columns, strict=False)
 
+    def take(self, rows: Ints) -> Predictions:
+        def part(column: Any) -> Any:
+            if callable(column):
+                return lambda: column()[rows]
+            return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows.tolist()]
+
+        return Predictions._make(map(part, self))
+
     @property
     def quiz_mass(self) -> Floats:
         return self.proposal()
