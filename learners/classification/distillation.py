@@ -33,7 +33,7 @@ def with_student(blend: Blend, sample: Tensor, labelled: Tensor) -> Blend:
         return blend
     view = tuple(step for step in leader.chain[:-1] if not isinstance(step, Diffuse | Gaussians | Layers))
     cost = sum(function.cost for function in blend.functions.values())
-    return replace(blend, student=_student(blend, cost, view, sample, labelled))
+    return replace(blend, student=_student(blend.served, cost, view, sample, labelled))
 
 
 def _student(teacher: Teacher, teacher_cost: int, view: Chain, sample: Tensor, labelled: Tensor) -> Student | None:

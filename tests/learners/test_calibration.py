@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit, logit, softmax
 
 from labelsieve.learners.calibration import Calibration, log_probabilities
 from tests.learners.classification.helpers import blobs, fitted
@@ -40,3 +41,14 @@ def test_no_prediction_is_certain(members):
     x, y = blobs(800, classes=8, spread=12.0)
     confidences = fitted(x[:400], y[:400], members=members).predictor().score(x[400:]).probabilities.max(axis=1)
     assert 0.95 < np.median(confidences) <= confidences.max() < 0.999
+
+
+@pytest.mark.parametrize("classes", [1, 2, 7])
+def test_the_leading_class_gets_its_bent_odds_alone_and_in_a_batch(classes):
+    scores = np.random.default_rng(0).normal(scale=0.6, size=(40, classes)).astype(np.float32)
+    calibration, plain = Calibration(6.0, 0.1, 0.97), softmax(6.0 * scores.astype(float), axis=1).max(axis=1)
+    odds = logit(plain.clip(0.5, 1 - 1e-6))
+    expected = np.minimum(plain, expit(odds / (1 + 0.1 * odds)).clip(max=0.97))
+    together, alone = calibration(scores), np.concatenate([calibration(row[None]) for row in scores])
+    assert together.max(axis=1) == pytest.approx(expected, abs=1e-4)
+    assert alone == pytest.approx(together, abs=1e-6)
