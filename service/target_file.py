@@ -17,7 +17,7 @@ def read_targets(options: TargetOptions, encoding: str = UTF8) -> list[dict[str,
     if options.file is None:
         return []
     kept = Reservoir[dict[str, Any]](MOST_TARGETS, seed=0)
-    for rows in read_rows(options.file, encoding=encoding):
+    for rows in read_rows(options.file, encoding=options.encoding or encoding):
         for row in rows:
             row.pop("label", None)
         kept.extend(rows)

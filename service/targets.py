@@ -14,6 +14,8 @@ FilterValue = str | bool | int | float
 class TargetOptions(Section):
     file: Path | None = None
     """Examples of the events that matter. They need no labels, and need not occur in the stream."""
+    encoding: str | None = None
+    """Of that file, if it is text and not UTF-8."""
     where: dict[str, FilterValue | Annotated[tuple[FilterValue, ...], Field(min_length=1)]] = {}  # noqa: RUF012
     """The slice that matters, as a value or a list of values for each field: `{"user.country" = ["DE", "AT"]}`."""
 

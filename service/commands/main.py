@@ -1,6 +1,7 @@
 """The `labelsieve` command."""
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -28,6 +29,8 @@ def main() -> None:
         os.environ.setdefault(variable, "1")
     # Each full collection walks the half a million objects that importing torch leaves.
     gc.set_threshold(50_000, 10, 10)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="labelsieve")
     except UserError as error:

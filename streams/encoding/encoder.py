@@ -99,7 +99,8 @@ class Encoding:
         The texts name or describe classes, so `card_lost` and `CardLost` count as two words. None without a text field.
         """
         spelled = [_WORD_BREAK.sub(" ", text) for text in texts]
-        paths = {field.path for field in self.fields if isinstance(field, Text | Sentence)}
+        read = [field for field in self.fields if isinstance(field, Text | Sentence)]
+        paths = {field.path for field in read if not field.by_trial} or {field.path for field in read}
         return self.encode([_event_with(text, paths) for text in spelled]) if paths else None
 
     def strangers(self, events: Sequence[Event], x: NDArray[np.float32]) -> list[int]:

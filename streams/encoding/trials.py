@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from labelsieve.streams.encoding.dependence import FEWEST_ROWS, NO_EVIDENCE, Distances, evidence
-from labelsieve.streams.encoding.fields import AnyField, Category, FieldPath, HashedCategory
-from labelsieve.streams.encoding.observed import Observed
+from labelsieve.streams.encoding.fields import AnyField, Category, FieldPath, HashedCategory, Text
+from labelsieve.streams.encoding.observed import FEWEST_EVENTS, Observed
 from labelsieve.streams.messages import Value
 from labelsieve.streams.values import as_numbers
 
 MOST_TRIALS = 96
-_MOST_LABELS = 800
+_FEWEST_LABELS, _MOST_LABELS = 10, 800
+_GROUPED, _MOST_GROUPED = 0.3, 2
 _CHANCE, _CHANCE_IF_LEADING = 0.005, 0.05
 """That any useless reading is taken up at one look; and if it says more than all presumed ones together."""
 _TO_STAY = 1.3
@@ -50,7 +51,11 @@ class Jury:
 
     def adopted(self, trials: Sequence[Trial], presumed: Callable[[list[int]], Rows]) -> list[AnyField]:
         """`presumed` encodes these labelled events with the readings that need no trial."""
-        if not (trials and self._rows):
+        if not trials:
+            return []
+        if len(self._rows) < _FEWEST_LABELS and (grouped := _grouped(trials)):
+            return [_taken(trial, "its values form groups, so it is used until labels can judge") for trial in grouped]
+        if not self._rows:
             return []
         in_use = {_name_of(field) for field in self.in_use if field.width}
         scores = [self._evidence(trial) for trial in trials]
@@ -59,9 +64,7 @@ class Jury:
         chosen = {row for row, score in enumerate(scores) if score > needed[row]}
         if not chosen:
             chosen = self._better_than_nothing(trials, scores, presumed)
-        readings = (trials[row].complete or trials[row].probe for row in sorted(chosen))
-        fields = (each() if callable(each) else each for each in readings)
-        return [replace(each, why=f"{each.why}; the labels depend on it", by_trial=True) for each in fields]
+        return [_taken(trials[row], "the labels depend on it") for row in sorted(chosen)]
 
     def _better_than_nothing(
         self, trials: Sequence[Trial], scores: list[float], presumed: Callable[[list[int]], Rows]
@@ -126,6 +129,19 @@ class Jury:
         targets = np.zeros((len(self.labels), columns.shape[1]))
         targets[self._known] = columns
         return targets
+
+
+def _grouped(trials: Sequence[Trial]) -> list[Trial]:
+    """Texts that share much, as addresses share hosts. The first questions should cover their groups."""
+    texts = [each for each in trials if type(each.probe) is Text and each.asks == "anything"]
+    rows = ((each, _encoded(each.probe, each.observed.probes)) for each in texts)
+    # The skew is near 1 if a few directions hold the differences, and near 0 if all values differ alike.
+    return [each for each, x in rows if len(x) >= FEWEST_EVENTS and Distances(x).skew > _GROUPED][:_MOST_GROUPED]
+
+
+def _taken(trial: Trial, because: str) -> AnyField:
+    field = trial.complete() if trial.complete else trial.probe
+    return replace(field, why=f"{field.why}; {because}", by_trial=True)
 
 
 def _needed(chance: float, trials: Sequence[Trial]) -> float:

@@ -12,7 +12,7 @@ from labelsieve.streams.files.read import read_chunks
 CASES = Path(__file__).parents[2] / "cases"
 MOST_LATER_ERROR = {
     "03-digits-in-text.csv": 0.01,
-    "04-url.csv": 0.025,
+    "04-url.csv": 0.01,
     "05-two-words.csv": 0.01,
     "06-text-with-numbers.csv": 0.09,
     "08-json-in-string.jsonl": 0.015,

@@ -56,6 +56,12 @@ def test_numbers_are_found_wherever_they_stand_in_a_row(keys):
     assert np.array_equal(encoding.encode(tabulator().from_objects(events).events), encoding.encode(events))
 
 
+def test_it_leaves_half_an_emoji_to_the_decoder():
+    events = [{"a": "whole"}, {"a": "\ud800"}]
+    assert tabulator().from_objects(events) is None
+    assert tabulator().from_json([json.dumps(each).encode() for each in events]) is None
+
+
 @pytest.mark.parametrize(
     ("options", "bad"),
     [
@@ -70,7 +76,6 @@ def test_numbers_are_found_wherever_they_stand_in_a_row(keys):
         ({"max_depth": 1}, {"a": [1]}),
         ({}, {"id": True}),
         ({}, {"id": "x" * 600}),
-        ({}, {"a": "\ud800"}),
         ({}, [1]),
     ],
 )

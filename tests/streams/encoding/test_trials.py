@@ -68,6 +68,11 @@ def test_a_reading_is_taken_up_where_labels_depend_on_it_and_only_there(case):
     assert not adopted(judged(*stream(HIDDEN[case], informative=False)))
 
 
+@pytest.mark.parametrize(("make", "used"), [(HIDDEN["URL"], True), (lambda draw, _: draw.randbytes(16).hex(), False)])
+def test_before_any_label_only_strings_that_form_groups_guide_the_questions(make, used):
+    assert bool(adopted(judged(*stream(make, 50), count=0))) == used
+
+
 def test_identifiers_seldom_get_a_column_by_chance():
     runs = (stream(lambda draw, _: str(uuid.UUID(int=draw.getrandbits(128))), 60, seed) for seed in range(40))
     assert sum(bool(adopted(judged(*run, count=40))) for run in runs) <= 4
