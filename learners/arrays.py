@@ -52,6 +52,18 @@ def squared_lengths(x: Array) -> Array:
     return np.vecdot(x, x) if isinstance(x, np.ndarray) else library_of(x).linalg.vecdot(x, x)
 
 
+def lengths(x: Array) -> Array:
+    """(n, 1) Of the rows."""
+    if isinstance(x, np.ndarray):
+        return np.sqrt(np.vecdot(x, x, keepdims=True))
+    return library_of(x).linalg.vector_norm(x, dim=1, keepdim=True)
+
+
+def multiply_add(x: Array, factor: Array, term: Array) -> Array:
+    """x factor + term, which torch computes in one pass."""
+    return x * factor + term if isinstance(x, np.ndarray) else library_of(x).addcmul(term, x, factor)
+
+
 def relu(x: Array) -> Array:
     """It overwrites `x`."""
     # numpy compares with a row several times as fast as with a number.

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from labelsieve.learners.arrays import Array, library_of, squared_lengths
+from labelsieve.learners.arrays import Array, lengths, library_of
 
 _POLYNOMIAL_DEGREE = 4
 _CACHED_VALUES = 2**15
@@ -43,10 +43,9 @@ def relu_ntk(cosine: Array, hidden_layers: int) -> Array:
 
 def on_sphere(x: Array) -> Array:
     """Append a constant 1 and normalise, so that a row's length survives as its angle from the pole."""
-    library = library_of(x)
-    lifted = library.empty((len(x), x.shape[1] + 1), dtype=x.dtype)
+    lifted = library_of(x).empty((len(x), x.shape[1] + 1), dtype=x.dtype)
     lifted[:, :-1], lifted[:, -1] = x, 1.0
-    lifted /= library.sqrt(squared_lengths(lifted))[:, None]
+    lifted /= lengths(lifted)
     return lifted
 
 

@@ -16,8 +16,10 @@ from labelsieve.learners.arrays import (
     Place,
     by_rows,
     cast,
+    lengths,
     library_of,
     like,
+    multiply_add,
     placed,
     softmax,
     squared_lengths,
@@ -42,7 +44,7 @@ class Rescale(NamedTuple):
     shift: Array
 
     def __call__(self, x: Array) -> Array:
-        return x * self.scale + self.shift
+        return multiply_add(x, self.scale, self.shift)
 
 
 class Squash(NamedTuple):
@@ -55,7 +57,7 @@ class Squash(NamedTuple):
 
     def __call__(self, x: Array) -> Array:
         deviation = x - self.median
-        return deviation / (abs(deviation) + self.spread) * self.bounded_gain + x * self.linear_gain
+        return multiply_add(x, self.linear_gain, deviation / (abs(deviation) + self.spread) * self.bounded_gain)
 
 
 class Project(NamedTuple):
@@ -69,7 +71,7 @@ class Normalise(NamedTuple):
     length: Array
 
     def __call__(self, x: Array) -> Array:
-        return x * (self.length / library_of(x).sqrt(squared_lengths(x)).clip(min=1e-12))[:, None]
+        return x * (self.length / lengths(x).clip(min=1e-12))
 
 
 class Append(NamedTuple):
@@ -237,11 +239,11 @@ def run(chain: Chain, x: Array) -> Array:
 
 def nearest(x: Array, anchors: Array) -> tuple[Array, Array]:
     """Each row's nearest anchors, and weights that sum to 1. The furthest has none, so ties cause no jumps."""
-    count, lengths = min(NEIGHBOURS + 2, len(anchors)), squared_lengths(anchors)
+    count, squared = min(NEIGHBOURS + 2, len(anchors)), squared_lengths(anchors)
     found = []
     for block in in_blocks(x, len(anchors)):
         squares = (-2 * block) @ anchors.T
-        squares += lengths
+        squares += squared
         found.append(_least(to_numpy(squares), count))
     distances, rows = map(np.concatenate, zip(*found, strict=True))
     weights = distances[:, -1:] - distances + 1e-6
