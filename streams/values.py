@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _MAX_TOKEN_LENGTH = 128
-_MAX_TAGS = 256
+MAX_TAGS = 256
 
 
 def as_number(value: Any) -> float:
@@ -49,18 +49,18 @@ def as_token(value: Any) -> str:
 def as_tags(value: Any) -> list[str]:
     """The distinct tokens of a list. An object in it gives `key=token` for each member that is not a fraction."""
     tags: list[str] = []
-    for item in value[:_MAX_TAGS] if type(value) is list else [value]:
+    for item in value[:MAX_TAGS] if type(value) is list else [value]:
         if type(item) is dict:
             members = ((key, as_token(member)) for key, member in item.items() if type(member) is not float)
             tags += [as_token(f"{key}={token}") for key, token in members if token]
         else:
             tags.append(as_token(item))
-    return [tag for tag in dict.fromkeys(tags[:_MAX_TAGS]) if tag]
+    return [tag for tag in dict.fromkeys(tags[:MAX_TAGS]) if tag]
 
 
 def as_text(value: Any) -> str:
     if type(value) is list:
-        return " ".join(item for item in value[:_MAX_TAGS] if type(item) is str)
+        return " ".join(item for item in value[:MAX_TAGS] if type(item) is str)
     return value if type(value) is str else as_token(value)
 
 

@@ -27,6 +27,7 @@ from tools.replica import Replica
 LOGS = ("confluent-kafka", "kafka-python", "embedded")
 """Kafka through either client, or the embedded log."""
 _DISTINCT_NUMBERS = 6_000_000
+_HEADERS = [("traceparent", b"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"), ("source", b"shop")]
 
 
 class Events:
@@ -36,7 +37,7 @@ class Events:
         self._workload = workload
         events = workload.events(_DISTINCT_NUMBERS // workload.columns, seed=0)
         self._bodies, self._labels = [orjson.dumps(event)[1:] for event in events], workload.labels(events)
-        self.made = 0
+        self.made, self.keyed = 0, workload.features is not None
 
     def take(self, count: int) -> list[bytes]:
         self.made += count
@@ -82,8 +83,9 @@ class Deployment(ExitStack):
         self.processes.append((self.replicas[-1].process, log))
         return self.replicas[-1]
 
-    def messages(self, short: str, values: Sequence[bytes]) -> list[Message]:
-        return list(map(Message, repeat(self.settings.topic(short)), repeat(None), values))
+    def messages(self, short: str, values: Sequence[bytes], keyed: bool = False) -> list[Message]:
+        keys = (b"user-%d" % (row % 50_000) for row in range(len(values))) if keyed else repeat(None)
+        return list(map(Message, repeat(self.settings.topic(short)), keys, values, repeat(_HEADERS if keyed else None)))
 
     def send(self, short: str, values: Sequence[bytes]) -> None:
         self.log.append(self.messages(short, values))

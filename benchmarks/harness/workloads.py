@@ -18,6 +18,8 @@ class Layout:
     classes: Sequence[str]
     embedding: bool = field(default=False, kw_only=True)
     """The numbers are one array, and not a field each."""
+    features: Callable[[Event], dict[str, float]] | None = field(default=None, kw_only=True)
+    """Where events are not plain numbers: how a peer gets sparse ones of about unit size."""
 
     @property
     def names(self) -> list[str]:

@@ -70,6 +70,8 @@ class Decoder:
         self.reads_keys = options.id_field == KEY_FIELD
         self._max_bytes = options.max_bytes
         self._max_fields = options.max_fields
+        self._surely_small = 2 * min(options.max_fields, options.max_vector_length)
+        """In bytes. A field or an item takes at least two."""
         self.redactor = Redactor(options.redact)
         self._registry = SchemaRegistry(options) if options.schema_registry_url else None
 
@@ -91,6 +93,8 @@ class Decoder:
     def content(self, value: bytes | None) -> tuple[Event, bytes]:
         event, text = self._object(value, self._max_bytes)
         # Searching the bytes for a bracket is far quicker than visiting the values.
+        if len(text) <= self._surely_small and text.count(b"{") + text.count(b"[") <= self._options.max_depth:
+            return event, text
         if _OPEN_BRACKET in text or text.rfind(_OPEN_BRACE) > 0 or len(event) > self._max_fields:
             self._check_shape(event, text)
         return event, text

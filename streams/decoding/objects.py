@@ -8,6 +8,7 @@ import msgspec
 
 _MOST_ITEMS = 256
 _PAIR_KEYS = (("key", "value"), ("name", "value"), ("Key", "Value"), ("Name", "Value"), ("k", "v"))
+_VALUE_KEYS = frozenset(value for _, value in _PAIR_KEYS)
 BASE64_STARTS = ("eyJ", "ewo", "ew0", "eyA")
 """A brace, and then a quote or white space."""
 _NOTHING: dict[str, Any] = {}
@@ -29,7 +30,10 @@ def as_object(value: Any) -> dict[str, Any]:
     members: dict[str, list[Any]] = {}
     for item in value[:_MOST_ITEMS]:
         for key, member in item.items() if type(item) is dict else ():
-            members.setdefault(key, []).extend(member if type(member) is list else [member])
+            if key not in members:
+                members[key] = member.copy() if type(member) is list else [member]
+            else:
+                members[key] += member if type(member) is list else (member,)
     return members
 
 
@@ -53,7 +57,7 @@ def pairs_of(items: list[Any]) -> list[tuple[str, Any]]:
     """The name and the value in each item, if all are like `{"key": "size", "value": 3}` or `["size", 3]`."""
     pairs = []
     for item in items:
-        if type(item) is dict and len(item) <= 3:
+        if type(item) is dict and len(item) <= 3 and not _VALUE_KEYS.isdisjoint(item):
             item = next(([item[name], item[value]] for name, value in _PAIR_KEYS if name in item and value in item), ())
         if type(item) is not list or len(item) != 2 or type(item[0]) is not str:
             return []

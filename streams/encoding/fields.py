@@ -17,7 +17,7 @@ from labelsieve.streams.encoding.quantities import as_decimal, as_quantity, unit
 from labelsieve.streams.encoding.scaling import Scale, Standardiser
 from labelsieve.streams.encoding.sentences import sentence_model
 from labelsieve.streams.encoding.times import DAY_FIRST, MONTH_FIRST, as_seconds
-from labelsieve.streams.values import Floats, as_matrix, as_tags, as_text, as_token
+from labelsieve.streams.values import MAX_TAGS, Floats, as_matrix, as_tags, as_text, as_token
 
 FieldPath = tuple[str, ...]
 """The keys that lead to a field."""
@@ -114,19 +114,27 @@ class Category(Field, frozen=True, kw_only=True):
         return len(self.values)
 
     @cached_property
-    def _columns(self) -> dict[str, int]:
-        return {value: column for column, value in enumerate(self.values)}
+    def _columns(self) -> dict[str | bool, int]:
+        columns: dict[str | bool, int] = {value: column for column, value in enumerate(self.values)}
+        return columns | {truth: columns[as_token(truth)] for truth in (False, True) if as_token(truth) in columns}
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
         known = self._columns
-        columns = np.array([known.get(value, -1) if type(value) is str else -1 for value in values], np.int64)
-        found = columns >= 0
-        out[found.nonzero()[0], columns[found]] = 1
-        for row in (~found).nonzero()[0].tolist():
+        found = np.array([known.get(value, -1) if type(value) in (str, bool) else -1 for value in values], np.int64)
+        out[(found >= 0).nonzero()[0], found[found >= 0]] = 1
+        rows, columns = list[int](), list[int]()
+        for row in (found < 0).nonzero()[0].tolist():
             value = values[row]
-            for tag in as_tags(value) if type(value) is list else [as_token(value)]:
-                if tag in known:
-                    out[row, known[tag]] = 1
+            for item in value[:MAX_TAGS] if type(value) is list else (value,):
+                if type(item) is str and item in known:
+                    rows.append(row)
+                    columns.append(known[item])
+                elif item is not None:
+                    for tag in as_tags([item]) if type(value) is list else (as_token(item),):
+                        if tag in known:
+                            rows.append(row)
+                            columns.append(known[tag])
+        out[rows, columns] = 1
 
     def outdated_by(self, newer: Self) -> bool:
         return not self._columns.keys() >= set(newer.values[: newer.weighty])
@@ -217,12 +225,19 @@ class Text(Field, frozen=True, kw_only=True):
         return TEXT_COLUMNS
 
     def encode(self, values: Sequence[Any], out: Block) -> None:
+        present = [row for row, value in enumerate(values) if value is not None]
+        if len(present) < len(values):
+            rows = np.zeros((len(present), self.width), np.float32)
+            self.encode([values[row] for row in present], rows)
+            out[present] = rows
+            return
         hashes = out[:, :TEXT_COLUMNS]
         hash_texts(texts_to_read(values, self.passages, self.whole, stand_ins=True), hashes, self.numbers)
         if self.meaning:
             lengths = self.meaning.encode(texts_to_read(values, self.passages), out[:, TEXT_COLUMNS:])
             hashes *= np.sqrt(1 - lengths * lengths)[:, None]
-        out *= self.length
+        if self.length != 1:
+            out *= self.length
 
     def outdated_by(self, newer: Self) -> bool:
         if newer.whole > self.whole or misses_much(self.passages, newer.passages):
@@ -309,8 +324,7 @@ class Summary(Numbers, frozen=True, kw_only=True):
         rows = []
         for value in values:
             items = value if type(value) is list else [value]
-            numbers = [each if type(each) is float else as_quantity(each) for each in items]
-            if numbers := [each for each in numbers if each == each]:
+            if numbers := [n for each in items if (n := each if type(each) is float else as_quantity(each)) == n]:
                 rows.append((total := sum(numbers), total / len(numbers), min(numbers), max(numbers), len(numbers)))
             else:
                 rows.append((0.0, math.nan, math.nan, math.nan, 0))

@@ -2,15 +2,19 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.streams.encoding.chunks import split_in_groups
+
 TEXT_COLUMNS = 1024
 CODE_COLUMNS = 256
 
-_SHORTEST_GRAM, _LONGEST_GRAM = 2, 4
+_LONGEST_GRAM = 4
 _TEXTS_AT_ONCE = 128
 _CODE_POSITIONS = 4
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -27,48 +31,60 @@ def hash_texts(texts: Sequence[str], out: NDArray[np.float32], numbers: bool = T
     All digits count as 0, which keeps the shape of a phone number or a price. With `numbers`, each short number also
     counts as itself and as its size, such as 404 and 4##.
     """
-    _hash([_words(text, numbers) for text in texts], out)
+    _hash(texts, partial(_words, numbers=numbers), out)
 
 
 def hash_codes(texts: Sequence[str], out: NDArray[np.float32]) -> None:
     """As `hash_texts`, for the words that hold a digit. Their starts count most, as in a phone number or an address."""
-    codes = ([word for word in _CODE.findall(text.casefold()) if _DIGIT.search(word)] for text in texts)
-    _hash([f" {' '.join(f'{word} {word[:3]} {word[:6]}' for word in words)} " for words in codes], out)
+    _hash(texts, _codes, out)
 
 
-def _hash(spaced: Sequence[str], out: NDArray[np.float32]) -> None:
-    for start in range(0, len(spaced), _TEXTS_AT_ONCE):
-        counts = _count_grams(spaced[start : start + _TEXTS_AT_ONCE])
-        # The square root keeps a repeated word from drowning the rest.
-        sizes = np.abs(counts)
-        sizes /= np.maximum(sizes.sum(axis=1, keepdims=True), 1)
-        np.copysign(np.sqrt(sizes), counts, out=out[start : start + _TEXTS_AT_ONCE])
-
-
-def _words(text: str, numbers: bool) -> str:
-    text = text.casefold()
-    words = _WORD_OR_SIGN.findall(text.translate(_DIGITS_ALIKE))
-    for number in _SHORT_NUMBER.findall(text) if numbers else ():
+def _words(chunk: str, numbers: bool) -> str:
+    if chunk.isalpha():
+        return f" {chunk} "
+    words = _WORD_OR_SIGN.findall(chunk.translate(_DIGITS_ALIKE))
+    for number in _SHORT_NUMBER.findall(chunk) if numbers else ():
         words += number, number[0].ljust(len(number), "#")
     return f" {' '.join(words)} "
 
 
-def _count_grams(spaced: Sequence[str]) -> NDArray[np.float32]:
-    characters = np.frombuffer("".join(spaced).encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
-    row_starts = np.repeat(np.arange(len(spaced)) * TEXT_COLUMNS, [len(text) for text in spaced])
-    is_space = characters == _SPACE
-    counts = np.zeros(len(spaced) * TEXT_COLUMNS)
-    hashes = characters * _MIXER
-    in_word = ~(is_space[:-1] & is_space[1:])
-    for length in range(2, _LONGEST_GRAM + 1):
-        hashes = (hashes[:-1] ^ (hashes[:-1] >> 29) ^ characters[length - 1 :]) * _MIXER
-        if length > 2:
-            in_word = in_word[:-1] & ~is_space[length - 2 : -1]
-        if length >= _SHORTEST_GRAM:
-            bits = (hashes >> 48).astype(np.int64)
-            signs = ((bits >> 15) * 2.0 - 1) * in_word
-            counts += np.bincount(row_starts[: len(bits)] + bits % TEXT_COLUMNS, signs, len(counts))
-    return counts.astype(np.float32).reshape(len(spaced), TEXT_COLUMNS)
+def _codes(chunk: str) -> str:
+    return f" {' '.join(f'{word} {word[:3]} {word[:6]}' for word in _CODE.findall(chunk) if _DIGIT.search(word))} "
+
+
+def _hash(texts: Sequence[str], spaced: Callable[[str], str], out: NDArray[np.float32]) -> None:
+    for first, chunks in split_in_groups(texts):
+        grams = _grams(list(map(spaced, chunks.distinct)))
+        packed = [b"".join(map(grams.__getitem__, own)) for own in chunks.by_text]
+        for start in range(0, len(packed), _TEXTS_AT_ONCE):
+            part = packed[start : start + _TEXTS_AT_ONCE]
+            bits = np.frombuffer(b"".join(part), np.uint16)
+            places = np.repeat(np.arange(len(part)) * TEXT_COLUMNS, [len(each) // 2 for each in part])
+            counts = np.zeros((len(part), TEXT_COLUMNS), np.float32)
+            np.add.at(counts.ravel(), places + bits % TEXT_COLUMNS, (bits >> 15).astype(np.float32) * 2 - 1)
+            # The square root keeps a repeated word from drowning the rest.
+            sizes = np.abs(counts)
+            sizes /= np.maximum(sizes.sum(axis=1, keepdims=True), 1)
+            np.copysign(np.sqrt(sizes, out=sizes), counts, out=out[first + start : first + start + len(part)])
+
+
+def _grams(spaced: Sequence[str]) -> list[bytes]:
+    """For each string, two bytes of hash for each n-gram that lies within a word."""
+    characters = np.frombuffer(f"{''.join(spaced)}{' ' * _LONGEST_GRAM}".encode("utf-32-le", "replace"), "<u4")
+    characters, count = characters.astype(np.uint64), len(characters) - _LONGEST_GRAM
+    is_space, hashes = characters == _SPACE, characters[:count] * _MIXER
+    bits, in_word = np.empty((count, _LONGEST_GRAM - 1), np.uint16), np.empty((count, _LONGEST_GRAM - 1), np.bool_)
+    for last in range(1, _LONGEST_GRAM):
+        hashes = (hashes ^ (hashes >> 29) ^ characters[last : count + last]) * _MIXER
+        bits[:, last - 1] = hashes >> 48
+        in_word[:, last - 1] = (
+            in_word[:, last - 2] & ~is_space[last - 1 : count + last - 1]
+            if last > 1
+            else ~(is_space[:count] & is_space[1 : count + 1])
+        )
+    ends = (2 * in_word.sum(axis=1).cumsum()[np.cumsum(list(map(len, spaced)), dtype=np.int64) - 1]).tolist()
+    packed = bits[in_word].tobytes()
+    return [packed[start:end] for start, end in pairwise([0, *ends])]
 
 
 def hash_tags(tags: Sequence[Sequence[str]], out: NDArray[np.float32]) -> None:

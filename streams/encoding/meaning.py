@@ -2,6 +2,7 @@
 
 import functools
 import re
+import struct
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Annotated, NamedTuple, Self
@@ -9,6 +10,8 @@ from typing import Annotated, NamedTuple, Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from labelsieve.streams.encoding.chunks import split_in_groups
 
 Rows = NDArray[np.float32]
 
@@ -18,8 +21,8 @@ _NEWEST_TABLE = "english-1"
 
 _WORD_OR_SIGN = re.compile(r"[^\W\d_]{1,25}|[^\w\s]")
 """Numbers are left to the hashes. The bound on a word's length bounds the memory of recent words too."""
-_DIGIT = re.compile(r"\d")
-_REMEMBERED_WORDS = 50_000
+_NUMBER = re.compile(r"\d+")
+_REMEMBERED_WORDS, _REMEMBERED_CHUNKS, _LONGEST_REMEMBERED = 50_000, 20_000, 40
 _SHORTEST_TELLING = 4
 """Most strings of fewer letters are some English word or abbreviation."""
 _CREDIT = 8
@@ -49,21 +52,30 @@ class WordVectors:
             tokens, self._levels, self._scales = table["tokens"].astype(str).tolist(), table["levels"], table["scales"]
         self._rows = {token: row for row, token in enumerate(tokens)}
         self._word = functools.lru_cache(_REMEMBERED_WORDS)(self._look_up)
+        self._chunk = functools.lru_cache(_REMEMBERED_CHUNKS)(self._sum)
 
     def embed(self, texts: Sequence[str]) -> tuple[Rows, Rows]:
         """A unit row for each text, and how surely it is English, from 0 to 1. Both are 0 if nothing in it is known."""
-        rows, shares = np.zeros((len(texts), self._levels.shape[1]), np.float32), np.zeros(len(texts), np.float32)
-        for row, text in enumerate(texts):
-            tokens: list[int] = []
-            letters = english = _CREDIT
-            for word in map(self._word, _WORD_OR_SIGN.findall(text.casefold())):
-                tokens += word.tokens
-                letters += word.letters
-                english += word.english
-            if tokens:
-                index = np.array(tokens)
-                rows[row], shares[row] = self._scales.take(index) @ self._levels.take(index, axis=0), english / letters
+        width = self._levels.shape[1]
+        totals = np.zeros((len(texts), width + 2), np.float32)
+        for first, chunks in split_in_groups(texts):
+            # Numbers have no vector, so chunks that differ only in digits are remembered as one.
+            distinct = _NUMBER.sub("0", " ".join(chunks.distinct)).split()
+            known = [self._chunk(each) if len(each) <= _LONGEST_REMEMBERED else self._sum(each) for each in distinct]
+            sums = np.frombuffer(b"".join(known), np.float32).reshape(-1, width + 2)
+            for row, own in enumerate(chunks.by_text, first):
+                if own:
+                    np.add.reduce(sums.take(own, axis=0), out=totals[row])
+        rows = totals[:, :width].copy()
+        shares = rows.any(axis=1) * (totals[:, -1] + _CREDIT) / (totals[:, -2] + _CREDIT)
         return _unit(rows), ((shares - _FOREIGN) / (_ENGLISH - _FOREIGN)).clip(0, 1)
+
+    def _sum(self, chunk: str) -> bytes:
+        """In float32: the vector of the chunk's words, and then their `letters` and `english`."""
+        words = list(map(self._word, _WORD_OR_SIGN.findall(chunk)))
+        index = np.array([token for word in words for token in word.tokens], np.int64)
+        counts = struct.pack("2f", sum(word.letters for word in words), sum(word.english for word in words))
+        return bytes((self._scales.take(index) @ self._levels.take(index, axis=0)).astype(np.float32)) + counts
 
     def _pieces(self, word: str, mark: str = "") -> tuple[int, ...]:
         """The longest first, as in WordPiece. They spell any ASCII word, so only a control character is unknown."""
@@ -105,7 +117,7 @@ class Meaning(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         rows, english = word_vectors(_NEWEST_TABLE).embed(texts)
         if (share := float(english.sum()) / max(len(texts), 1)) < _LEAST_ENGLISH:
             return None
-        with_numbers = np.mean([bool(_DIGIT.search(text)) for text in texts])
+        with_numbers = np.mean([bool(_NUMBER.search(text)) for text in texts])
         return cls(
             table=_NEWEST_TABLE,
             centre=(english @ rows / (english.sum() + _CENTRE_DOUBT)).tolist(),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.decoding.event_batch import EventBatch, column, keys_of, take_column
+from labelsieve.streams.decoding.objects import as_object
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.columns import LABEL, find_column
 
@@ -21,7 +22,7 @@ def find_path(rows: Sequence[Event], wanted: str) -> FieldPath | None:
         return (name,)
     outer, _, inner = wanted.partition(".")
     if inner and (name := find_column(names, outer)):
-        path = find_path([value for value in column(rows, name) if type(value) is dict], inner)
+        path = find_path(list(filter(None, map(as_object, column(rows, name)))), inner)
         return path and (name, *path)
     return None
 
@@ -44,10 +45,14 @@ def relabelled(rows: Sequence[Event], path: FieldPath | None) -> Sequence[Event]
     return take_column(rows, "votes")[1] if keys_of(rows[:1]) >= {"id", "kind", "probability", "votes"} else rows
 
 
-def _taken(holder: object, path: FieldPath) -> object:
-    if type(holder) is not dict:
+def _taken(holder: Event, path: FieldPath) -> object:
+    """An envelope on the way is opened, so that the label can be taken out of it."""
+    if len(path) == 1:
+        return holder.pop(path[0], None)
+    if not (inner := as_object(holder.get(path[0]))):
         return None
-    return holder.pop(path[0], None) if len(path) == 1 else _taken(holder.get(path[0]), path[1:])
+    holder[path[0]] = opened = dict(inner)
+    return _taken(opened, path[1:])
 
 
 def _make_room(row: Event) -> None:

@@ -23,9 +23,10 @@ _ANYBODY = ReadOptions()
 
 
 def load_client(options: KafkaOptions) -> Client:
-    if options.client == "kafka-python":
+    has_confluent = find_spec("confluent_kafka") is not None
+    if options.client == "kafka-python" or (options.client == "auto" and not has_confluent):
         return kafka_python
-    if not find_spec("confluent_kafka"):
+    if not has_confluent:
         raise UserError("kafka.client is confluent-kafka, which is not installed: pip install 'labelsieve[confluent]'")
     from labelsieve.streams.kafka.confluent import adapter as kafka_confluent
 

@@ -13,8 +13,8 @@ class KafkaOptions(Section):
 
     bootstrap_servers: str | None = None
     """Comma-separated host:port pairs. Unset: the embedded log in the data directory."""
-    client: Literal["kafka-python", "confluent-kafka"] = "kafka-python"
-    """The client library. confluent-kafka costs far less CPU, and needs the extra `labelsieve[confluent]`."""
+    client: Literal["auto", "kafka-python", "confluent-kafka"] = "auto"
+    """The client library. `auto` is confluent-kafka, which costs far less CPU, if `labelsieve[confluent]` is there."""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """As in every Kafka client."""
     ssl_ca_file: Path | None = None

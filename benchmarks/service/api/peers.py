@@ -60,6 +60,31 @@ class RiverLogistic(River):
         return self._classes[second], chances[second], ask
 
 
+class RiverSparse:
+    """The features need no scaler."""
+
+    def __init__(self, layout: Layout) -> None:
+        from river import linear_model
+        from river.active import EntropySampler
+
+        self._binary, self._classes, self._features = len(layout.classes) == 2, layout.classes, layout.features
+        model = linear_model.LogisticRegression() if self._binary else linear_model.SoftmaxRegression()
+        self._sampler = EntropySampler(model, seed=0)
+
+    def learn(self, event: Event, label: str) -> None:
+        self._sampler.learn_one(self._features(event), label == self._classes[1] if self._binary else label)
+
+    def decide(self, event: Event) -> Decision:
+        try:
+            chances, ask = self._sampler.query_proba_one(self._features(event))
+        except ZeroDivisionError:
+            return None, 0.0, True
+        if not chances:
+            return None, 0.0, True
+        best = max(chances, key=chances.__getitem__)
+        return self._classes[best] if self._binary else best, chances[best], ask
+
+
 class VowpalWabbit:
     def __init__(self, layout: Layout) -> None:
         import vowpalwabbit
@@ -81,9 +106,20 @@ class VowpalWabbit:
         return self._classes[chances.index(first)], first, first - second < _UNSURE_MARGIN
 
 
+class SparseVowpalWabbit(VowpalWabbit):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self._line = "| %s"
+        self._numbers = lambda event: [
+            " ".join([name if size == 1 else f"{name}:{size:g}" for name, size in layout.features(event).items()])
+        ]
+
+
 def _river_linear(layout: Layout) -> Peer:
     from river import linear_model, preprocessing
 
+    if layout.features:
+        return RiverSparse(layout)
     if len(layout.classes) == 2:
         return RiverLogistic(layout)
     return River(layout, preprocessing.StandardScaler() | linear_model.SoftmaxRegression())
@@ -98,6 +134,11 @@ def _river_forest(layout: Layout) -> Peer:
 PEERS: dict[str, Callable[[Layout], Peer]] = {
     "river-linear": _river_linear,
     "river-amf": _river_forest,
-    "vw": VowpalWabbit,
+    "vw": lambda layout: (SparseVowpalWabbit if layout.features else VowpalWabbit)(layout),
 }
 """Each imports its library when it is made, so that a process which is timed whole pays for one only."""
+
+
+def peers_for(layout: Layout) -> list[str]:
+    """The forest cannot take sparse features."""
+    return [name for name in PEERS if not (layout.features and name == "river-amf")]

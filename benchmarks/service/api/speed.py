@@ -11,9 +11,10 @@ from statistics import fmean
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness.datasets import load_stream
+from benchmarks.harness.messy_workloads import EVERY_WORKLOAD
 from benchmarks.harness.tables import markdown
-from benchmarks.harness.workloads import WORKLOADS, Event, Layout, Workload
-from benchmarks.service.api.peers import PEERS, Peer
+from benchmarks.harness.workloads import Event, Layout, Workload
+from benchmarks.service.api.peers import PEERS, Peer, peers_for
 from labelsieve import Sieve
 
 LABELS, SEEN, ROUNDS = 1000, 200_000, 10
@@ -87,8 +88,8 @@ def race(runners: dict[str, tuple[Predict, int]], draw: Draw) -> dict[str, tuple
 
 def compare(layout: Layout, draw: Draw, many_labels: int) -> dict[str, str]:
     labelled, runners = draw(LABELS), {}
-    for name, make in PEERS.items():
-        peer = make(layout)
+    for name in peers_for(layout):
+        peer = PEERS[name](layout)
         for event, label in zip(*labelled, strict=True):
             peer.learn(event, label)
         runners[name] = one_by_one(peer), PEER_EVENTS
@@ -101,13 +102,13 @@ def compare(layout: Layout, draw: Draw, many_labels: int) -> dict[str, str]:
         older = taught(draw, draw(many_labels))
         runners[f"`Sieve.process`, 2,000 at a time, {many_labels:,} labels"] = in_batches(older.process, 2000), EVENTS
     results = race(runners, draw)
-    fastest = max(results[name][0] for name in PEERS)
+    fastest = max(results[name][0] for name in peers_for(layout))
     return {name: f"{rate:,.0f} ({rate / fastest:.2f}x), {error:.1%}" for name, (rate, error) in results.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="*", choices=EVERY_WORKLOAD, default=list(EVERY_WORKLOAD))
     parser.add_argument("--data", type=Path, help="the folder of the real data sets")
     parser.add_argument("--real", nargs="*", default=["magic", "letter", "spambase"], help="used with --data")
     parser.add_argument("--many-labels", type=int, default=20_000, help="0 leaves that row out")
@@ -116,7 +117,9 @@ def main() -> None:
     columns = {}
     with threadpool_limits(1):
         for name in options.workloads:
-            columns[name] = compare(WORKLOADS[name], synthetic(WORKLOADS[name], options.seed), options.many_labels)
+            columns[name] = compare(
+                EVERY_WORKLOAD[name], synthetic(EVERY_WORKLOAD[name], options.seed), options.many_labels
+            )
         for name in options.real if options.data else []:
             columns[name] = compare(*real(options.data, name, options.seed), many_labels=0)
     names = dict.fromkeys(chain.from_iterable(columns.values()))

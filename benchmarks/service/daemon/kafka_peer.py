@@ -9,7 +9,7 @@ from itertools import repeat
 import orjson
 from confluent_kafka import Consumer, KafkaException, Producer
 
-from benchmarks.harness.workloads import WORKLOADS
+from benchmarks.harness.messy_workloads import EVERY_WORKLOAD
 from benchmarks.service.api.peers import PEERS, Peer
 from labelsieve.service.settings import Settings, load_settings
 from labelsieve.service.topics import open_transport, scorer_group
@@ -19,7 +19,7 @@ BATCH = 10_000
 _NO_ANSWER = b'{"id":"1000000","prediction":"class-0","confidence":0.9712,"model":1}'
 
 
-def by_hand(settings: Settings, model: Peer) -> None:
+def by_hand(settings: Settings, model: Peer, keyed: bool) -> None:
     """Predictions, requests, examples, rejections and offsets in one transaction a batch. It stores no model."""
     events, labels, predictions, requests, examples, rejected = map(
         settings.topic, ("events", "labels", "predictions", "requests", "examples", "rejected")
@@ -33,11 +33,13 @@ def by_hand(settings: Settings, model: Peer) -> None:
     consumer.subscribe([events, labels])
     produce, decide, loads, dumps = producer.produce, model.decide, orjson.loads, orjson.dumps
     asked, offsets, version, spent, started = {}, [], 0, 0, time.monotonic()
+    seen, rate = 0, settings.rate
     while True:
         batch, before, offsets = consumer.consume(BATCH, 0.1), offsets, consumer.position(consumer.assignment())
         if not batch and sum(max(each.offset, 0) for each in offsets) == sum(max(each.offset, 0) for each in before):
             continue
-        allowed = settings.advance + int((time.monotonic() - started) * settings.rate.per_second)
+        seen += len(batch)
+        allowed = settings.advance + int((time.monotonic() - started) * rate.per_second + seen * rate.per_event)
         producer.begin_transaction()
         for message in batch:
             if message.error():
@@ -56,7 +58,10 @@ def by_hand(settings: Settings, model: Peer) -> None:
                 produce(rejected, dumps({"reason": repr(error), "offset": message.offset()}))
                 continue
             answer = {"id": identifier, "prediction": prediction, "confidence": confidence, "model": version}
-            produce(predictions, dumps(answer), identifier)
+            if keyed:
+                produce(predictions, dumps(answer), message.key() or identifier, headers=message.headers())
+            else:
+                produce(predictions, dumps(answer), identifier)
             if ask and spent < allowed:
                 asked[identifier], spent = event, spent + 1
                 produce(requests, dumps({"id": identifier, "kind": "learn", "event": event}), identifier)
@@ -74,10 +79,11 @@ def without_a_model(settings: Settings) -> None:
 
 
 def main(workload: str, name: str) -> None:
-    model = PEERS[name](WORKLOADS[workload]) if name in PEERS else None
+    model = PEERS[name](EVERY_WORKLOAD[workload]) if name in PEERS else None
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
-    by_hand(load_settings(), model) if model else without_a_model(load_settings())
+    keyed = EVERY_WORKLOAD[workload].features is not None
+    by_hand(load_settings(), model, keyed) if model else without_a_model(load_settings())
 
 
 if __name__ == "__main__":

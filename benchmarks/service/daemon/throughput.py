@@ -13,8 +13,9 @@ from typing import NamedTuple
 import orjson
 
 from benchmarks.harness.deployment import LOGS, Deployment, Events, cpu_seconds, peak_megabytes, report
-from benchmarks.harness.workloads import WORKLOADS, Workload
-from benchmarks.service.api.peers import PEERS
+from benchmarks.harness.messy_workloads import EVERY_WORKLOAD
+from benchmarks.harness.workloads import Workload
+from benchmarks.service.api.peers import PEERS, peers_for
 from tools.broker.broker import Broker, free_ports
 from tools.replica import environment
 
@@ -40,7 +41,7 @@ def fastest_peer(workload: Workload) -> str:
             peer.decide(event)
         return time.process_time() - started
 
-    return min(PEERS, key=seconds)
+    return min(peers_for(workload), key=seconds)
 
 
 def start(deployment: Deployment, who: str, workload: str, events: Events) -> subprocess.Popen[bytes]:
@@ -69,7 +70,7 @@ def measure(deployment: Deployment, who: str, workload: str, events: Events, cou
     with deployment.labeller(events), closing(deployment.log.writer(deployment.settings.name + ".feed")) as feed:
         before = events.made
         process = start(deployment, who, workload, events)
-        first, backlog = events.made, deployment.messages("events", events.take(count))
+        first, backlog = events.made, deployment.messages("events", events.take(count), events.keyed)
         cpu = cpu_seconds(process)
         feed.commit(backlog, {})
         started = time.monotonic()
@@ -86,13 +87,13 @@ def measure(deployment: Deployment, who: str, workload: str, events: Events, cou
     return Result(round(count / cpu), round(count / seconds), right, round(peak_megabytes(process)))
 
 
-def compare(broker: str, workload: str, logs: list[str], count: int, repeats: int) -> float:
+def compare(broker: str, workload: str, logs: list[str], count: int, repeats: int, budget: str) -> float:
     """Returns the ratio to the peer of the daemon on the first log. Contestants take turns; the median run counts."""
-    events, peer = Events(WORKLOADS[workload]), fastest_peer(WORKLOADS[workload])
+    events, peer = Events(EVERY_WORKLOAD[workload]), fastest_peer(EVERY_WORKLOAD[workload])
     contestants = [(peer, "confluent-kafka")] + [(who, log) for log in logs for who in (DAEMON, BARE)]
     runs: dict[tuple[str, str], list[Result]] = {contestant: [] for contestant in contestants}
     for who, log in contestants * repeats:
-        with Deployment(log, broker) as deployment:
+        with Deployment(log, broker, budget=budget) as deployment:
             runs[who, log].append(measure(deployment, who, workload, events, count))
             deployment.log.trim(deployment.log.ends([deployment.settings.topic("events")]))
     speeds = {contestant: median(run.per_cpu_second for run in each) for contestant, each in runs.items()}
@@ -101,6 +102,7 @@ def compare(broker: str, workload: str, logs: list[str], count: int, repeats: in
             workload=workload,
             who=who,
             log=log,
+            budget=budget,
             **sorted(each)[len(each) // 2]._asdict(),
             times_the_peer=speeds[who, log] / speeds[contestants[0]],
             share_of_bare=speeds[who, log] / speeds[BARE, log] if (BARE, log) in speeds else None,
@@ -111,15 +113,16 @@ def compare(broker: str, workload: str, logs: list[str], count: int, repeats: in
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", choices=EVERY_WORKLOAD, default=list(EVERY_WORKLOAD))
     parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS))
     parser.add_argument("--events", type=int, default=1_000_000, help="a fifth as many embeddings")
+    parser.add_argument("--budget", default="1000/day")
     parser.add_argument("--repeats", type=int, default=1)
     options, ratios = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder), *free_ports(2)) as broker:
         for workload in options.workloads:
-            count = options.events // (5 if WORKLOADS[workload].embedding else 1)
-            ratios.append(compare(broker.address, workload, options.logs, count, options.repeats))
+            count = options.events // (5 if EVERY_WORKLOAD[workload].embedding else 1)
+            ratios.append(compare(broker.address, workload, options.logs, count, options.repeats, options.budget))
     report(log=options.logs[0], geometric_mean_times_the_peer=geometric_mean(ratios))
 
 

@@ -326,3 +326,8 @@ def test_what_may_not_be_meant_is_read_with_one_warning(read, name, content, dou
     with capture_logs() as logs:
         assert [len(read(content, name, events=EventOptions())) for _ in range(2)] == [3, 3]
     assert [doubt in each["event"] for each in logs] == [True] * bool(doubt)
+
+
+def test_a_label_is_taken_out_of_json_in_a_string(read):
+    line = json.dumps({"value": json.dumps({"amount": 5, "status": "ok"})})
+    assert read(line, "rows.jsonl", "value.status") == [{"value": {"amount": 5}, "label": "ok"}]

@@ -11,7 +11,7 @@ import pytest
 
 from labelsieve.streams.kafka.kafka_python import workarounds
 from labelsieve.streams.kafka.kafka_python.adapter import Producer
-from labelsieve.streams.kafka.log import KafkaLog
+from labelsieve.streams.kafka.log import KafkaLog, load_client
 from labelsieve.streams.kafka.options import KafkaOptions
 from labelsieve.streams.messages import Message
 from labelsieve.streams.transport import Topic, TransportError
@@ -72,3 +72,10 @@ def test_an_idle_read_does_not_keep_its_callers_batch_alive(log, name, opened, m
     workarounds.collect_when_due._due = 0
     reader.read(10, timeout=0)
     assert not any(batch() for batch in batches[:10])
+
+
+@pytest.mark.parametrize(("installed", "expected"), [(True, "confluent"), (False, "kafka_python")])
+def test_the_default_client_is_the_quickest_that_is_installed(monkeypatch, installed, expected):
+    monkeypatch.setattr("labelsieve.streams.kafka.log.find_spec", lambda _: installed or None)
+    assert load_client(KafkaOptions()).__package__.endswith(expected)
+    assert load_client(KafkaOptions(client="kafka-python")).__package__.endswith("kafka_python")
