@@ -108,8 +108,9 @@ class Replay:
         truth = self.truth
         errors, status = (truth.error, truth.other_errors()), self.learner.status(fresh=True)
         hint = hint_for(status, truth.classes, self._batch, self._delay)
-        notes = hint, list(self.left_out.causes.values()), self.learner.trainer.leaks()
-        return Summary(self.events, self.labels, truth.labelled, *errors, status, self.machine_labels, *notes)
+        causes, leaks = list(self.left_out.causes.values()), self.learner.trainer.leaks()
+        counts = self.events, self.labels, truth.labelled
+        return Summary(*counts, *errors, status, self.machine_labels, hint, causes, leaks)
 
     def _next_size(self) -> int:
         # The sample teaches the encoding, so it is taken up whenever the stream has doubled.

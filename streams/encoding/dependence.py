@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-FEWEST_ROWS = 5
+FEWEST_ROWS, _FEWEST_VALUES = 5, 8
 NO_EVIDENCE = -math.inf
 
 
@@ -46,3 +46,25 @@ def evidence(inputs: Distances, labels: Distances) -> float:
         return score
     # By chance it is a weighted sum of chi-squares. Wilson and Hilferty's cube root takes the skew out.
     return 6 / skew * (math.cbrt(1 + skew * score / 2) - 1) + skew / 6
+
+
+def evidence_of_disorder(numbers: NDArray[np.floating], labels: NDArray[np.floating]) -> float:
+    """As `evidence`, that equal numbers have like labels while neighbouring ones do not. Each value counts once."""
+    group = np.unique(numbers, return_inverse=True)[1]
+    centred, counts = labels - labels.mean(axis=0), np.bincount(group)
+    sums, repeats = sums_by_group(centred, group), counts > 1
+    if repeats.sum() < _FEWEST_VALUES:
+        return NO_EVIDENCE
+    pairs = np.square(sums).sum(axis=1) - np.bincount(group, np.square(centred).sum(axis=1))
+    equal = pairs[repeats] / (counts * (counts - 1))[repeats]
+    steps = (sums[1:] * sums[:-1]).sum(axis=1) / (counts[1:] * counts[:-1])
+    neighbouring = np.convolve(np.pad(steps, 1, "edge"), [0.5, 0.5], "valid")[repeats]
+    if neighbouring.mean() >= equal.mean() / 2:
+        return NO_EVIDENCE
+    return float((equal - neighbouring).mean() / ((equal - neighbouring).std(ddof=1) + 1e-9) * math.sqrt(len(equal)))
+
+
+def sums_by_group(rows: NDArray[np.floating], group: NDArray[np.intp]) -> NDArray[np.float64]:
+    sums = np.zeros((group.max() + 1, rows.shape[1]))
+    np.add.at(sums, group, rows)
+    return sums

@@ -191,6 +191,8 @@ def _strings(observed: Observed, options: EventOptions) -> Plausible:
 def _codes(observed: Observed, why: str) -> Plausible:
     """Values that may each be a category, may resemble each other in a way that matters, or may mean nothing."""
     repeat = observed.repeated_share > 0.5 or len(observed.present) < FEWEST_EVENTS
+    if repeat and len(observed.tags) <= MOST_ONE_HOT:
+        return Plausible([category(observed, why)])
     asks: Literal["anything", "across values"] = "across values" if repeat else "anything"
     words = fields.Text(path=observed.path, why="", numbers=True, whole=True)
     trials = [Trial("text", observed, words, partial(readings.hashed_text, observed, "varied strings"), asks)]
@@ -199,7 +201,7 @@ def _codes(observed: Observed, why: str) -> Plausible:
         packed = measured(fields.Decimal, observed, why="base64 decimals, of unknown scale")
         trials.append(Trial("a number", observed, packed, asks=asks))
     if repeat:
-        return Plausible([category(observed, why)], trials if len(observed.tags) > _FEW_CODES else ())
+        return Plausible([category(observed, why)], trials)
     trials.append(_category_trial(observed, "values that recur"))
     return Plausible(trials=trials, doubt="most values are new, like an identifier")
 

@@ -10,7 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from labelsieve.streams.encoding.dependence import FEWEST_ROWS, NO_EVIDENCE, Distances, evidence
+from labelsieve.streams.encoding.dependence import (
+    FEWEST_ROWS,
+    NO_EVIDENCE,
+    Distances,
+    evidence,
+    evidence_of_disorder,
+    sums_by_group,
+)
 from labelsieve.streams.encoding.fields import AnyField, Category, FieldPath, HashedCategory, Text
 from labelsieve.streams.encoding.observed import FEWEST_EVENTS, Observed
 from labelsieve.streams.messages import Value
@@ -86,18 +93,12 @@ class Jury:
             return NO_EVIDENCE
         if trial.asks in ("anything", "in the stream"):
             return self._test(_encoded(trial.probe, values), rows)
-        distinct, means = self._by_value(values, rows)
-        if trial.asks == "across values":
-            return _test(_encoded(trial.probe, distinct), means)
-        if _test(np.nan_to_num(as_numbers(distinct)).argsort().argsort()[:, None] / 1.0, means) > _TO_STAY:
-            return NO_EVIDENCE
-        return self._test(_encoded(trial.probe, values), rows)
-
-    def _by_value(self, values: Sequence[Any], rows: list[int]) -> tuple[list[Any], Rows]:
+        if trial.asks == "beyond order":
+            disorder = evidence_of_disorder(np.nan_to_num(as_numbers(values)), self._targets[rows])
+            return min(disorder, self._test(_encoded(trial.probe, values), rows)) if disorder > 0 else disorder
         _, first, group = np.unique(np.array(list(map(str, values)), object), return_index=True, return_inverse=True)
-        sums = np.zeros((len(first), self._targets.shape[1]))
-        np.add.at(sums, group, self._targets[rows])
-        return [values[row] for row in first.tolist()], sums / np.bincount(group)[:, None]
+        means = sums_by_group(self._targets[rows], group) / np.bincount(group)[:, None]
+        return _test(_encoded(trial.probe, [values[row] for row in first.tolist()]), means)
 
     def _test(self, x: Rows, rows: list[int]) -> float:
         if rows == self._rows and len(rows) >= FEWEST_ROWS:

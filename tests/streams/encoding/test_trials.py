@@ -162,3 +162,13 @@ def test_a_number_that_follows_the_label_exactly_is_a_leak():
     events, _ = stream(amount)
     labels = [each["x"] ** 2 for each in events]
     assert leaking_fields(judged(events, labels).fields, events, labels) == ["x"]
+
+
+@pytest.mark.parametrize("count", [40, 100, 300])
+def test_measurements_of_many_classes_do_not_become_categories(count):
+    draw = np.random.default_rng(count)
+    classes, centres = draw.integers(10, size=600), draw.uniform(-10, 40, (10, 12))
+    rows = (centres[classes] + draw.normal(0, 4, (600, 12))).clip(0, 30).astype(int).tolist()
+    assert not adopted(
+        judged([dict(zip("abcdefghijkl", row, strict=True)) for row in rows], classes.astype(str), count)
+    )
