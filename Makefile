@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Such as https://download.pytorch.org/whl/cpu, whose torch comes without 5 GB of GPU libraries.
+TORCH_INDEX ?=
 LABEL_STUDIO ?= .label-studio
 # It pins a numpy that has no wheels for a later Python.
 LABEL_STUDIO_PYTHON ?= python3.13
@@ -34,6 +36,7 @@ $(LABEL_STUDIO)/bin/label-studio:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+	$(if $(TORCH_INDEX),$(BIN)/pip install --quiet --index-url $(TORCH_INDEX) torch)
 
 .venv/.runtime: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -72,12 +73,14 @@ def flattened(array: list[Any]) -> list[Any]:
 
 
 def as_vector(value: Any) -> Floats | None:
-    """From an array of numbers, or from base64 of little-endian float32."""
+    """From an array of numbers, also as JSON in a string, or from base64 of little-endian float32."""
     if type(value) is list:
         return as_numbers(flattened(value))
     if type(value) is not str:
         return None
     try:
+        if value.startswith("["):
+            return as_numbers(msgspec.json.decode(value, type=list[float]))
         packed = np.frombuffer(binascii.a2b_base64(value, strict_mode=True), "<f4")
     except ValueError:
         return None

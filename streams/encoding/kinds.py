@@ -171,8 +171,8 @@ def _strings(observed: Observed, options: EventOptions) -> Plausible:
     if orders := fitting_orders(values):
         return _times(observed, "dates or times", orders)
     if np.mean([type(value) is str and _is_packed_vector(value) for value in values]) >= _NEARLY_ALL:
-        return Plausible([readings.vector(observed, "base64 float32", options)])
-    variety = len({str(value) for value in (*values, *observed.labelled_present) if type(value) is not list})
+        return Plausible([readings.vector(observed, "vectors in strings", options)])
+    variety = len({value for value in (*values, *observed.labelled_present) if type(value) is str})
     if observed.repeated_share > 0.5 and variety <= MOST_ONE_HOT:
         return _codes(observed, "repeating values")
     if np.mean([is_quantity(value) or type(value) in (int, float) for value in values]) >= _NEARLY_ALL:

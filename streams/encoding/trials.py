@@ -21,7 +21,7 @@ from labelsieve.streams.encoding.dependence import (
 from labelsieve.streams.encoding.fields import AnyField, Category, FieldPath, HashedCategory, Text
 from labelsieve.streams.encoding.observed import FEWEST_EVENTS, Observed
 from labelsieve.streams.messages import Value
-from labelsieve.streams.values import as_numbers
+from labelsieve.streams.values import as_numbers, as_tags
 
 MOST_TRIALS = 96
 _FEWEST_LABELS, _MOST_LABELS = 10, 800
@@ -96,7 +96,8 @@ class Jury:
         if trial.asks == "beyond order":
             disorder = evidence_of_disorder(np.nan_to_num(as_numbers(values)), self._targets[rows])
             return min(disorder, self._test(_encoded(trial.probe, values), rows)) if disorder > 0 else disorder
-        _, first, group = np.unique(np.array(list(map(str, values)), object), return_index=True, return_inverse=True)
+        spelled = np.array([" ".join(as_tags(value)) for value in values], object)
+        _, first, group = np.unique(spelled, return_index=True, return_inverse=True)
         means = sums_by_group(self._targets[rows], group) / np.bincount(group)[:, None]
         return _test(_encoded(trial.probe, [values[row] for row in first.tolist()]), means)
 

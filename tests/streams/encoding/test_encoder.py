@@ -68,6 +68,7 @@ FIELDS = {
     "addresses": (lambda draw, _: "https://example.org/" + "/".join(draw.choices(WORDS, k=5)), ["ignored"]),
     "embeddings": (lambda draw, _: gaussians(draw, 64), ["embedding"]),
     "packed embeddings": (lambda draw, _: packed(gaussians(draw, 64)), ["embedding"]),
+    "embeddings as text": (lambda draw, _: str(gaussians(draw, 40)), ["embedding"]),
     "images": (lambda draw, _: [gaussians(draw, 8) for _ in range(8)], ["embedding"]),
     "short arrays": (lambda draw, _: gaussians(draw, 2), ["numbers"]),
     "arrays of unlike numbers": (lambda draw, _: [1e6 * draw.random(), *gaussians(draw, 40)], ["numbers"]),

@@ -172,3 +172,51 @@ def test_measurements_of_many_classes_do_not_become_categories(count):
     assert not adopted(
         judged([dict(zip("abcdefghijkl", row, strict=True)) for row in rows], classes.astype(str), count)
     )
+
+
+ODD = [
+    *(
+        None,
+        True,
+        0,
+        -1,
+        10**400,
+        1e308,
+        1_700_000_000,
+        "",
+        " ",
+        "nan",
+        "inf",
+        "0012",
+        "12ms",
+        "1e999s",
+        "9" * 5000 + "h",
+    ),
+    *(
+        "{",
+        "{}",
+        "[]",
+        '{"a": [1]}',
+        "[1e999]",
+        "eyJ",
+        "eyJhIjoxfQ==",
+        "AQ==",
+        "[" * 3000 + "]" * 3000,
+        "\u0663\u0664 kg",
+    ),
+    *("1/2/24", "31/12/9999 23:59 -2359", "0001-01-01T00:00+23:00", "10:30 +9999", "99:99", "a b", "\u6211"),
+    *([], {}, [[]], [None], [1, "2kg"], [{"a": 1}, 5], [["k", {}]], {"scale": 400, "value": "AQ=="}, {"a": "x"}),
+]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mixture_of_values_gives_finite_rows(seed):
+    draw, makers = random.Random(seed), list(HIDDEN.values())
+    for _ in range(12):
+        odd, make, share = draw.sample(ODD, draw.randint(1, 4)), draw.choice(makers), draw.choice([0.02, 0.3, 1])
+        events, labels = stream(make, draw.choice([1, 6, 40]), draw.randrange(99))
+        events = [{"x": draw.choice(odd) if draw.random() < share else each["x"]} for each in events]
+        events = draw.choice([events, [{"list": [each, each]} for each in events]])
+        encoding = Encoding.from_json(judged(events, labels).to_json(), EventOptions())
+        assert np.isfinite(encoding.encode([*events, *({"x": each, "list": [{"x": each}]} for each in ODD)])).all()
+        assert leaking_fields(encoding.fields, events, labels) in ([], ["x"], ["list.x"])
