@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +36,7 @@ class Rate:
     per_second: float = 0.0
 
     @classmethod
+    @lru_cache(16)
     def parse(cls, text: str) -> Self:
         match = _FORM.fullmatch(text.strip().lower())
         if not match:

@@ -78,7 +78,7 @@ class ScoredBatch:
             masses = masses * np.array([*favours, 1.0])[served.chosen]
         favour = self._compared.favour if self._compared else np.ones(count)
         on_target = np.array([matches(targets, event) for event in events]) if targets.where else np.zeros(count, bool)
-        if on_target.any():
+        if targets.where and on_target.any():
             # However thin the target slice is, it gets at least half of the batch's chance.
             favour = favour * np.where(on_target, 1 + masses.sum() / masses[on_target].sum(), 1) / 2
         masses, least_favour = masses * favour, 0.5 if targets.where else 1.0
@@ -102,7 +102,7 @@ class ScoredBatch:
         columns = [expected_loss, masses, np.sqrt(expected_loss), self._levels <= self._gate.certified]
         columns += [compared.both, compared.lead, compared.spread] if compared else []
         starts, lots = range(0, len(values), lot_size), []
-        for start, sums in zip(starts, np.add.reduceat(np.stack(columns, axis=1), starts).tolist(), strict=True):
+        for start, sums in zip(starts, np.add.reduceat(np.array(columns), starts, axis=1).T.tolist(), strict=True):
             part, sums[3] = values[start : start + lot_size], round(sums[3])
             lots.append(Lot(len(part), part.count(None), *sums))
         return lots

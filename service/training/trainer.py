@@ -218,14 +218,17 @@ class Trainer:
             newer, sample = self._infer_encoding(self._pupil.encoding.fields), self._sample.rows()
             if refit or self._pupil.encoding.outdated_by(newer):
                 return self._from_scratch(newer, self.sampler.held().tolist())
+        retrusted = self._ledger.take_retrusted()
+        if not (entries or gone or retrusted or sample is not None):
+            return None
         new, corrected = ([each for each in entries if (each.serial in (gone or ())) == was] for was in (False, True))
         lesson = Lesson(revision, self._examples(new), sample)
-        if retrusted := self._ledger.take_retrusted():
+        if retrusted:
             examples = self._examples(retrusted)
             lesson = lesson._replace(retrusted=(examples.serials, examples.trust))
         if gone:
             return lesson._replace(gone=list(gone), corrected=self._examples(corrected))
-        return lesson if entries or retrusted or sample is not None else None
+        return lesson
 
     def _from_scratch(self, encoding: Encoding, held: Iterable[int]) -> Lesson:
         """With the labels that the model held, and as many of the newest as it can hold."""

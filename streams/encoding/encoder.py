@@ -105,7 +105,8 @@ class Encoding:
 
     def strangers(self, events: Sequence[Event], x: NDArray[np.float32]) -> list[int]:
         """The rows of `x = encode(events)` that have nothing to predict from, and are unlike the stream in that."""
-        if self._knows_blanks:
+        # One column nearly always settles it.
+        if self._knows_blanks or not np.count_nonzero(x[:, 0] == self._blank_row[0, 0]):
             return []
         alike = np.flatnonzero((x == self._blank_row).all(axis=1)).tolist()
         return [row for row in alike if _is_blank(events[row], self.fields)]

@@ -3,18 +3,22 @@
 import math
 import struct
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.decoding.event_batch import EventBatch
 from labelsieve.streams.encoding.fields import VALUES_AT_ONCE, Block, Number, Presence
 from labelsieve.streams.encoding.scaling import Standardiser
 from labelsieve.streams.values import Floats, as_number
+
+_Layout = tuple[Callable[[Any], Any], NDArray[np.intp] | None]
+"""What takes the numbers from a row, and the order to put them in."""
 
 
 class NumberReader:
@@ -30,6 +34,7 @@ class NumberReader:
         keys = self._keys = list(dict.fromkeys(field.path[-1] for field in self.fields))
         self._positions = {key: position for position, key in enumerate(keys)}
         self._get = _getter(keys)
+        self._last_layout: tuple[object, _Layout | None] = None, None
         self._pack = struct.Struct(f"{len(keys)}d").pack
         self._all_missing = array("d", [math.nan] * len(keys))
         self._standardise = Standardiser([field.scale for field in numbers])
@@ -49,16 +54,28 @@ class NumberReader:
     def _read(self, holders: Sequence[Event], step: int) -> Iterator[Floats]:
         """The keys' values, `step` events at a time."""
         starts = range(0, len(holders), step)
-        if not (isinstance(holders, EventBatch) and holders.positions.keys() >= self._positions.keys()):
+        if not (isinstance(holders, EventBatch) and (layout := self._layout_of(holders.positions))):
             yield from (self._matrix(list(holders[at : at + step]), self._get, self._odd_event) for at in starts)
             return
-        wanted = [holders.positions[key] for key in self._keys]
-        taken = sorted(wanted)
-        # One slice of a row is twice as quick as picking its values, and columns are put in order afterwards.
-        get = itemgetter(slice(taken[0], taken[-1] + 1)) if taken[-1] - taken[0] < len(taken) else _getter(taken)
+        get, order = layout
         for at in starts:
             raw = self._matrix(holders.rows[at : at + step], get, lambda row: self._odd_values(get(row)))
-            yield raw if wanted == taken else raw[:, np.searchsorted(taken, wanted)]
+            yield raw if order is None else raw.take(order, axis=1)
+
+    def _layout_of(self, positions: Mapping[str, int]) -> _Layout | None:
+        """None if a key is missing. A decoder gives batch after batch the same positions."""
+        known, layout = self._last_layout
+        if positions is known:
+            return layout
+        layout = None
+        if positions.keys() >= self._positions.keys():
+            wanted = [positions[key] for key in self._keys]
+            taken = sorted(wanted)
+            # One slice of a row is twice as quick as picking its values, and columns are put in order afterwards.
+            get = itemgetter(slice(taken[0], taken[-1] + 1)) if taken[-1] - taken[0] < len(taken) else _getter(taken)
+            layout = get, None if wanted == taken else np.searchsorted(taken, wanted)
+        self._last_layout = positions, layout
+        return layout
 
     def _matrix(self, holders: Sequence[Any], get: Callable[[Any], Any], odd: Callable[[Any], Any]) -> Floats:
         rows: list[Any] = []
