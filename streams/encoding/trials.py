@@ -18,7 +18,7 @@ from labelsieve.streams.encoding.dependence import (
     evidence_of_disorder,
     sums_by_group,
 )
-from labelsieve.streams.encoding.fields import AnyField, Category, FieldPath, HashedCategory, Text
+from labelsieve.streams.encoding.fields import AnyField, Category, HashedCategory, Text
 from labelsieve.streams.encoding.observed import FEWEST_EVENTS, Observed
 from labelsieve.streams.messages import Value
 from labelsieve.streams.values import as_numbers, as_tags
@@ -80,8 +80,8 @@ class Jury:
         best = sorted(range(len(trials)), key=lambda row: -scores[row])
         others = presumed(self._rows)
         if len(others) > 1 and not np.ptp(others, axis=0).any():
-            leaders: dict[FieldPath, int] = {trials[row].probe.path: row for row in reversed(best)}
-            return set(leaders.values())
+            possible = (row for row in reversed(best) if scores[row] > NO_EVIDENCE or len(others) < FEWEST_ROWS)
+            return set({trials[row].probe.path: row for row in possible}.values())
         leads = scores[best[0]] > max(_needed(_CHANCE_IF_LEADING, trials), self._test(others, self._rows))
         return {best[0]} if leads else set()
 

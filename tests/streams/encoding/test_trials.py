@@ -95,7 +95,8 @@ def test_a_column_that_a_file_is_sorted_by_counts_unless_only_an_import_shows_th
     events, labels = stream(amount)
     events, labels = zip(*sorted(zip(events, labels, strict=True), key=lambda pair: pair[0]["x"]), strict=True)
     assert adopted(judged(events, labels, 300))
-    assert not adopted(judged(events, labels, 300, imported=range(300)))
+    for given in events, [{"x": each["x"]} for each in events]:
+        assert not adopted(judged(given, labels, 300, imported=range(300)))
 
 
 def test_numbers_as_labels_judge_too():
