@@ -128,7 +128,7 @@ def test_an_events_text_stays_data_and_is_cut_to_size(site):
         ('{"label": 1.0}', "1"),
         ("not spam", None),
         ('{"label": "refund"}', None),
-        ('{"label": ["spam"]}', None),
+        ('{"label": ["spam", "ham"]}', None),
         ("[" * 5000, None),
         ("", None),
     ],
