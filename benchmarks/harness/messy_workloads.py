@@ -10,6 +10,7 @@ from typing import Any
 
 from benchmarks.harness.workloads import WORKLOADS, Event, Layout
 
+_ROWS_PER_SEED = 20_000
 _COUNTRIES = ["DE", "FR", "US", "GB", "BR", "IN", "NG", "JP", "PL", "ES", "MX", "VN"]
 _TOPICS = {
     "refund": "refund money back return charged twice cancel reimburse",
@@ -30,8 +31,9 @@ class MessyWorkload(Layout):
     truth: Callable[[Mapping[str, Any]], str]
 
     def events(self, count: int, seed: int) -> list[Event]:
-        source = random.Random(seed)
-        return [self.draw(source, row) for row in range(count)]
+        """Those of a higher seed come later."""
+        source, first = random.Random(seed), _ROWS_PER_SEED * seed
+        return [self.draw(source, row) for row in range(first, first + count)]
 
     def labels(self, events: Sequence[Mapping[str, Any]]) -> list[str]:
         return list(map(self.truth, events))
