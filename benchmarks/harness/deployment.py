@@ -27,6 +27,7 @@ from tools.replica import Replica
 LOGS = ("confluent-kafka", "kafka-python", "embedded")
 """Kafka through either client, or the embedded log."""
 _DISTINCT_NUMBERS = 6_000_000
+_IDLE_SHARE = 0.15
 _HEADERS = [("traceparent", b"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"), ("source", b"shop")]
 
 
@@ -129,6 +130,8 @@ class Deployment(ExitStack):
         ):
             self.send(short, values)
             (wait or self.wait_until_caught_up)()
+            for process, _ in self.processes:
+                wait_until_idle(process)
 
     @contextmanager
     def labeller(self, events: Events) -> Iterator[None]:
@@ -157,6 +160,14 @@ class Deployment(ExitStack):
 def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
     times = psutil.Process(process.pid).cpu_times()
     return float(times.user + times.system)
+
+
+def wait_until_idle(process: subprocess.Popen[bytes]) -> None:
+    """Labels are committed before a long lesson on them ends."""
+    spent = -1.0
+    while (now := cpu_seconds(process)) - spent > _IDLE_SHARE:
+        spent = now
+        time.sleep(1)
 
 
 def resident_megabytes(process: subprocess.Popen[bytes]) -> float:

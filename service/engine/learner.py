@@ -204,13 +204,13 @@ class Learner:
         return SavedState(msgspec.msgpack.encode(self._books), model, self._store.changes())
 
     def status(self, fresh: bool = False) -> LearnerStatus:
-        """Unless `fresh`, the quiz figures may be some seconds or 3% of the events old."""
+        """Unless `fresh`, the quiz figures may be some seconds old, and lack up to a third of the events."""
         books, sampler = self._books, self.trainer.sampler.status()
         seconds, events = self._figures_due
         if self._figures_stale and (fresh or self._now >= seconds or books.events >= events):
             (self._figures, self._pseudo_regret), self._figures_stale = self._monitor.figures(), False
             seconds = float(np.interp(books.requests["quiz"], _FIGURES_QUIZZES, _FIGURES_SECONDS))
-            self._figures_due = self._now + seconds, 1.03 * books.events
+            self._figures_due = self._now + seconds, 1.5 * books.events
         oldest = next(iter(self._ledger.people.open.values()), None)
         status = LearnerStatus(
             events=books.events,
