@@ -12,7 +12,7 @@ demo: .venv/.runtime
 	$(BIN)/labelsieve demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 test-label-studio: .venv/.dev $(LABEL_STUDIO)/bin/label-studio
 	TEST_LABEL_STUDIO=$(LABEL_STUDIO)/bin/label-studio $(BIN)/pytest tests/service/labelling/test_bridge.py
