@@ -32,7 +32,7 @@ def inspect(
 
     from labelsieve.service.jobs.inspect import daemons_examples, file_events, inspect_events, topic_events
 
-    settings = configured(config)
+    settings = configured(config, quiet=True)
     if file is not None and topic is not None:
         raise UserError("give a file or --topic, not both")
     if file is None and label is not None:
