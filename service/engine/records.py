@@ -1,15 +1,18 @@
 """Brings the quizzes, the sample and the current model together."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from labelsieve.learners.interface import Matrix
 from labelsieve.service.bookkeeping.ledger import Ledger
 from labelsieve.service.bookkeeping.uniform_sample import UniformSample
 from labelsieve.service.quizzes.classification import ClassFigures
 from labelsieve.service.quizzes.contrast import Revisited
 from labelsieve.service.quizzes.evidence import Evidence
 from labelsieve.service.quizzes.figures import TaskFigures
+from labelsieve.service.quizzes.opinions import Opinions
 from labelsieve.service.quizzes.regression import RegressionFigures
 from labelsieve.service.quizzes.rescored import Rescored, Retained, horizon_of, sample_weights
 from labelsieve.service.quizzes.revisits import Revisits
@@ -26,6 +29,7 @@ class QuizRecords:
     ledger: Ledger
     sample: UniformSample
     trainer: Trainer
+    _opinions: defaultdict[str, Opinions] = field(default_factory=lambda: defaultdict(Opinions))
 
     def evidence(self, only_people: bool = False) -> Evidence:
         """Until a person has answered a request, a machine's answers are better than none."""
@@ -44,17 +48,27 @@ class QuizRecords:
             return None
         weights = sample_weights(np.array([row.position for row in rows]), self.strata.open.end)
         entries = [self.ledger.find(row.id, row.event) for row in rows]
-        return Retained(rows, entries, weights, fitted.predict_encoded(self.trainer.sample_vectors(rows)))
+        now = self._opinions["sample"].of(
+            fitted, [row.arrival for row in rows], lambda: self.trainer.sample_vectors(rows)
+        )
+        return Retained(rows, entries, weights, now)
 
     def rescore(self, evidence: Evidence, retained: Retained | None) -> Rescored | None:
         entries = [quiz.entry for quiz in evidence.quizzes if quiz.entry]
         fitted = self.trainer.fitted()
         if not (entries and fitted and retained and retained.untrained.any()):
             return None
-        # A forgotten quiz has no event any more. It stays, as an unanswered one at the origin.
-        x = np.zeros((len(evidence.quizzes), self.trainer.unlabelled.shape[1]), dtype=np.float32)
-        x[[quiz.entry is not None for quiz in evidence.quizzes]] = self.trainer.vectors("quizzes", entries)
-        return Rescored(evidence, fitted.predict_encoded(x), retained, horizon_of(retained.positions, evidence.quizzes))
+
+        def inputs() -> Matrix:
+            # A forgotten quiz has no event any more. It stays, as an unanswered one at the origin.
+            x = np.zeros((len(evidence.quizzes), self.trainer.unlabelled.shape[1]), dtype=np.float32)
+            x[[quiz.entry is not None for quiz in evidence.quizzes]] = self.trainer.vectors("quizzes", entries)
+            return x
+
+        now = self._opinions["quizzes"].of(
+            fitted, [quiz.entry and quiz.entry.serial for quiz in evidence.quizzes], inputs
+        )
+        return Rescored(evidence, now, retained, horizon_of(retained.positions, evidence.quizzes))
 
     def revisited(self, with_awaited: bool = False) -> Revisited | None:
         fitted, asked = self.trainer.fitted(), self.revisits.entries()
@@ -63,5 +77,6 @@ class QuizRecords:
         if fitted is None or not asked:
             return None
         rows, entries = map(list, zip(*asked, strict=True))
-        now = fitted.predict_encoded(self.trainer.vectors("revisits", entries))
+        serials = [entry.serial for entry in entries]
+        now = self._opinions["revisits"].of(fitted, serials, lambda: self.trainer.vectors("revisits", entries))
         return Revisited(entries, self.revisits.chances(rows), now)

@@ -49,6 +49,14 @@ class Predictions(NamedTuple):
 
         return Predictions._make(map(part, self))
 
+    def then(self, later: Predictions) -> Predictions:
+        def both(first: Any, second: Any) -> Any:
+            if callable(first):
+                return partial(np.asarray, np.concatenate([first(), second()]))
+            return np.concatenate([first, second]) if isinstance(first, np.ndarray) else [*first, *second]
+
+        return Predictions._make(map(both, self, later, strict=True))
+
     @property
     def quiz_mass(self) -> Floats:
         return self.proposal()

@@ -83,6 +83,7 @@ class Trainer:
         self.refits = 0
         self._saved_changes: int | None = None
         self._vectors: dict[str, dict[int, Matrix]] = {}
+        self._fitted: dict[tuple[int, bool], Fitted | None] = {}
         self._imports = Imports(books.imports, ledger, self._class_shares)
         if saved is None or not self._restore(saved):
             self._pupil.take(self._from_scratch(self._infer_encoding([]), held=()))
@@ -134,6 +135,7 @@ class Trainer:
     def follow_classes(self, settings: Settings) -> None:
         self._collect(None)
         self.fitting.follow(settings)
+        self._fitted = {}
 
     def note_quizzes(self, mistakes: Sequence[bool]) -> None:
         self._quiz_mistakes += mistakes
@@ -149,8 +151,12 @@ class Trainer:
             self._saved_changes = None
 
     def fitted(self, distilled: bool = False) -> Fitted | None:
-        fitted = self.fitting.fitted(self._pupil.encoding, distilled)
-        return fitted and replace(fitted, temper=self._books.temper)
+        """The same object until the model changes, so that what is worked out for it is worked out once."""
+        if (key := (self.changes, distilled)) not in self._fitted:
+            fitted = self.fitting.fitted(self._pupil.encoding, distilled)
+            self._fitted = {known: each for known, each in self._fitted.items() if known[0] == self.changes}
+            self._fitted[key] = fitted and replace(fitted, temper=self._books.temper)
+        return self._fitted[key]
 
     def leaning(self) -> dict[str, float]:
         return leaning(fitted, self.unlabelled) if (fitted := self.fitted()) else {}
