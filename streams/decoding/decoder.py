@@ -1,6 +1,5 @@
 """Turns the bytes of a message into an event or an answer, within the limits."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from labelsieve.streams.decoding.event_batch import column
 from labelsieve.streams.decoding.keys import KEY_FIELD, id_in_key
 from labelsieve.streams.decoding.objects import nested
 from labelsieve.streams.decoding.redaction import Redactor
+from labelsieve.streams.decoding.standard import standard_json
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Example, Origin, Record, Vote
 from labelsieve.streams.options import EventOptions
@@ -212,28 +212,6 @@ class Decoder:
                 return
             level, unvisited = children, unvisited - len(children)
         raise BadMessageError("too_deep", f"nested deeper than events.max_depth ({options.max_depth})")
-
-
-def standard_json(value: bytes) -> bytes:
-    """Rewrite the JSON of Python and pandas, whose NaN and Infinity become null, so that any reader takes it."""
-    try:
-        text = _as_json(json.loads(value.decode("utf-8-sig")))
-        _decode_json(text)
-    except UnicodeError:
-        raise BadMessageError("invalid_utf8", "the message is not valid UTF-8") from None
-    except RecursionError:
-        raise BadMessageError("too_deep", "nested deeper than events.max_depth") from None
-    except ValueError as error:
-        raise BadMessageError("invalid_json", str(error)) from None
-    return text
-
-
-def _as_json(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        # Half of an emoji, left where a text was cut short. It becomes a question mark.
-        return msgspec.json.encode(json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace")))
 
 
 def _answered_id(message: Event) -> str:

@@ -1,6 +1,7 @@
 """Takes the fields of `events.redact` out of whatever is passed on or stored."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -8,7 +9,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from labelsieve.streams.decoding.objects import pairs_of, repacked, unpacked
+from labelsieve.streams.decoding.objects import (
+    pairs_of,
+    repacked,
+    repeats_a_key,
+    resembles_an_object,
+    unpacked_or_raise,
+)
 from labelsieve.streams.messages import Record
 
 
@@ -45,19 +52,29 @@ class Redactor:
         if type(value) is dict:
             names = ((key, prefix + key) for key in value)
             return {key: self._without(value[key], f"{name}.") for key, name in names if not self.covers(name)}
-        if type(value) is str and (inner := unpacked(value)) is not None:
-            try:
-                return value if (cleaned := self._without(inner, prefix)) == inner else repacked(cleaned, value)
-            except RecursionError:  # No limit has been applied inside a string.
-                return None
-        if type(value) is list and (pairs := pairs_of(value)):
-            kept = [
-                (name, item) for (name, _), item in zip(pairs, value, strict=True) if not self.covers(prefix + name)
-            ]
-            value = [self._pair_without(item, prefix + name) for name, item in kept]
+        if type(value) is str and _reaches(self._patterns, prefix):
+            return self._string_without(value, prefix)
         if type(value) is list and not {dict, list, str}.isdisjoint(map(type, value)):
-            return [self._without(each, prefix) for each in value]
+            return [self._without(each, prefix) for each in self._pairs_without(value, prefix)]
         return value
+
+    def _string_without(self, text: str, prefix: str) -> str | None:
+        """None if it may hold such a field, and cannot be read."""
+        try:
+            if (inner := unpacked_or_raise(text)) is None:
+                return None if resembles_an_object(text) else text
+            cleaned = self._without(inner, prefix)
+            return text if cleaned == inner and not repeats_a_key(text) else repacked(cleaned, text)
+        except RecursionError:  # No limit has been applied inside a string.
+            return None
+
+    def _pairs_without(self, items: list[Any], prefix: str) -> Iterator[Any]:
+        """One by one, so that an item that is no pair does not shield those that are."""
+        for item in items:
+            if not (pairs := pairs_of([item])):
+                yield item
+            elif not self.covers(name := prefix + pairs[0][0]):
+                yield self._pair_without(item, name)
 
     def _pair_without(self, pair: dict[str, Any] | list[Any], name: str) -> Any:
         if isinstance(pair, list):
@@ -68,3 +85,10 @@ class Redactor:
 @lru_cache(maxsize=4096)
 def _covers(patterns: tuple[str, ...], name: str) -> bool:
     return any(name == each or fnmatchcase(name, each) or fnmatchcase(name, f"{each}.*") for each in patterns)
+
+
+@lru_cache(maxsize=4096)
+def _reaches(patterns: tuple[str, ...], prefix: str) -> bool:
+    """Whether a pattern may cover a name that starts so."""
+    parts = (re.split(r"[*?\[]", each, maxsplit=1) for each in patterns)
+    return any(fixed.startswith(prefix) or (rest and prefix.startswith(fixed)) for fixed, *rest in parts)

@@ -7,7 +7,7 @@ from itertools import batched, chain
 
 import msgspec
 
-from labelsieve.streams.decoding.decoder import standard_json
+from labelsieve.streams.decoding.standard import standard_json
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.unpacking import NOT_UTF8
 

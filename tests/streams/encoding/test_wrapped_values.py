@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from labelsieve.streams.decoding.decoder import Decoder
+from labelsieve.streams.decoding.objects import lookup
 from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.encoding.encoder import infer_encoding
 from labelsieve.streams.encoding.quantities import as_decimal, as_quantity
@@ -59,15 +60,88 @@ def test_a_wrapped_number_gives_the_column_that_a_plain_one_does(name):
 @pytest.mark.parametrize("name", WRAPPERS)
 def test_ids_and_redaction_reach_into_a_wrapper(name):
     text = json.dumps(WRAPPERS[name]({"order": "o1", "ssn": "secret", "user": {"ssn": "secret", "age": 3}})).encode()
-    redacted = Redactor([f"{name}.ssn", f"{name}.user.ssn"]).event(text)
+    cleaned = Redactor([f"{name}.ssn", f"{name}.user.ssn"]).event(text)
     for member, expected in (("order", "o1"), ("user.age", "3"), ("ssn", None), ("user.ssn", None)):
-        assert Decoder(EventOptions(id_field=f"{name}.{member}")).event(redacted)[0] == expected
-    assert b"secret" not in redacted
+        assert Decoder(EventOptions(id_field=f"{name}.{member}")).event(cleaned)[0] == expected
+    assert b"secret" not in cleaned
+
+
+def in_base64(text, encoding="utf-8"):
+    return base64.b64encode(text.encode(encoding)).decode()
+
+
+def redacted(value, pattern="value.ssn"):
+    return json.loads(Redactor([pattern]).event(json.dumps({"value": value}).encode()))["value"]
+
+
+PRIVATE = '{"ssn": "secret", "order": "o1"}'
+UNUSUAL = {
+    "NaN": '{"ssn": "secret", "order": "o1", "a": NaN}',
+    "infinity": '{"ssn": "secret", "order": "o1", "a": [-Infinity, 1e999]}',
+    "half an emoji": r'{"ssn": "secret", "order": "o1", "a": "\ud83d"}',
+    "a sign first": '{"$schema": 1, "ssn": "secret", "order": "o1"}',
+    "an accent first": '{"é": 1, "ssn": "secret", "order": "o1"}',
+    "a tab": '{\t"ssn": "secret", "order": "o1"}',
+}
+READABLE = {
+    **UNUSUAL,
+    **{f"{name} in base64": in_base64(text) for name, text in UNUSUAL.items()},
+    "a BOM": "\ufeff" + PRIVATE,
+    "blanks": " \r\n\t" + PRIVATE,
+    "pairs with NaN": '[["ssn", "secret"], ["order", "o1"], ["a", NaN]]',
+    "base64 without padding": in_base64(PRIVATE).rstrip("="),
+    "base64 for URLs": base64.urlsafe_b64encode(b'{"a": "???>>>", "ssn": "secret", "order": "o1"}').decode(),
+}
+UNREADABLE = {
+    "cut short": PRIVATE[:-5],
+    "two lines": f"{PRIVATE}\n{PRIVATE}",
+    "a raw line break": '{"ssn": "secret", "a": "\n"}',
+    "a dict of Python": str(json.loads(PRIVATE)),
+    "encoded twice": json.dumps(json.dumps(json.loads(PRIVATE), indent=1)),
+    "an endless number": '{"ssn": "secret", "a": ' + "1" * 5000 + "}",
+    "too deep": '["a", ' + "[" * 200_000 + PRIVATE + "]" * 200_001,
+    "base64 cut short": in_base64(PRIVATE)[:-7],
+    "base64 of cp1252": in_base64(UNUSUAL["an accent first"], "cp1252"),
+    "base64 of a BOM": in_base64(PRIVATE, "utf-8-sig"),
+    "base64 of blanks": in_base64("\n  " + PRIVATE),
+    "base64 of an array": in_base64(f"[{PRIVATE}]"),
+}
+
+
+@pytest.mark.parametrize("name", READABLE)
+def test_a_string_is_read_and_redacted_as_a_whole_event_would_be(name):
+    assert lookup(READABLE[name], "ssn") == "secret"
+    cleaned = redacted(READABLE[name])
+    assert (lookup(cleaned, "ssn"), lookup(cleaned, "order")) == (None, "o1")
+    assert "secret" not in cleaned
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_json_that_cannot_be_read_is_dropped_if_it_may_hold_a_redacted_field(name):
+    value = UNREADABLE[name]
+    assert [redacted(value, pattern) for pattern in ("value.ssn", "*.ssn", "va?ue.s*")] == [None] * 3
+    assert [redacted(value, pattern) for pattern in ("ssn", "other.*", "values.ssn")] == [value] * 3
+
+
+@pytest.mark.parametrize(
+    "value", ['{"a": 1.50, "b": NaN}', in_base64('{ "a": 1}'), "[1, 2]", '[INFO] got {"a": 1}', "{name}", "eyJ", "é"]
+)
+def test_a_string_with_nothing_to_hide_stays_as_it_is(value):
+    assert redacted(value, "*.ssn") == value
+
+
+@pytest.mark.parametrize("wrap", [str, in_base64])
+def test_a_repeated_key_in_a_string_hides_nothing(wrap):
+    assert redacted(wrap('{"user": {"ssn": "secret"}, "user": 1}'), "value.user.ssn") == wrap('{"user":1}')
+
+
+def test_a_pair_is_redacted_among_items_that_are_none():
+    tags = [{"key": "ssn", "value": "secret"}, {"key": "empty"}, ["ssn", "secret"], None]
+    assert redacted(tags) == [{"key": "empty"}, None]
 
 
 def test_redaction_drops_a_string_that_is_nested_without_end():
-    text = json.dumps({"value": '{"a":' * 5000 + '{"ssn": "secret"}' + "}" * 5000}).encode()
-    assert b"secret" not in Redactor(["*.ssn"]).event(text)
+    assert redacted('{"a":' * 5000 + PRIVATE + "}" * 5000, "*.ssn") is None
 
 
 def test_numbers_in_lists_of_objects_are_summed_up():
