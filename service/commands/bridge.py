@@ -11,6 +11,9 @@ from labelsieve.service.commands.options import Config
 from labelsieve.service.commands.setup import configured, named, stop_on_signals
 from labelsieve.streams.errors import UserError
 
+_PATIENCE = 120
+"""The seconds of an outage that `llm --once` waits out."""
+
 app = typer.Typer()
 bridges = typer.Typer(help="Connect requests and labels to a labelling tool or a language model.", no_args_is_help=True)
 app.add_typer(bridges, name="bridge")
@@ -71,7 +74,9 @@ def llm(
         raise UserError("bridge llm answers with classes, and the task is regression")
     if not settings.machine.budget:
         raise UserError("set machine.budget, such as LABELSIEVE_MACHINE__BUDGET=30%, here and for the daemon")
-    options = LlmOptions(named(model if labeller is None else labeller), concurrency, examples)
+    options = LlmOptions(
+        named(model if labeller is None else labeller), concurrency, examples, _PATIENCE if once else None
+    )
     endpoint = ChatEndpoint(url, model, os.environ.get("OPENAI_API_KEY", "").strip(), timeout, concurrency)
     with closing(endpoint), open_for_bridge(settings, state_topic(settings)) as transport:
         opened = partial(LlmBridge, settings, transport, endpoint, options, stop)

@@ -58,6 +58,8 @@ class LlmOptions:
     labeller: str | None
     concurrency: int
     examples: int
+    patience: float | None
+    """The seconds of an outage that it waits out. With None there is no limit."""
 
 
 def state_topic(settings: Settings) -> str:
@@ -85,6 +87,7 @@ class LlmBridge:
         self._queue: deque[_Job] = deque()
         self._calls: dict[Future[str | None], _Job] = {}
         self._pause = self._resume_at = self._refresh_at = 0.0
+        self._down_since: float | None = None
         self._fatal: UserError | None = None
         with ExitStack() as opened:
             # Fence first: a predecessor could otherwise commit after the state is read.
@@ -172,12 +175,12 @@ class LlmBridge:
 
     def _answer(self, call: Future[str | None], job: _Job) -> list[Message]:
         try:
-            label, self._pause = call.result(), 0.0
+            label, self._pause, self._down_since = call.result(), 0.0, None
         except UnavailableError as error:
             job.failures += isinstance(error, FailedCallError)
             self._wait_after(error)
             if job.failures < _MOST_FAILURES:
-                # To the back, so that an outage uses up nobody's tries before everybody's.
+                # To the back, so that it holds up no other.
                 self._queue.append(job)
                 return []
             label = None
@@ -197,6 +200,13 @@ class LlmBridge:
             self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         seconds = self._pause if asked is None else min(max(asked, 0.1), _LONGEST_ASKED_PAUSE)
         self._resume_at = max(self._resume_at, self._clock() + seconds)
+        if isinstance(error, FailedCallError):
+            self._down_since = None
+        elif self._options.patience is not None:
+            self._down_since = self._down_since or self._clock()
+            if self._resume_at - self._down_since > self._options.patience:
+                self._fatal = UserError(f"{error} It keeps failing, so the requests that are left stay open.")
+                return
         log.warning("waiting for the language model", cause=str(error), seconds=seconds)
 
     def _commit(self, answers: list[Message]) -> None:

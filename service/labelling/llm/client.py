@@ -23,7 +23,7 @@ class BusyError(UnavailableError):
 
 
 class FailedCallError(UnavailableError):
-    """The endpoint took the call and gave no reply. That may be due to this one event."""
+    """The endpoint took the call and gave no reply. From `class_of`, it does reply to a call without the event."""
 
 
 class _Message(msgspec.Struct):
@@ -52,6 +52,19 @@ class ChatEndpoint:
 
     def class_of(self, question: Question) -> str | None:
         """None if the endpoint refuses this event, or replies with no class."""
+        try:
+            return self._class_of(question)
+        except FailedCallError:
+            try:
+                self._reply(_TRIAL, strict=False)
+            except FailedCallError as error:
+                raise UnavailableError(str(error)) from None
+            raise
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _class_of(self, question: Question) -> str | None:
         for strict in (True, False) if self._takes_schemas is None else (self._takes_schemas,):
             if (reply := self._reply(question, strict)) is not None:
                 self._takes_schemas = strict
@@ -59,9 +72,6 @@ class ChatEndpoint:
         if self._takes_schemas is None and self._reply(_TRIAL, strict=False) is None:
             raise UserError(f"The endpoint at {self.url} refuses every call. Check the name of the model.")
         return None
-
-    def close(self) -> None:
-        self._pool.clear()
 
     def _reply(self, question: Question, strict: bool) -> str | None:
         body: dict[str, Any] = {"model": self._model, "messages": question.messages}

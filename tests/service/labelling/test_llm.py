@@ -47,12 +47,11 @@ class Site:
         events = ({"n": number, "truth": LABELS["classes"][number % 2], **fields} for number in numbers)
         self.send("machine-requests", *({"id": f"e{each['n']}", "kind": "learn", "event": each} for each in events))
 
-    def run_once(self, seconds=10, concurrency=4):
+    def run_once(self, seconds=10, concurrency=4, patience=60):
         settings, stop = self.settings, threading.Event()
         with closing(ChatEndpoint(self.mock.url, "tiny", "hunter2", seconds, concurrency)) as endpoint:
-            opened = partial(
-                bridge.LlmBridge, settings, self.log, endpoint, bridge.LlmOptions("tiny", concurrency, 4), stop
-            )
+            options = bridge.LlmOptions("tiny", concurrency, 4, patience)
+            opened = partial(bridge.LlmBridge, settings, self.log, endpoint, options, stop)
             keep_bridging(settings, self.log, bridge.state_topic(settings), opened, None, stop)
 
     def labels(self):
@@ -175,6 +174,33 @@ def test_an_event_that_always_fails_is_skipped_and_holds_up_no_other(site, fault
     site.run_once(seconds=1)
     assert site.labels() == [(0, None), *right(1, 2, 3, 4, 5)]
     assert sum(event.get("n") == "0" for event in site.mock.events) <= 3
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_an_endpoint_that_keeps_failing_ends_a_single_run_and_skips_nothing(site, status):
+    answer = site.mock.reply
+    site.mock.reply = lambda event, body: answer(event, body) if len(site.mock.calls) == 1 else (status, {})
+    site.request(0, 1, 2)
+    with pytest.raises(UserError, match=f"answered {status}. It keeps failing"):
+        site.run_once(concurrency=1, patience=1.5)
+    assert site.labels() == right(0)
+    site.mock.reply = answer
+    site.run_once()
+    assert site.labels() == right(0, 1, 2)
+
+
+def test_events_that_always_fail_are_no_outage(site):
+    site.mock.reply = lambda event, body: (500, {}) if "n" in event else "yes"
+    site.request(0, 1)
+    site.run_once(patience=0)
+    assert site.labels() == [(0, None), (1, None)]
+
+
+def test_once_ends_with_an_error_if_the_endpoint_asks_for_a_long_wait(site):
+    site.mock.reply = lambda event, body: (503, {"Retry-After": "3600"})
+    site.request(0)
+    done = labelsieve(site.environment, "bridge", "llm", "--url", site.mock.url, "--model", "tiny", "--once")
+    assert (done.returncode != 0, "stay open" in done.stderr, site.labels()) == (True, True, [])
 
 
 def test_an_endpoint_that_takes_no_schema_is_asked_without(site):
