@@ -13,7 +13,8 @@ from pathlib import Path
 from labelsieve.streams.errors import UserError
 
 UTF8 = "utf-8"
-NOT_UTF8 = "the text is not UTF-8; name its encoding, as in --encoding cp1252 or --encoding utf-16"
+ENCODING_OPTION = "--encoding"
+NOT_UTF8 = f"the text is not UTF-8; name its encoding, such as cp1252 or utf-16, with {ENCODING_OPTION}"
 _BLOCK_BYTES = 2**20
 
 
@@ -32,7 +33,7 @@ def utf8_blocks(source: io.BufferedIOBase, encoding: str = UTF8) -> Iterator[byt
     try:
         yield from blocks if is_utf8(encoding) else map(str.encode, codecs.iterdecode(blocks, encoding))
     except UnicodeError:
-        raise UserError(f"the text is not {encoding}; give another --encoding") from None
+        raise UserError(f"the text is not {encoding}; give another {ENCODING_OPTION}") from None
 
 
 @contextmanager

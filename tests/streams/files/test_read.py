@@ -154,7 +154,7 @@ def test_a_name_with_wildcards_reads_only_its_own_file(read):
         ("a.csv", 'a,label\n"1" x,y\n', "line 2: a quoted cell"),
         ("a.tsv", "a\tlabel\n1,234\tx\n", "'1,234' in column 'a' could have decimals or thousands"),
         ("a.csv", "a;label\n1.234;x\n999;y\n", "'1.234' in column 'a' could have decimals or thousands"),
-        ("a.csv", CLEAN.encode("cp1252"), "line 2: the text is not UTF-8; name its encoding, as in --encoding cp1252"),
+        ("a.csv", CLEAN.encode("cp1252"), "line 2: the text is not UTF-8; name its encoding, such as cp1252"),
         ("a.jsonl", '{"label": "é"}'.encode("cp1252"), "--encoding"),
         ("a.json", json.dumps(ROWS).encode("utf-16"), "--encoding"),
         ("a.arff", (ARFF + "1,café,1,ok").encode("cp1252"), "--encoding"),
