@@ -68,8 +68,8 @@ class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     """In regression, the interval that holds the label with probability `confidence`."""
     auto: bool | None = None
     """With `decisions.max_error`: whether it is safe to act on."""
-    probabilities: dict[str, float] | None = None
-    """With `decisions.probabilities`: the likeliest classes, in order."""
+    probabilities: dict[Any, float] | None = None
+    """With `decisions.probabilities`: the likeliest classes, in order. In Python they keep their type."""
 
 
 class Request(msgspec.Struct, omit_defaults=True):
