@@ -110,6 +110,11 @@ class Vote(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return not (self.retracted or self.retired)
 
 
+def is_quiz(kind: str, probability: float | None) -> bool:
+    """A request to learn from may be drawn as a quiz too, and then has a probability."""
+    return kind == "quiz" or probability is not None
+
+
 class Example(msgspec.Struct, omit_defaults=True):
     id: str
     label: Value | None
@@ -121,6 +126,10 @@ class Example(msgspec.Struct, omit_defaults=True):
     votes: tuple[Vote, ...] = ()
     round: int = 1
     """The last one that has ended."""
+
+    @property
+    def is_quiz(self) -> bool:
+        return is_quiz(self.kind, self.probability)
 
     @property
     def all_votes(self) -> tuple[Vote, ...]:

@@ -40,6 +40,9 @@ class EventOptions(Section):
     """The longest array."""
 
 
+NO_LIMITS = EventOptions(max_bytes=2**40, max_depth=128, max_fields=2**40, max_vector_length=2**40)
+
+
 class LabelOptions(Section):
     """The [labels] table."""
 

@@ -10,15 +10,11 @@ import msgspec
 import numpy as np
 
 from labelsieve.service.api.json_forms import field_name, in_seconds, is_missing, to_json
-from labelsieve.streams.decoding.embeddings import vectors_from_lists
-from labelsieve.streams.decoding.event_batch import EventBatch
+from labelsieve.streams.decoding.embeddings import SHORTEST_VECTOR, vectors_from_lists
+from labelsieve.streams.decoding.event_batch import CHARACTER_BYTES, NUMBER_BYTES, EventBatch
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.values import Floats
-
-_SHORTEST_VECTOR = 32
-_NUMBER_BYTES, _CHARACTER_BYTES = 26, 6
-"""The most that each takes in JSON, with its punctuation."""
 
 _split_json = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -32,7 +28,7 @@ class Frame(Protocol):
 class _Column(NamedTuple):
     cells: list[Any] | Floats
     """A matrix holds embeddings."""
-    most_bytes: int = _NUMBER_BYTES
+    most_bytes: int = NUMBER_BYTES
     most_brackets: int = 0
     most_commas: int = 0
     """These bound the depth of a cell, and its fields and items."""
@@ -99,7 +95,7 @@ def _column(series: Any, keep_nan: bool) -> _Column:
         return embeddings
     types = set(map(type, cells))
     if types <= {str, NoneType} and "".join(texts := list(filter(None, cells))).isascii():
-        return _Column(cells, _CHARACTER_BYTES * (max(map(len, texts), default=0) + 1))
+        return _Column(cells, CHARACTER_BYTES * (max(map(len, texts), default=0) + 1))
     text = to_json(list(map(in_seconds, cells)) if timedelta in types else cells)
     cells, parts = msgspec.json.decode(text), _split_json(text)
     most_bytes = max(map(len, parts), default=0)
@@ -144,7 +140,7 @@ def _embeddings(cells: list[Any]) -> _Column | None:
     """None unless each cell is missing or a long vector of floats, all of one length."""
     first: Any = next((cell for cell in cells if not is_missing(cell)), None)
     is_vector = type(first) is list or (type(first) is np.ndarray and first.ndim == 1)
-    if not is_vector or len(first) < _SHORTEST_VECTOR or not isinstance(first[0], float | np.floating):
+    if not is_vector or len(first) < SHORTEST_VECTOR or not isinstance(first[0], float | np.floating):
         return None
     present = [cell for cell in cells if not is_missing(cell)]
     if all(type(cell) is np.ndarray and cell.shape == (len(first),) and cell.dtype.kind == "f" for cell in present):
@@ -153,7 +149,7 @@ def _embeddings(cells: list[Any]) -> _Column | None:
         matrix = vectors_from_lists(present)
     if matrix is None:
         return None
-    bounds = _NUMBER_BYTES * len(first), 1, len(first) - 1
+    bounds = NUMBER_BYTES * len(first), 1, len(first) - 1
     if len(present) == len(cells):
         return _Column(matrix, *bounds)
     # Taken from a matrix, a missing vector would be a list of NaN in requests and examples.
@@ -168,7 +164,7 @@ def _most_bytes(columns: dict[str, _Column], options: EventOptions) -> int | Non
     longest = max((each.most_commas for each in columns.values()), default=0)
     if fields > options.max_fields or deepest >= options.max_depth or longest >= options.max_vector_length:
         return None
-    return 2 + sum(_CHARACTER_BYTES * (len(name) + 1) + each.most_bytes for name, each in columns.items())
+    return 2 + sum(CHARACTER_BYTES * (len(name) + 1) + each.most_bytes for name, each in columns.items())
 
 
 def _has_form(cell: object) -> bool:

@@ -10,6 +10,7 @@ from labelsieve.service.api.frames import is_frame
 from labelsieve.service.api.json_forms import is_missing, plain
 from labelsieve.service.tasks.base import Predictions
 from labelsieve.streams.decoding.class_labels import spelling
+from labelsieve.streams.decoding.decoder import unlisted
 from labelsieve.streams.errors import BadMessageError, UserError
 
 Class = str | bool | int | float
@@ -50,7 +51,7 @@ def as_class(label: object) -> Class:
         spelling(value)
     except BadMessageError as error:
         raise UserError(error.detail) from None
-    found: Class = value[0] if type(value) is list else value
+    found: Class = unlisted(value)
     return found
 
 

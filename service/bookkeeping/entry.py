@@ -9,7 +9,7 @@ from labelsieve.learners.risk.quiz_estimators import hold_out_probability
 from labelsieve.service.serving.remarks import Remarks
 from labelsieve.service.storage.tables import Store, TrackedDict
 from labelsieve.service.tasks.known import CLASSIFICATION, REGRESSION
-from labelsieve.streams.messages import Example, MachineRequest, Request, Value, Vote
+from labelsieve.streams.messages import Example, MachineRequest, Request, Value, Vote, is_quiz
 
 RequestKind = Literal["learn", "quiz", "unrequested"]
 State = Literal["wanted", "open", "expired", "closed"]
@@ -80,7 +80,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def is_quiz(self) -> bool:
-        return self.kind == "quiz" or self.probability is not None
+        return is_quiz(self.kind, self.probability)
 
     @property
     def is_outcome(self) -> bool:

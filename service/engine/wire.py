@@ -3,7 +3,6 @@
 What it could not read is kept out: one such event would stop it at every start.
 """
 
-import sys
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -15,12 +14,10 @@ from labelsieve.streams.decoding.decoder import Decoder, Said
 from labelsieve.streams.decoding.redaction import Redactor
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Example, Record
-from labelsieve.streams.options import EventOptions
+from labelsieve.streams.options import NO_LIMITS
 
 # What was within the limits when it came stays, however they are set now.
-_decoder = Decoder(
-    EventOptions(max_bytes=sys.maxsize, max_depth=128, max_fields=sys.maxsize, max_vector_length=sys.maxsize)
-)
+_decoder = Decoder(NO_LIMITS)
 
 
 SetAside = Callable[[Record, BadMessageError], None]

@@ -49,7 +49,7 @@ def preview(settings: Settings, transport: Transport, order: Retract) -> Preview
             labels.update(_name(vote.label) for vote in changed)
             times += filter(None, (vote.time for vote in changed))
             alone, contested = alone + (not others), contested + any(each != changed[0].label for each in others)
-            quizzes += example.kind == "quiz" or example.probability is not None
+            quizzes += example.is_quiz
     first, last = min(times, default=None), max(times, default=None)
     return Preview(labels, first, last, alone, contested, quizzes, [name for name, _ in labellers.most_common()])
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from labelsieve.logs import Log
 from labelsieve.service.api.model import Model
 from labelsieve.streams.decoding.event_batch import keys_of, renamed
-from labelsieve.streams.files.admission import NO_LIMITS
 from labelsieve.streams.files.columns import missing_column, respelled
 from labelsieve.streams.files.read import read_chunks
 from labelsieve.streams.messages import Prediction
+from labelsieve.streams.options import NO_LIMITS
 
 _MOST_NAMED = 20
 

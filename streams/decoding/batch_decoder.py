@@ -16,19 +16,16 @@ from msgspec import Meta
 from msgspec.structs import astuple
 
 from labelsieve.streams.decoding.decoder import Decoder, Event
-from labelsieve.streams.decoding.embeddings import vectors_from_json, vectors_from_lists
-from labelsieve.streams.decoding.event_batch import EventBatch, column
+from labelsieve.streams.decoding.embeddings import SHORTEST_VECTOR, vectors_from_json, vectors_from_lists
+from labelsieve.streams.decoding.event_batch import CHARACTER_BYTES, NUMBER_BYTES, EventBatch, column
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import EventOptions
 from labelsieve.streams.values import Floats
 
 _MOST_KEYS = 1024
-_SHORTEST_VECTOR = 32
 _WIDENINGS_PER_BATCH = 4
 _EVENTS_PER_KEY, _MOST_KEYS_IN_HAND = 16, 4096
 """Making a struct takes time for each key, so a stream whose keys never settle has to earn its tries."""
-_NUMBER_BYTES, _CHARACTER_BYTES = 26, 6
-"""The most that each takes in JSON."""
 _PLAIN_KEY = re.compile(r"[\w .:@$-]*", re.ASCII)
 _BACKSLASH, _ESCAPED_ASCII = ord("\\"), re.compile(rb"\\u00[2-7]")
 _Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -55,15 +52,15 @@ class _Shape:
         self.positions = {key: position for key, position in places.items() if _Vector not in types[key]}
         self.vector_positions = {key: position for key, position in places.items() if _Vector in types[key]}
         self.text_keys = [key for key in self.positions if str in types[key]]
-        room = options.max_bytes - sum(_CHARACTER_BYTES * len(key) + _NUMBER_BYTES + 6 for key in types)
+        room = options.max_bytes - sum(CHARACTER_BYTES * len(key) + NUMBER_BYTES + 6 for key in types)
         if room < 0 or len(types) > min(options.max_fields, _MOST_KEYS) or options.max_depth < 2:
             raise ValueError("such events may be past the limits")
         room //= max(sum(not seen <= {float, bool} for seen in types.values()), 1)
-        self.most_numbers = min(room // _NUMBER_BYTES, options.max_vector_length)
+        self.most_numbers = min(room // NUMBER_BYTES, options.max_vector_length)
         allowed: dict[type, Any] = {
             float: _Integer | float,
             bool: bool,
-            str: Annotated[str, Meta(max_length=room // _CHARACTER_BYTES)],
+            str: Annotated[str, Meta(max_length=room // CHARACTER_BYTES)],
             list: Annotated[list[_Integer | float], Meta(max_length=self.most_numbers)],
         }
         unions = {key: reduce(or_, map(allowed.get, types[key]), type(None)) for key in self.positions}
@@ -154,7 +151,7 @@ def _widened(types: Types, event: Event) -> Types:
         kind = float if type(value) is int else type(value)
         if type(key) is not str or (value is not None and kind not in (float, bool, str, list)):
             raise ValueError("not flat")
-        if kind is list and len(value) >= _SHORTEST_VECTOR and type(value[0]) is float and _PLAIN_KEY.fullmatch(key):
+        if kind is list and len(value) >= SHORTEST_VECTOR and type(value[0]) is float and _PLAIN_KEY.fullmatch(key):
             kind = _Vector
         wider[key] = wider.get(key, frozenset()) | (set() if value is None else {kind})
     if wider == types:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 
 from labelsieve.logs import Log
-from labelsieve.streams.decoding.decoder import Label
+from labelsieve.streams.decoding.decoder import Label, unlisted
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.options import LabelOptions
 
@@ -82,8 +82,7 @@ def class_keys(options: LabelOptions) -> Callable[[object], str]:
 
 def spelling(label: object) -> str:
     """A label as text, so that 1, 1.0 and "1" are written alike, as are true and "true"."""
-    if isinstance(label, list) and len(label) == 1 and label[0] is not None:
-        label = label[0]
+    label = unlisted(label)
     if isinstance(label, dict | list):
         raise BadMessageError("bad_label", "a class is a string, a number, true or false")
     if isinstance(label, bool):

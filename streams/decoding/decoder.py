@@ -145,8 +145,8 @@ class Decoder:
         identifier = _answered_id(message)
         if "label" not in message:
             raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
-        if type(label := message["label"]) is list and len(label) == 1 and type(label[0]) in (str, bool):
-            message["label"] = label[0]
+        if type(label := unlisted(message["label"])) in (str, bool):  # In regression, a list of one number stays.
+            message["label"] = label
         if not _is_label(message["label"]):
             raise BadMessageError(
                 "bad_label", "a label is a string, a number, true, false, null or an array of numbers"
@@ -218,6 +218,11 @@ def _answered_id(message: Event) -> str:
     if (identifier := _identifier(message.get("id"))) is None:
         raise BadMessageError("bad_id", 'the answer has no "id"')
     return identifier
+
+
+def unlisted(label: Any) -> Any:
+    """A list of one class stands for that class."""
+    return label[0] if isinstance(label, list) and len(label) == 1 and label[0] is not None else label
 
 
 def labeller_name(name: object) -> str | None:

@@ -11,6 +11,8 @@ import simdjson
 
 from labelsieve.streams.values import Floats
 
+SHORTEST_VECTOR = 32
+"""Shorter lists of floats stay lists."""
 _NULL = msgspec.Raw(b"null")
 
 

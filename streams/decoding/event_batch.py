@@ -8,6 +8,9 @@ from typing import Any, overload
 
 from labelsieve.streams.values import Floats
 
+NUMBER_BYTES, CHARACTER_BYTES = 26, 6
+"""The most that each takes in JSON, with its punctuation."""
+
 _Event = dict[str, Any]
 
 

@@ -11,6 +11,8 @@ import msgspec
 from labelsieve.streams.decoding.standard import standard_json
 from labelsieve.streams.errors import BadMessageError
 
+FieldPath = tuple[str, ...]
+
 _MOST_ITEMS = 256
 _PAIR_KEYS = (("key", "value"), ("name", "value"), ("Key", "Value"), ("Name", "Value"), ("k", "v"))
 _VALUE_KEYS = frozenset(value for _, value in _PAIR_KEYS)

@@ -10,9 +10,8 @@ from labelsieve.streams.decoding.decoder import Decoder, Event
 from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.files.formats import Stored, Texts
 from labelsieve.streams.files.unpacking import NOT_UTF8
-from labelsieve.streams.options import EventOptions
+from labelsieve.streams.options import NO_LIMITS, EventOptions
 
-NO_LIMITS = EventOptions(max_bytes=2**40, max_depth=128, max_fields=2**40, max_vector_length=2**40)
 _FAULTS = {"invalid_json": "is not valid JSON", "not_an_object": "is not a JSON object"}
 
 

@@ -5,14 +5,12 @@ from dataclasses import replace
 
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.decoding.event_batch import EventBatch, column, keys_of, take_column
-from labelsieve.streams.decoding.objects import as_object
+from labelsieve.streams.decoding.objects import FieldPath, as_object
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.columns import LABEL, find_column
 
 OTHER_LABEL = "event.label"
 """Where a column named "label" goes when another is the label, so that it is a feature."""
-
-FieldPath = tuple[str, ...]
 
 
 def find_path(rows: Sequence[Event], wanted: str) -> FieldPath | None:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.decoding.event_batch import EventBatch
+from labelsieve.streams.decoding.objects import FieldPath
 from labelsieve.streams.errors import UserError
 from labelsieve.streams.files.admission import Part, Rejection, admitted
 from labelsieve.streams.files.columns import Roles, missing_column
 from labelsieve.streams.files.doubts import with_warnings
 from labelsieve.streams.files.formats import named_in_errors, read_stored
-from labelsieve.streams.files.labels import FieldPath, find_path, relabelled
+from labelsieve.streams.files.labels import find_path, relabelled
 from labelsieve.streams.files.unpacking import UTF8
 from labelsieve.streams.options import EventOptions
 

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from labelsieve import Sieve, select_rows
@@ -21,13 +20,9 @@ ROWS = [{"size": (size := row * 37 % 101), "label": "large" if size > 50 else "s
 LIGHT = {"model": {"members": ["plain"]}}
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def _light(monkeypatch, _no_settings_from_the_shell):
     monkeypatch.setenv("LABELSIEVE_MODEL__MEMBERS", '["plain"]')
-    monkeypatch.setattr("labelsieve.ops.logs.configure_logging", lambda *_: None)
-    with capture_logs():
-        yield lambda *arguments, **options: CliRunner().invoke(app, arguments, catch_exceptions=False, **options)
 
 
 def lines(text):

@@ -47,7 +47,7 @@ class Demonstrations:
     def take(self, example: Example) -> None:
         self.drop(example.id)
         by_people = any(vote.source == "person" and vote.stands for vote in example.all_votes)
-        if by_people and isinstance(example.label, str) and example.kind != "quiz" and example.probability is None:
+        if by_people and isinstance(example.label, str) and not example.is_quiz:
             texts = self._by_class.setdefault(example.label, {})
             texts[example.id] = _as_data(example.event, _MOST_IN_AN_EXAMPLE)
             if len(texts) > self._most:
