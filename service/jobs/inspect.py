@@ -85,7 +85,6 @@ def inspect_events(
     decoder, read_label = Decoder(settings.events), TASKS[settings.task].label_reader(settings)
     sample = Reservoir[Event](SAMPLE_SIZE, settings.seed)
     examples = Reservoir[tuple[Event, Value]](_MOST_LABELS, settings.seed)
-    examples.extend(stored)
     rejected: Counter[str] = Counter()
     classes: Counter[str] = Counter()
     first_rejected: dict[str, str] = {}
@@ -102,7 +101,7 @@ def inspect_events(
         except BadMessageError as error:
             rejected[error.reason] += 1
             first_rejected.setdefault(error.reason, error.detail)
-    rows, pairs = sample.items(), examples.items()
+    rows, pairs = sample.items(), [*stored, *examples.items()]
     random.Random(settings.seed).shuffle(pairs)
     known, labels = [each[0] for each in pairs], [each[1] for each in pairs]
     encoding = infer_encoding(rows, known, settings.features, Jury(labels))
@@ -112,7 +111,7 @@ def inspect_events(
 
 
 def daemons_examples(settings: Settings) -> list[tuple[Event, Value]]:
-    """Empty if it has never run."""
+    """A uniform sample. It is empty if the daemon has never run."""
     with suppress(UserError), open_transport(settings, create_topics=False) as transport:
         kept = Reservoir[Example](_MOST_LABELS, settings.seed)
         kept.extend(list(stored_examples(settings, transport)))

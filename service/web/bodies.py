@@ -35,13 +35,15 @@ def messages_in(body: bytes) -> list[bytes]:
     return messages
 
 
-def decoded[Given, Read](messages: Sequence[Given], decode: Callable[[Given], Read], status: int = 422) -> list[Read]:
+def decoded[Given, Read](
+    messages: Sequence[Given], decode: Callable[[Given], Read], status_for: Callable[[Given], int] = lambda _: 422
+) -> list[Read]:
     """One bad message refuses the whole call, so that it can be mended and sent again."""
     found: list[Read] = []
     try:
         found.extend(map(decode, messages))
     except BadMessageError as error:
-        raise ProblemError.of_message(status, len(found), error) from None
+        raise ProblemError.of_message(status_for(messages[len(found)]), len(found), error) from None
     return found
 
 

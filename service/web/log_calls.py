@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from typing import Any
 
 from labelsieve.service.labelling.leases import Leases
@@ -15,7 +14,7 @@ from labelsieve.service.web.bodies import decoded, messages_in
 from labelsieve.service.web.problems import ProblemError
 from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget
-from labelsieve.streams.errors import UserError
+from labelsieve.streams.errors import BadMessageError, UserError
 from labelsieve.streams.messages import Message, Request
 from labelsieve.streams.options import LabelOptions
 from labelsieve.streams.transport import Transport
@@ -42,11 +41,9 @@ class LogCalls:
     def append_labels(self, body: bytes) -> int:
         answers = decoded(messages := messages_in(body), self._decoder.answer)
         labels = [said.label if isinstance(said, Answer) else None for said in answers]
-        read_alone = partial(TASKS[self._settings.task].label_reader, self._any_labels)
-        decoded(labels, lambda label: label is None or read_alone()(label))
         with self._requests() as (requests, leases):
             read = requests.classes.reader()
-            decoded(labels, lambda label: label is None or read(label), status=409)
+            decoded(labels, lambda label: label is None or read(label), self._status_for)
             for said in answers:
                 if isinstance(said, Answer) and said.reopen and said.labeller:
                     leases.keep(said.labeller, said.id, said.round)
@@ -75,6 +72,14 @@ class LogCalls:
         if self._at_the_desk.acquire(timeout=1):
             self._desk_stack.close()
             self._log_stack.close()
+
+    def _status_for(self, refused: object) -> int:
+        """Whether a label is malformed in any stream, or only does not fit this one."""
+        try:
+            TASKS[self._settings.task].label_reader(self._any_labels)(refused)
+        except BadMessageError:
+            return 422
+        return 409
 
     def _append(self, messages: list[Message]) -> int:
         with _as_problem():

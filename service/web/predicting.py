@@ -39,8 +39,10 @@ class Predictor:
             if loop.time() > deadline:
                 raise ProblemError(503, "starting", "the model has not been read yet")
             await asyncio.sleep(0.05)
-        if not self._is_quick or len(body) > _SMALL_BYTES or len(messages := messages_in(body)) > _SMALL_COUNT:
+        if len(body) > _SMALL_BYTES:
             return await loop.run_in_executor(self._worker, lambda: scorer.predict(*self._read(messages_in(body))))
+        if len(messages := messages_in(body)) > _SMALL_COUNT or not self._is_quick:
+            return await loop.run_in_executor(self._worker, lambda: scorer.predict(*self._read(messages)))
         answer: asyncio.Future[list[Prediction]] = loop.create_future()
         self._waiting.append((self._read(messages), answer))
         if len(self._waiting) == 1:

@@ -26,7 +26,6 @@ Label = str | int | float | bool | list[float]
 MAX_ID_LENGTH, MAX_LABELLER_LENGTH = 512, 128
 _ANSWER_ALLOWANCE = 16 * 1024
 """Bytes that an answer may add around an event of the largest size."""
-_OPEN_BRACE, _OPEN_BRACKET = b"{["
 _NON_FINITE_LABEL = re.compile(rb'"label"\s*:\s*(NaN|-?Infinity|-?[0-9.]+[eE])')
 """Read as null, it would retract a label that was paid for."""
 
@@ -69,7 +68,6 @@ class Decoder:
         self._id_path = options.id_field.split(".") if "." in options.id_field else None
         self.reads_keys = options.id_field == KEY_FIELD
         self._max_bytes = options.max_bytes
-        self._max_fields = options.max_fields
         self._surely_small = 2 * min(options.max_fields, options.max_vector_length)
         """In bytes. A field or an item takes at least two."""
         self.redactor = Redactor(options.redact)
@@ -93,9 +91,7 @@ class Decoder:
     def content(self, value: bytes | None) -> tuple[Event, bytes]:
         event, text = self._object(value, self._max_bytes)
         # Searching the bytes for a bracket is far quicker than visiting the values.
-        if len(text) <= self._surely_small and text.count(b"{") + text.count(b"[") <= self._options.max_depth:
-            return event, text
-        if _OPEN_BRACKET in text or text.rfind(_OPEN_BRACE) > 0 or len(event) > self._max_fields:
+        if len(text) > self._surely_small or text.count(b"{") + text.count(b"[") > self._options.max_depth:
             self._check_shape(event, text)
         return event, text
 

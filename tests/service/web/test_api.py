@@ -83,6 +83,7 @@ def test_a_bad_message_refuses_its_whole_call_and_is_named(make_site):
         ("events", b"[{", (422, "invalid_json", None)),
         ("events", b'[{"a": "\xff"}]', (422, "invalid_utf8", 0)),
         ("labels", [good, good | {"label": "sideways"}], (409, "undeclared_class", 1)),
+        ("labels", [good, good | {"label": " "}], (422, "bad_label", 1)),
         ("labels", b'[{"id": "a", "label": NaN}]', (422, "bad_label", 0)),
         ("labels", [{}] * 10_001, (422, "too_many", None)),
     ]:
