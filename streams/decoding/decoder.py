@@ -1,6 +1,5 @@
 """Turns the bytes of a message into an event or an answer, within the limits."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from labelsieve.streams.decoding.event_batch import column
 from labelsieve.streams.decoding.keys import KEY_FIELD, id_in_key
 from labelsieve.streams.decoding.objects import nested
 from labelsieve.streams.decoding.redaction import Redactor
+from labelsieve.streams.decoding.standard import standard_json
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.messages import Example, Origin, Record, Vote
 from labelsieve.streams.options import EventOptions
@@ -26,7 +26,6 @@ Label = str | int | float | bool | list[float]
 MAX_ID_LENGTH, MAX_LABELLER_LENGTH = 512, 128
 _ANSWER_ALLOWANCE = 16 * 1024
 """Bytes that an answer may add around an event of the largest size."""
-_OPEN_BRACE, _OPEN_BRACKET = b"{["
 _NON_FINITE_LABEL = re.compile(rb'"label"\s*:\s*(NaN|-?Infinity|-?[0-9.]+[eE])')
 """Read as null, it would retract a label that was paid for."""
 
@@ -69,7 +68,6 @@ class Decoder:
         self._id_path = options.id_field.split(".") if "." in options.id_field else None
         self.reads_keys = options.id_field == KEY_FIELD
         self._max_bytes = options.max_bytes
-        self._max_fields = options.max_fields
         self._surely_small = 2 * min(options.max_fields, options.max_vector_length)
         """In bytes. A field or an item takes at least two."""
         self.redactor = Redactor(options.redact)
@@ -93,9 +91,7 @@ class Decoder:
     def content(self, value: bytes | None) -> tuple[Event, bytes]:
         event, text = self._object(value, self._max_bytes)
         # Searching the bytes for a bracket is far quicker than visiting the values.
-        if len(text) <= self._surely_small and text.count(b"{") + text.count(b"[") <= self._options.max_depth:
-            return event, text
-        if _OPEN_BRACKET in text or text.rfind(_OPEN_BRACE) > 0 or len(event) > self._max_fields:
+        if len(text) > self._surely_small or text.count(b"{") + text.count(b"[") > self._options.max_depth:
             self._check_shape(event, text)
         return event, text
 
@@ -145,8 +141,8 @@ class Decoder:
         identifier = _answered_id(message)
         if "label" not in message:
             raise BadMessageError("bad_label", 'the answer has no "label"; send null to skip or retract')
-        if type(label := message["label"]) is list and len(label) == 1 and type(label[0]) in (str, bool):
-            message["label"] = label[0]
+        if type(label := unlisted(message["label"])) in (str, bool):  # In regression, a list of one number stays.
+            message["label"] = label
         if not _is_label(message["label"]):
             raise BadMessageError(
                 "bad_label", "a label is a string, a number, true, false, null or an array of numbers"
@@ -214,32 +210,15 @@ class Decoder:
         raise BadMessageError("too_deep", f"nested deeper than events.max_depth ({options.max_depth})")
 
 
-def standard_json(value: bytes) -> bytes:
-    """Rewrite the JSON of Python and pandas, whose NaN and Infinity become null, so that any reader takes it."""
-    try:
-        text = _as_json(json.loads(value.decode("utf-8-sig")))
-        _decode_json(text)
-    except UnicodeError:
-        raise BadMessageError("invalid_utf8", "the message is not valid UTF-8") from None
-    except RecursionError:
-        raise BadMessageError("too_deep", "nested deeper than events.max_depth") from None
-    except ValueError as error:
-        raise BadMessageError("invalid_json", str(error)) from None
-    return text
-
-
-def _as_json(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        # Half of an emoji, left where a text was cut short. It becomes a question mark.
-        return msgspec.json.encode(json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace")))
-
-
 def _answered_id(message: Event) -> str:
     if (identifier := _identifier(message.get("id"))) is None:
         raise BadMessageError("bad_id", 'the answer has no "id"')
     return identifier
+
+
+def unlisted(label: Any) -> Any:
+    """A list of one class stands for that class."""
+    return label[0] if isinstance(label, list) and len(label) == 1 and label[0] is not None else label
 
 
 def labeller_name(name: object) -> str | None:
