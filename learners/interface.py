@@ -15,6 +15,8 @@ Arrays = dict[str, NDArray[Any]]
 NO_SERIALS: Ints = np.zeros(0, np.int64)
 COVERAGE = 0.9
 """Of the intervals in regression."""
+CREDIBLE = 0.5
+"""A label that is trusted less counts as doubted."""
 FAILURE = "numerical-failure"
 """The test under which a member that could not compute is counted as eliminated."""
 

@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from labelsieve.learners.interface import Arrays, Labelled
+from labelsieve.learners.interface import CREDIBLE, Arrays, Labelled
 
 _RESERVE_MULTIPLE, _MOST_VALUES = 50, 2**25
 """The reserve holds the newest labels that left the core, within both limits."""
 _KEPT_SHARE, _LEAST_CORE_SHARE = 0.8, 1 / 8
-_CREDIBLE = 0.5
 
 
 class Labels(NamedTuple):
@@ -34,7 +33,7 @@ class Labels(NamedTuple):
     @property
     def credible(self) -> Tensor:
         """Whether each is fit to test a model with."""
-        return self.trust >= _CREDIBLE
+        return self.trust >= CREDIBLE
 
     def take(self, rows: Tensor | slice) -> Labels:
         return Labels(*(part[rows] for part in self))

@@ -34,6 +34,7 @@ from labelsieve.learners.networks.residual import forward_pass
 from labelsieve.learners.trees.ensemble import Trees
 
 NEIGHBOURS = 6
+_WIDE = 128
 _INDEX_MASK = 2**11 - 1
 _CACHED_VALUES = 2**17
 """Events are compared with stored points in blocks of this many pairs, which stay in the processor's cache."""
@@ -47,17 +48,32 @@ class Rescale(NamedTuple):
         return multiply_add(x, self.scale, self.shift)
 
 
-class Squash(NamedTuple):
-    """Mixes each column with a bounded function of it, which tames heavy tails much as ranks would."""
-
+class _SquashArrays(NamedTuple):
     median: Array
     spread: Array
     bounded_gain: Array
     linear_gain: Array
 
+
+class Squash(_SquashArrays):
+    """Mixes each column with a bounded function of it, which tames heavy tails much as ranks would."""
+
     def __call__(self, x: Array) -> Array:
-        deviation = x - self.median
-        return multiply_add(x, self.linear_gain, deviation / (abs(deviation) + self.spread) * self.bounded_gain)
+        if self._few is None:
+            deviation = x - self.median
+            return multiply_add(x, self.linear_gain, deviation / (abs(deviation) + self.spread) * self.bounded_gain)
+        (columns, narrow), mixed = self._few, x * self.linear_gain
+        mixed[:, columns] = narrow(x[:, columns])
+        return mixed
+
+    @cached_property
+    def _few(self) -> tuple[Array, Squash] | None:
+        """Beside a text or a vector, only a few columns have a bounded part."""
+        columns = np.flatnonzero(to_numpy(self.bounded_gain))
+        if len(self.median) < _WIDE + 4 * len(columns):
+            return None
+        rows = like(self.median, columns, "int64")
+        return rows, Squash(*(part[rows] for part in self))
 
 
 class Project(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from labelsieve.learners.interface import CREDIBLE
 from labelsieve.logs import Log
 from labelsieve.service.bookkeeping.desk import Desk
 from labelsieve.service.bookkeeping.entry import Entry, LargeEvent, MachineTurn, RequestKind, State, entry_tables
@@ -260,7 +261,7 @@ class Ledger:
             if vote.stands:
                 _count(self.voters, vote.voter, change)
         self.answered_by_people += change * (entry.asked and entry.verdict is not None)
-        self.doubted += change * (entry.trust < 0.5)
+        self.doubted += change * (entry.trust < CREDIBLE)
         if entry.kind == "unrequested":
             groups, key = self.outcomes if entry.is_outcome else self.unrequested, (name, entry.surplus)
             if change > 0:

@@ -35,7 +35,7 @@ class Predictions(NamedTuple):
     chosen: Ints
     """The predicted class's column in `outputs`. -1 for a null prediction, and for a number."""
     autos: Sequence[bool | None]
-    leading: Sequence[dict[str, float] | None]
+    leading: Sequence[dict[Any, float] | None]
 
     def messages(self, ids: Iterable[str], version: int) -> Iterator[Prediction]:
         columns = self.values, self.confidences, repeat(version), self.lows, self.highs, self.autos, self.leading

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import reduce
 from itertools import repeat
 from operator import or_
+from types import GenericAlias
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -70,8 +71,16 @@ class _Shape:
             fields = [(name, unions.get(key, vector_type), None) for name, key in names.items()]
             return msgspec.defstruct("Flat", fields, rename=names, forbid_unknown_fields=True, gc=False)
 
-        self.struct = struct(Any)
-        self.decode = msgspec.json.Decoder(struct(msgspec.Raw) if self.vector_positions else self.struct).decode
+        one = self._struct = struct(Any)
+        self._batch = msgspec.defstruct("Batch", [("events", GenericAlias(list, one))], array_like=True)
+        self.decode = msgspec.json.Decoder(struct(msgspec.Raw) if self.vector_positions else one).decode
+
+    def convert(self, events: Sequence[Any]) -> Any:
+        """All in one call, which is quicker. If one does not fit, they come one by one up to that."""
+        try:
+            return astuple(msgspec.convert((events,), self._batch))[0]
+        except msgspec.ValidationError:
+            return map(msgspec.convert, events, repeat(self._struct))
 
 
 class BatchDecoder:
@@ -94,7 +103,7 @@ class BatchDecoder:
         options = self._options
         if isinstance(events, EventBatch) and events.most_bytes and events.most_bytes <= options.max_bytes:
             return self._identified(events) if len(events.positions) <= options.max_fields else None
-        found = self._rows(events, lambda shape: map(msgspec.convert, events, repeat(shape.struct)), lambda x: x)
+        found = self._rows(events, lambda shape: shape.convert(events), lambda x: x)
         flat = self._tabulated(*found, vectors_from_lists) if found else None
         if found and flat and all(_is_plain_text(column(flat.events, key)) for key in found[0].text_keys):
             return flat

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.decoding.event_batch import EventBatch, column
-from labelsieve.streams.decoding.objects import as_object, nested
+from labelsieve.streams.decoding.objects import FieldPath, as_object, nested
 from labelsieve.streams.encoding.fields import (
     AnyField,
     Category,
     Embedding,
-    FieldPath,
     HashedCategory,
     Number,
     Numbers,

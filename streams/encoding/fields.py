@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.streams.decoding.objects import FieldPath
 from labelsieve.streams.encoding.boilerplate import Passage, misses_much, without
 from labelsieve.streams.encoding.excerpts import excerpt
 from labelsieve.streams.encoding.hashing import CODE_COLUMNS, TEXT_COLUMNS, hash_codes, hash_tags, hash_texts
@@ -19,8 +20,6 @@ from labelsieve.streams.encoding.sentences import sentence_model
 from labelsieve.streams.encoding.times import DAY_FIRST, MONTH_FIRST, as_seconds
 from labelsieve.streams.values import MAX_TAGS, Floats, as_matrix, as_tags, as_text, as_token
 
-FieldPath = tuple[str, ...]
-"""The keys that lead to a field."""
 Block = NDArray[np.float32]
 
 VALUES_AT_ONCE = 32_768

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from labelsieve.streams.decoding.objects import as_object, pairs_of, unpacked
-from labelsieve.streams.encoding.fields import AnyField, FieldPath, Ignored, Number, Presence
+from labelsieve.streams.decoding.objects import FieldPath, as_object, pairs_of, unpacked
+from labelsieve.streams.encoding.fields import AnyField, Ignored, Number, Presence
 from labelsieve.streams.encoding.kinds import Plausible, read_field
 from labelsieve.streams.encoding.observed import FEWEST_EVENTS, Observed
 from labelsieve.streams.encoding.quantities import is_variable_decimal

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from labelsieve.streams.decoding.objects import as_object
-from labelsieve.streams.encoding.fields import FieldPath
+from labelsieve.streams.decoding.objects import FieldPath, as_object
 from labelsieve.streams.values import Floats, as_numbers, as_tags
 
 FEWEST_EVENTS = 20

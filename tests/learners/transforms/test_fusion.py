@@ -73,3 +73,13 @@ def test_a_model_on_the_host_holds_no_tensor_and_shares_what_it_shared():
     assert first.chain[0] is second.chain[0]
     assert run(first.chain, np.ones((1, 2), np.float32)).tolist() == [[1, 1]]
     assert {type(array) for array in first.chain[0]} == {np.ndarray}
+
+
+@pytest.mark.parametrize("bounded", [[], [0, 7, 299], range(300)])
+@pytest.mark.parametrize("place", [np.asarray, torch.tensor])
+def test_squashing_follows_its_definition_however_few_columns_are_bounded(bounded, place):
+    x, median, spread, linear, gain = normal(9, 300), normal(300), np.abs(normal(300)), normal(300), normal(300)
+    gain[~np.isin(np.arange(300), bounded)] = 0
+    expected = x * linear + gain * (x - median) / (np.abs(x - median) + spread)
+    squashed = placed(Squash(median, spread, gain, linear), place)(place(x))
+    assert np.asarray(squashed) == pytest.approx(expected, abs=1e-5)
