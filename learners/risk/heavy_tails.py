@@ -6,10 +6,11 @@ import numpy as np
 
 from labelsieve.learners.interface import Floats
 from labelsieve.learners.risk.interval import Interval
-from labelsieve.learners.risk.quiz_estimators import loss_ratio
+from labelsieve.learners.risk.quiz_estimators import loss_ratio, wilson
 
 _TAIL_SHARE, _LEAST_IN_TAIL, _MOST_IN_TAIL = 0.1, 5, 100
 _TRIALS, _LARGEST_DRAWN = 400, 100
+_NEGLIGIBLE = 1e-6
 _HEAVIEST = 0.85
 """Errors are taken to have a finite variance, or no number of labels could bound their squares."""
 
@@ -21,12 +22,22 @@ def tailed_ratio(
     plain, seen = loss_ratio(weights, losses, expected, relative_variance), seen[np.isfinite(seen)]
     count = min(int(_TAIL_SHARE * len(seen)), _MOST_IN_TAIL)
     start = float(np.partition(seen, -count - 1)[-count - 1]) if count >= _LEAST_IN_TAIL else 0.0
+    if plain and not (start and plain.estimate):
+        return _without_a_tail(plain, weights[~np.isnan(losses) & (weights > 0)], seen)
     body = loss_ratio(weights, np.minimum(losses, start * expected), expected, relative_variance)
-    if not (plain and body and start and events > 0):
+    if not (plain and body and events > 0):
         return plain
     median, most = excess_bounds(seen, start, events)
     low = body.low + min(median, plain.estimate - body.estimate)
     return plain.hull(Interval(0.0, low, body.estimate + median + math.hypot(body.high - body.estimate, most - median)))
+
+
+def _without_a_tail(plain: Interval, weights: Floats, seen: Floats) -> Interval | None:
+    """Quizzes that met next to no loss bound how often there is one. Only other labels can tell how large it is."""
+    if not len(unmet := seen[_NEGLIGIBLE * seen > plain.estimate]):
+        return plain if plain.estimate else None
+    share = wilson(0, weights.sum() ** 2 / (weights @ weights))
+    return plain._replace(high=plain.high + share.high * float(unmet.mean()))
 
 
 def excess_bounds(ratios: Floats, start: float, events: float) -> tuple[float, float]:

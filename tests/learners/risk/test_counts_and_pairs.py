@@ -85,3 +85,9 @@ def test_the_mean_of_heavy_tailed_losses_is_held_although_no_quiz_meets_the_tail
         highs.append(high / losses.mean())
     assert held >= 0.93 * 200
     assert plain < 0.9 * 200 if freedom < 3 else np.median(highs) < (6 if freedom == 3 else 2)
+
+
+@pytest.mark.parametrize("rounding", [0, 1e-12])
+def test_quizzes_without_a_loss_allow_for_the_one_that_another_label_shows(rounding):
+    found = tailed_ratio(np.ones(7), np.full(7, rounding), np.ones(7), 2, np.array([rounding, 50]), 1000)
+    assert found == pytest.approx((0, 0, 50 * 1.96**2 / (7 + 1.96**2)), abs=0.01)

@@ -89,3 +89,12 @@ def test_the_loss_ratio_of_normal_errors_has_the_chi_squared_interval():
     squares = np.tile([0.5, 1.5], 15) * 4
     interval = risk.loss_ratio(np.ones(31), np.append(squares, np.nan), np.full(31, 2.0), relative_variance=2)
     assert interval == pytest.approx((2, *(2 * 30 / chi2.ppf([0.975, 0.025], 30))))
+
+
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_an_interval_beyond_the_possible_does_not_collapse(wrong):
+    # More quizzes were held out than their lottery makes likely, so the weights add up to over 1.
+    quizzes = risk.zero_one(np.full(10, 0.2), np.full(10, 1.0 - wrong), np.full(10, wrong))
+    estimate, low, high = risk.total_loss(quizzes).scaled(1, 1 - wrong).clipped(0, 1)
+    assert estimate == wrong
+    assert 0 <= low < low + 0.25 < high <= 1
