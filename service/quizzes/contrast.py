@@ -38,8 +38,15 @@ class Contrast:
     trusts_the_model: bool = False
     """To judge its own past, but not a rival."""
 
-    def total(self, start: int = 0) -> Interval | None:
-        """Over the events from this position on."""
+    def total(self) -> Interval | None:
+        return found[0] if (found := self._summed(0)) else None
+
+    def mean(self, start: int) -> Interval | None:
+        """For each event from about this position on. Sampled events are placed only by lot, so lots count whole."""
+        return found[0].scaled(1 / found[1]) if (found := self._summed(start)) else None
+
+    def _summed(self, start: int) -> tuple[Interval, float] | None:
+        """With the number of events that it is over."""
         evidence, horizon = self.rescored.evidence, self.rescored.horizon
         if (terms := evidence.hold_out_terms()) is None:
             return None
@@ -52,14 +59,14 @@ class Contrast:
         # Where the sample is thin, the quizzes take its place.
         rows = Pairs.joined([self.pairing(sample.rows, sample.now, labels), asked])
         row_weights = np.append(sample.weights, weights * (ends <= horizon))
-        if not row_weights.any():
+        if not (events := float(row_weights.sum())):
             return None
         unknown = np.isnan(rows.known)
         values = np.where(unknown, rows.mean, rows.known)
         believed, spread = row_weights @ values, (row_weights * unknown) @ rows.spread
         # Two more disagreements, since a sample that holds none does not prove that there is none.
         unseen = rows.spread.max(initial=0.0) or float(bool(rows.chances.size))
-        squares = (values - believed / row_weights.sum()) ** 2 + 2 * unseen**2 / np.count_nonzero(row_weights)
+        squares = (values - believed / events) ** 2 + 2 * unseen**2 / np.count_nonzero(row_weights)
         variance = (row_weights * (row_weights - 1)).clip(min=0) @ squares
 
         groups = [Tested(asked, weights * (ends > horizon), inflation), *self._revisits(max(start, horizon))]
@@ -68,9 +75,9 @@ class Contrast:
             found = _shrunk(found).hull(Interval(0, -1, 1).scaled(Z * variance**0.5))
         found = found.scaled(1, believed)
         if not rows.chances.size:
-            return found
+            return found, events
         certain, reach = (row_weights * ~unknown) @ values, spread + 2.5 * variance**0.5
-        return found.clipped(certain - reach, certain + reach)
+        return found.clipped(certain - reach, certain + reach), events
 
     def _revisits(self, start: int) -> list[Tested]:
         if self.revisited is None:

@@ -58,8 +58,7 @@ class TaskFigures(ABC):
             return figures
         regret, events = Contrast(rescored, self.regret_pairs, revisited, trusts_the_model=True), self.books.open.end
         start = max(recent.span.start, round((1 - _RECENT_SHARE) * events))
-        lately = regret.total(start) if start < events else None
-        return replace(figures, regret=regret.total(), recent_regret=lately and lately.scaled(1 / (events - start)))
+        return replace(figures, regret=regret.total(), recent_regret=regret.mean(start))
 
     def regret_pairs(self, served: Sequence[Served], now: Predictions, labels: Labels) -> Pairs:
         return self.pairs([each.prediction for each in served], now, labels)
@@ -116,8 +115,8 @@ class TaskFigures(ABC):
     def _against_current(self, rescored: Rescored, since: int) -> Interval | None:
         sample = rescored.retained.take(rescored.retained.positions >= since)
         given = sample.weights @ np.array([row.remarks.baseline is not None for row in sample.rows])
-        found = given and Contrast(rescored, partial(_baseline_or_current, self)).total(since)
-        return found.scaled(sample.weights.sum() / given / (self.books.open.end - since)) if found else None
+        found = given and Contrast(rescored, partial(_baseline_or_current, self)).mean(since)
+        return found.scaled(sample.weights.sum() / given) if found else None
 
 
 def _baseline_or_current(figures: TaskFigures, served: Sequence[Served], now: Predictions, labels: Labels) -> Pairs:

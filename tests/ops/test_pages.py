@@ -98,11 +98,17 @@ def test_a_refresh_keeps_scrolling_selection_and_focus(page):
 
 def test_few_quizzes_give_a_range_and_unpredicted_events_are_explained(page):
     world = World(quiz_share=0.4)
-    world.run(two_blobs(100), batch=100)
-    with serve("127.0.0.1", 0, lambda: Status(True, True, None, world.learner.status(fresh=True))) as port:
-        page.goto(f"http://127.0.0.1:{port}/")
-    tile = page.locator("#figures .card", has_text="so far").inner_text()
-    assert re.search(r"% to 100.0%\s+Only a rough 95% interval, from \d+ quizzes. It counts 100 unpredicted", tile)
+    events = two_blobs(200)
+
+    def tile_after(batch):
+        world.run(batch, batch=100)
+        with serve("127.0.0.1", 0, lambda: Status(True, True, None, world.learner.status(fresh=True))) as port:
+            page.goto(f"http://127.0.0.1:{port}/")
+        return page.locator("#figures .card", has_text="so far").inner_text()
+
+    assert re.search(r"100.0%\s+Exact: .* It counts 100 unpredicted", tile_after(events[:100]))
+    rough = r"% to [\d.]+%\s+Only a rough 95% interval, from \d+ quizzes. It counts 100 unpredicted"
+    assert re.search(rough, tile_after(events[100:]))
 
 
 def test_the_history_stays_bounded_and_even_and_little_of_it_is_written():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from labelsieve.service.quizzes import strata as strata_module
+from labelsieve.service.replay.summary import describe
 from tests.service.world import World, two_blobs
 
 QUICK = {"members": ["plain"]}
@@ -54,6 +55,28 @@ def test_the_recent_regret_shows_that_learning_has_stopped_costing(long_run):
     figures, truth = world.figures(), regrets(world, events)
     assert figures.recent_regret.low <= truth[3000:].mean() <= figures.recent_regret.high < truth.mean() + 0.02
     assert figures.recent_regret.estimate < figures.regret.estimate / 4000 / 2
+
+
+def test_a_recent_regret_without_width_is_exact_even_if_its_quarter_starts_inside_a_batch():
+    world, events = World(budget="100%", quiz_share=0.05, model=QUICK), two_blobs(300, noise=1.0)
+    world.run(events, batch=100)
+    found, truth = world.figures().recent_regret, regrets(world, events)
+    means = [truth[start:].mean() for start in range(200, 226)]
+    assert found.low == found.high != 0
+    assert found.estimate in map(pytest.approx, means)
+    assert describe(found).endswith("% (exact)")
+
+
+def test_quizzes_that_meet_no_numeric_error_do_not_prove_that_there_is_none():
+    world = World(task="regression", quiz_share=0.2, baseline={"field": "old"}, model={"regressors": []})
+    events = [each | {"label": 0.0, "old": 0.0} for each in two_blobs(400)]
+    world.run(events[:200])
+    assert world.figures().baseline.risk is None
+    world.send_events(events[200:])
+    rare = next(each["id"] for each in reversed(world.requests) if "probability" not in each)
+    world.answer(lambda name: 50.0 * (name == rare))
+    _, low, high = world.figures().baseline.risk
+    assert low < 50**2 / 400 < high < 50**2
 
 
 def test_a_fifth_of_the_quizzes_at_most_go_to_past_disagreements_and_are_never_learned(long_run):
