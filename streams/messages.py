@@ -138,7 +138,9 @@ class Example(msgspec.Struct, omit_defaults=True):
 
     def exported(self) -> dict[str, Any]:
         """All but the event, as plain values."""
-        row = {"id": self.id, "label": self.label, "kind": self.kind, "probability": self.probability}
+        # Other quizzes already stand for the events of a retrospective one, so it must get no weight.
+        probability = None if self.retrospective else self.probability
+        row = {"id": self.id, "label": self.label, "kind": self.kind, "probability": probability}
         return row | {"votes": list(msgspec.to_builtins(self.all_votes))}
 
 

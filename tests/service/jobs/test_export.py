@@ -18,7 +18,7 @@ from labelsieve.streams.files.write import write_rows
 from labelsieve.streams.messages import Message
 from tests.logs import bodies
 from tests.programs import labelsieve
-from tests.service.world import two_blobs
+from tests.service.world import World, two_blobs
 from tests.waiting import eventually
 
 NAMES = {"up": "<script>", "down": "=1+1"}
@@ -102,6 +102,15 @@ def test_the_csv_holds_every_standing_label_as_text(trained, exported):
     assert "votes" not in next(read_rows(exported / "examples.csv", "label"))[0]
     assert all(0 < float(row["probability"]) <= 1 for row in rows if row["kind"] == "quiz")
     assert {row["kind"] for row in rows} == {"learn", "quiz"}
+
+
+def test_a_retrospective_quiz_is_exported_without_a_probability():
+    world = World(quiz_share=0.5, model={"members": ["plain"]})
+    world.run(two_blobs(600, noise=0.4), batch=100)
+    quizzes = [each for each in world.requests if each["kind"] == "quiz"]
+    exported = {each.id: each.exported()["probability"] for each in world.learner.examples()}
+    assert {exported[each["id"]] for each in quizzes if "retrospective" in each} == {None}
+    assert all(exported[each["id"]] == each["probability"] for each in quizzes if "retrospective" not in each)
 
 
 def test_exported_examples_teach_another_daemon(trained, tmp_path):
