@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from labelsieve.learners.risk.interval import Interval
+from labelsieve.ops.wording import counted
 
 _MOST_SHOWN, _MOST_FURTHER_SUSPECTS = 30, 10
 
@@ -73,7 +74,7 @@ class Automation:
             limit = f"an error of at most {100 * self.max_error:.3g}%"
             return f"{self.share:.0%} are certified for {limit}, from a confidence of {self.least_confidence:.3f}"
         if self.quizzes_needed:
-            return f"none is certified; that takes at least {self.quizzes_needed:,} more quizzes"
+            return f"none is certified; that takes at least {counted(self.quizzes_needed, 'more quiz', 'more quizzes')}"
         return "none, while the model doubts itself"
 
 

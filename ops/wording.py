@@ -38,8 +38,9 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / size:,.0f} {unit}"
 
 
-def counted(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"
+def counted(count: int, one: str, several: str | None = None) -> str:
+    """`several` is needed where an s does not make the plural."""
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
 
 
 LEAK = "If it is known only after the outcome, list it in events.ignore: the error looks far too low with it."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.commands.options import Config
 from labelsieve.service.commands.setup import named, opened
 from labelsieve.streams.errors import UserError
@@ -87,12 +88,15 @@ def retire(
 def _change(order: Rename | Retire, gone: str | None, done: str, config: Path | None) -> None:
     from labelsieve.service.class_changes import ClassChanges
     from labelsieve.service.jobs.changes import carry_out
+    from labelsieve.streams.decoding.class_labels import spelling
+    from labelsieve.streams.orders import Rename
 
     with opened(config, quiet=True) as (settings, transport):
         carry_out(settings, transport, order)
     typer.echo(done)
     given = ClassChanges(settings.labels)
-    if gone is not None and given.key(gone) in map(given.key, given.named):
+    kept = spelling(order.new) if isinstance(order, Rename) else None
+    if gone is not None and given.key(gone) in (given.key(name) for name in given.named if name != kept):
         typer.echo(f"The [labels] table still names {gone!r}. Edit it too, for the labelling tools.")
 
 
@@ -111,11 +115,13 @@ def _moment(text: str | None, option: str) -> datetime | None:
 
 def _described(found: Preview, labeller: str, undo: bool) -> Iterator[str]:
     period = f", from {found.first:%Y-%m-%d %H:%M:%S} to {found.last:%Y-%m-%d %H:%M:%S} UTC" if found.first else ""
-    yield f"This would {'restore' if undo else 'retract'} {found.labels.total():,} answers by {labeller!r}{period}."
+    answers = counted(found.labels.total(), "answer")
+    yield f"This would {'restore' if undo else 'retract'} {answers} by {labeller!r}{period}."
     yield from (f"  {count:>7,}  {name!r}" for name, count in found.labels.most_common(_MOST_LISTED) if name)
-    yield f"{found.alone:,} events would {'have a label again' if undo else 'be left without a label'}."
-    yield f"{found.contested:,} have another answer that disagrees, so their label may change."
-    yield f"{found.quizzes:,} are quizzes, so the error figures change{'' if undo else '. They are asked again'}."
+    yield f"{counted(found.alone, 'event')} would {'have a label again' if undo else 'be left without a label'}."
+    yield f"{counted(found.contested, 'has', 'have')} another answer that disagrees, so the label may change."
+    quizzes = counted(found.quizzes, "is a quiz", "are quizzes")
+    yield f"{quizzes}, so the error figures change{'' if undo else '. Quizzes are asked again'}."
 
 
 def _confirmed() -> bool:

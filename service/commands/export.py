@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.commands.options import FORMATS, Config, Encoding
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
@@ -37,7 +38,7 @@ def export(
     with open_transport(settings, create_topics=False) as transport:
         if examples:
             rows = export.examples(settings, transport, flat=examples.suffix.lower() not in JSON_LINES)
-            typer.echo(f"Wrote {write_rows(examples, rows):,} examples to {examples}.")
+            typer.echo(f"Wrote {counted(write_rows(examples, rows), 'example')} to {examples}.")
         if model:
             from labelsieve.service.api.model import published_model
 
@@ -67,4 +68,4 @@ def predict(
     predictions = predict_file(Model.load(model, device=device), file, encoding)
     count = write_rows(output, chain.from_iterable(predictions))
     if output:
-        typer.echo(f"Wrote {count:,} predictions to {output}.")
+        typer.echo(f"Wrote {counted(count, 'prediction')} to {output}.")

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.commands.options import FORMATS, Config, Encoding
 from labelsieve.service.commands.setup import configured, opened
 
@@ -27,7 +28,7 @@ def feed(
     tell = partial(typer.echo, err=True)
     with opened(config, quiet=True) as (settings, transport):
         count = Feed(settings, topic, warn=tell).append(transport, file, encoding)
-    tell(f"Appended {count} records to {settings.topic(topic)}.")
+    tell(f"Appended {counted(count, 'record')} to {settings.topic(topic)}.")
 
 
 @app.command()

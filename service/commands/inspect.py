@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labelsieve.ops.wording import LEAK, counted
 from labelsieve.service.commands.options import FORMATS, Config, Encoding
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
@@ -53,7 +54,6 @@ def _print_table(found: Inspection) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from labelsieve.ops.wording import LEAK
     from labelsieve.service.labelling.display import printable
 
     table = Table(Column("Field", overflow="fold"), "Read as", Column("Columns", justify="right"), "Why", box=None)
@@ -67,7 +67,7 @@ def _print_table(found: Inspection) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(table)
     columns = sum(field.columns for field in found.fields)
-    console.print(f"\n{found.events:,} events, {found.with_id:,} with an id, as {columns:,} columns.")
+    console.print(f"\n{counted(found.events, 'event')}, {found.with_id:,} with an id, as {counted(columns, 'column')}.")
     for title, counts in (("Classes", found.classes), ("Rejected", found.rejected)):
         if counts:
             console.print(f"{title}: " + ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.items()))

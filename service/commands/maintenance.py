@@ -1,12 +1,16 @@
 """The commands that work on the learner's stored state."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.commands.options import Config
 from labelsieve.service.commands.setup import opened
+
+if TYPE_CHECKING:
+    from labelsieve.service.jobs.backup import Backup
 
 app = typer.Typer()
 
@@ -18,9 +22,8 @@ def rebuild(config: Config = None) -> None:
 
     with opened(config) as both:
         status = maintenance.rebuild(*both)
-    typer.echo(
-        f"Published model {status.model_version}: {status.classes} classes, {status.open_requests} open requests."
-    )
+    classes, requests = counted(status.classes, "class", "classes"), counted(status.open_requests, "open request")
+    typer.echo(f"Published model {status.model_version}: {classes}, {requests}.")
 
 
 @app.command()
@@ -33,7 +36,7 @@ def forget(
 
     with opened(config) as both:
         maintenance.forget(*both, identifiers)
-    typer.echo(f"The learner holds nothing of {', '.join(identifiers)}.")
+    typer.echo(f"Forgot {', '.join(identifiers)}.")
 
 
 @app.command()
@@ -43,7 +46,7 @@ def backup(file: Annotated[Path, typer.Argument(metavar="OUT")], config: Config 
 
     with opened(config) as both:
         saved = back_up(*both, file)
-    typer.echo(f"Wrote {file}, with {len(saved.examples):,} examples and {len(saved.unread_labels):,} unread labels.")
+    typer.echo(f"Wrote {file}, with {_contents(saved)}.")
 
 
 @app.command()
@@ -53,4 +56,8 @@ def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], config: Confi
 
     with opened(config) as both:
         saved = backup.restore(*both, file)
-    typer.echo(f"Restored {len(saved.examples):,} examples and {len(saved.unread_labels):,} unread labels.")
+    typer.echo(f"Restored {_contents(saved)}.")
+
+
+def _contents(saved: Backup) -> str:
+    return f"{counted(len(saved.examples), 'example')} and {counted(len(saved.unread_labels), 'unread label')}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.commands.options import FORMATS, Config, Encoding, Goal, Seed, Targets, TaskName
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
@@ -155,7 +156,7 @@ def _run(
             if log:
                 log.add(served)
             if progress and task is not None:
-                counts = f"{run.events:,} events, {run.labels:,} labels"
+                counts = f"{counted(run.events, 'event')}, {counted(run.labels, 'label')}"
                 progress.update(task, description=f"{counts}, error {run.truth.error or 0:.3g}")
 
         summary = run.run(parts, on_batch)

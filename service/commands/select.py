@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.commands.options import FORMATS, Config, Encoding, Goal, Seed, Targets, TaskName
 from labelsieve.service.commands.setup import configured
 from labelsieve.streams.errors import UserError
@@ -62,9 +63,8 @@ def select(
     if not selection.rows:
         raise UserError(f"every row of {pool} has a label, or equals a row that has one")
     write_rows(output, (_to_fill_in(row, names) for row in selection.rows), encoding)
-    typer.echo(
-        f"Chose {len(selection.rows):,} of {selection.pool_size:,} rows, from {selection.labels:,} labels.", err=True
-    )
+    pool_size, known = counted(selection.pool_size, "row"), counted(selection.labels, "label")
+    typer.echo(f"Chose {len(selection.rows):,} of {pool_size}, from {known}.", err=True)
 
 
 def _own_names(pool: Path, label: str, encoding: str, id_field: str) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.settings import Settings
 from labelsieve.streams.decoding.batch_decoder import BatchDecoder
 from labelsieve.streams.decoding.decoder import Answer, Decoder, Forget
@@ -48,7 +49,8 @@ class Feed:
         except UserError as error:
             if not count:
                 raise
-            raise UserError(f"{str(error).removesuffix('.')}. The first {count} records were appended.") from None
+            appended = counted(count, "record was", "records were")
+            raise UserError(f"{str(error).removesuffix('.')}. {appended} appended before that.") from None
         return count
 
     def _values(self, path: Path, encoding: str) -> Iterator[list[bytes]]:

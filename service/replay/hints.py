@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from labelsieve.ops.status import LearnerStatus
+from labelsieve.ops.wording import counted
 from labelsieve.streams.decoding.numeric_labels import numeric_label
 from labelsieve.streams.errors import BadMessageError
 
@@ -15,8 +16,9 @@ def hint_for(learner: LearnerStatus, labels: Collection[object], batch: int, del
     if numbers := numbers_hint(labels, learner.events):
         return numbers
     if learner.events < 2 * (batch + delay):
+        early = counted(min(batch + delay, learner.events), "is", "are")
         return (
-            f"The file has only {learner.events:,} rows, and the first {min(batch + delay, learner.events):,} are "
+            f"The file has only {counted(learner.events, 'row')}, and the first {early} "
             "predicted before any answer comes. Use a longer file, or a smaller --batch."
         )
     return None

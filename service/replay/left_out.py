@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from labelsieve.ops.wording import counted
 from labelsieve.streams.decoding.decoder import Event
 from labelsieve.streams.errors import BadMessageError
 from labelsieve.streams.files.admission import Part, Rejection
@@ -17,9 +18,9 @@ class Cause:
     rows: int = 0
 
     def __str__(self) -> str:
-        what = ("label" if self.only_the_label else "row") + "s" * (self.rows > 1)
+        what = counted(self.rows, "label" if self.only_the_label else "row")
         error, row = self.first.error, self.first.row + 1
-        return f"Left out {self.rows:,} {what} as {error.reason}, first in row {row:,}: {error.detail}"
+        return f"Left out {what} as {error.reason}, first in row {row:,}: {error.detail}"
 
 
 class LeftOut:

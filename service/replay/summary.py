@@ -7,7 +7,7 @@ from typing import Any
 from labelsieve.learners.risk.interval import Interval
 from labelsieve.ops.status import BaselineFigures, Figures, LearnerStatus
 from labelsieve.ops.units import error_in_label_units, in_label_units
-from labelsieve.ops.wording import LEAK, QUIZ, REGRET, RISK, number, span
+from labelsieve.ops.wording import LEAK, QUIZ, REGRET, RISK, counted, number, span
 from labelsieve.service.replay.run import Summary
 
 
@@ -63,11 +63,12 @@ def as_text(summary: Summary) -> str:
     error = summary.error and error_in_label_units(learner, summary.error)
     absolute, coverage = (summary.other_errors.get(name) for name in ("absolute_error", "interval_coverage"))
     unlabelled = summary.events - summary.labelled_events
+    quizzes = counted(learner.requests["quiz"], "quiz", "quizzes")
     rows = {
         "Events": f"{summary.events:,}",
-        "  without a label": unlabelled and f"{unlabelled:,}, which are left out of the true {name}",
-        "  unpredicted": learner.unpredicted and f"{learner.unpredicted:,}" + ", which count as wrong" * percent,
-        "Requests": f"{requests:,} ({requests / summary.events:.2%} of events; {learner.requests['quiz']:,} quizzes)",
+        "  without a label": unlabelled and f"{unlabelled:,}, left out of the true {name}",
+        "  unpredicted": learner.unpredicted and f"{learner.unpredicted:,}" + ", counted as wrong" * percent,
+        "Requests": f"{requests:,} ({requests / summary.events:.2%} of events; {quizzes})",
         "Labels": f"{summary.labels:,}",
         "Machine requests": machine and f"{machine.requests:,} ({machine.requests / summary.events:.2%} of events)",
         "  labels": machine and f"{summary.machine_labels:,}",
@@ -129,7 +130,9 @@ def _class_table(title: str, figures: Figures | BaselineFigures | None) -> list[
 
 
 def describe(interval: Interval | None, percent: bool = True) -> str | None:
-    return f"{number(interval.estimate, percent)} ({span(interval, percent)})" if interval else None
+    if interval is None:
+        return None
+    return f"{number(interval.estimate, percent)} ({'exact' if interval.is_exact else span(interval, percent)})"
 
 
 def _nested(figure: Interval | Mapping[str, Interval] | None) -> object:

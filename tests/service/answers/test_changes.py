@@ -1,3 +1,4 @@
+import json
 from contextlib import closing
 
 import numpy as np
@@ -229,3 +230,24 @@ def test_the_commands_show_ask_and_act_beside_a_running_daemon(tmp_path):
             "labelsieve: Nothing was changed: there is no class 'sideways'.\n",
         )
         assert "'ana', 'ben'" in run("retract", "--labeller", "bne")[1]
+
+
+@pytest.mark.parametrize(("old", "new", "warns"), [("up", "up", False), ("UP", "up", False), ("up", "high", True)])
+def test_a_rename_asks_to_edit_the_declared_classes_only_if_they_are_out_of_date(tmp_path, old, new, warns):
+    settings = {"data_dir": tmp_path, "labels__classes": '["up", "down"]', "model__strategy": "frozen"}
+    done = labelsieve(settings, "classes", "rename", old, new)
+    assert (done.returncode, "[labels]" in done.stdout) == (0, warns)
+
+
+def test_the_commands_speak_of_one_label_in_the_singular_and_say_that_it_was_forgotten(tmp_path):
+    def said(*arguments, typed=""):
+        done = labelsieve({"data_dir": tmp_path, "model__strategy": "frozen"}, *arguments, input=typed)
+        return done.stdout + done.stderr
+
+    [label] = taught(1, "ana")
+    assert "Appended 1 record to" in said("feed", "-", "--topic", "labels", typed=json.dumps(label))
+    assert "retract 1 answer by" in (preview := said("retract", "--labeller", "ana"))
+    assert "1 event would" in preview
+    assert "Wrote 1 example to" in said("export", "--examples", tmp_path / "out.csv")
+    assert "1 example and 0 unread labels" in said("backup", tmp_path / "backup")
+    assert said("forget", label["id"]).startswith(f"Forgot {label['id']}.")

@@ -96,6 +96,6 @@ def test_an_oversize_record_stops_the_feed_and_says_how_far_it_came(tmp_path):
     )
     with closing(EmbeddedLog(tmp_path)) as log:
         log.create_topics([Topic("labelsieve.labels")])
-        with pytest.raises(UserError, match=r"Record 3 is larger .* The first 2 records were appended"):
+        with pytest.raises(UserError, match=r"Record 3 is larger .* 2 records were appended"):
             feeding.Feed(Settings(), "labels", warn=print).append(log, file, "utf-8")
         assert [record.key for record in contents(log, "labelsieve.labels")] == [b"1", b"b"]
