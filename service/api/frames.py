@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeIs
 import msgspec
 import numpy as np
 
+from labelsieve.ops.wording import counted
 from labelsieve.service.api.json_forms import field_name, in_seconds, is_missing, to_json
 from labelsieve.streams.decoding.embeddings import SHORTEST_VECTOR, vectors_from_lists
 from labelsieve.streams.decoding.event_batch import CHARACTER_BYTES, NUMBER_BYTES, EventBatch
@@ -72,7 +73,8 @@ def _named_series(frame: Any, id_field: str, order: Sequence[str]) -> Iterator[t
     if isinstance(frame, np.ndarray):
         if order and len(order) != frame.shape[1]:
             known = f"the first frame had {len(order):,}, starting with {order[0]!r}"
-            raise UserError(f"the array has {frame.shape[1]:,} columns, and {known}; give a frame with named columns")
+            width = counted(frame.shape[1], "column")
+            raise UserError(f"the array has {width}, and {known}; give a frame with named columns")
         # The columns of an `np.matrix` would stay two-dimensional.
         columns = (frame.A if isinstance(frame, np.matrix) else frame).T
         return zip(order or map(str, range(frame.shape[1])), columns, strict=True)

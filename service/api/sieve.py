@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Self, cast
 import msgspec
 
 from labelsieve.ops.status import LearnerStatus
+from labelsieve.ops.wording import counted
 from labelsieve.service.api.events import Batch, EventReader, Given
 from labelsieve.service.api.frames import column_names, is_frame
 from labelsieve.service.api.json_forms import to_json
@@ -138,7 +139,9 @@ class Sieve:
         labels, about = listed_labels(labels), _about(labeller, source)
         ids, _, json_of = self._read(events, self._taught, prefix="taught-")
         if len(labels) != len(ids):
-            raise UserError(f"there are {len(ids):,} events and {len(labels):,} labels")
+            raise UserError(
+                f"there {'is' if len(ids) == 1 else 'are'} {counted(len(ids), 'event')} and {counted(len(labels), 'label')}"
+            )
         self._taught += len(ids)
         rows = (row for row, label in enumerate(labels) if label is not None)
         self._answer({"id": ids[at], "label": labels[at], "event": msgspec.Raw(json_of(at)), **about} for at in rows)
@@ -215,7 +218,10 @@ class Sieve:
         self._note_types(each.label for each in answers if id(each) not in not_taken)
         if refusals := refusals + [(each.id, why) for each, why in refused]:
             identifier, detail = refusals[0]
-            raise UserError(f"{len(refusals)} of {count} labels were refused, such as that of {identifier!r}: {detail}")
+            refused_ones = (
+                f"{len(refusals)} of {counted(count, 'label')} {'was' if len(refusals) == 1 else 'were'} refused"
+            )
+            raise UserError(f"{refused_ones}, such as that of {identifier!r}: {detail}")
 
 
 def _about(labeller: str | None, source: Origin) -> dict[str, object]:

@@ -73,7 +73,7 @@ def test_it_can_be_sent_to_another_process(classifier):
 
 
 def test_what_it_cannot_take_is_refused(classifier):
-    with pytest.raises(UserError, match="array has 1 columns, and the first frame had 2"):
+    with pytest.raises(UserError, match="array has 1 column, and the first frame had 2"):
         classifier.predict(FRAME[["signal"]].to_numpy())
     with pytest.raises(UserError, match="none of the model's fields"):
         classifier.predict(FRAME.add_prefix("other "))
