@@ -139,9 +139,7 @@ class Sieve:
         labels, about = listed_labels(labels), _about(labeller, source)
         ids, _, json_of = self._read(events, self._taught, prefix="taught-")
         if len(labels) != len(ids):
-            raise UserError(
-                f"there {'is' if len(ids) == 1 else 'are'} {counted(len(ids), 'event')} and {counted(len(labels), 'label')}"
-            )
+            raise UserError(f"cannot pair {counted(len(ids), 'event')} with {counted(len(labels), 'label')}")
         self._taught += len(ids)
         rows = (row for row, label in enumerate(labels) if label is not None)
         self._answer({"id": ids[at], "label": labels[at], "event": msgspec.Raw(json_of(at)), **about} for at in rows)
