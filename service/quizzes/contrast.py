@@ -84,13 +84,9 @@ class Contrast:
             return []
         entries, chances, now = self.revisited
         pairs = self.pairing(entries, now, list(map(self.rescored.evidence.label_of, entries)))
-        return [
-            Tested(
-                pairs,
-                np.array([(entry.place or 0) >= start for entry in entries]) / chances.clip(min=1e-300),
-                np.ones(len(entries)),
-            )
-        ]
+        # A chance is missing only where stored state has been damaged.
+        counted = np.array([(entry.place or 0) >= start for entry in entries]) & (chances > 0)
+        return [Tested(pairs, counted / np.where(counted, chances, 1.0), np.ones(len(entries)))]
 
 
 def _shrunk(correction: Interval) -> Interval:
