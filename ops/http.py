@@ -44,6 +44,8 @@ def serve(
     )
     server = uvicorn.Server(config)
     with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listening:
+        # Connections inherit this. Without it a reply's body waits 40 ms for its headers to be acknowledged.
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = listening.getsockname()[1]
         thread = threading.Thread(target=server.run, args=([listening],), name="http", daemon=True)
         thread.start()

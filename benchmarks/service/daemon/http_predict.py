@@ -93,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", default=["30x2", "16x26"], choices=WORKLOADS)
     parser.add_argument("--rate", type=int, default=500, help="calls a second")
-    parser.add_argument("--backlog", type=int, default=1_000_000)
+    parser.add_argument("--backlog", type=int, default=2_000_000)
     options = parser.parse_args()
     header = [
         "Median / p99, ms",
