@@ -216,10 +216,7 @@ class Sieve:
         self._note_types(each.label for each in answers if id(each) not in not_taken)
         if refusals := refusals + [(each.id, why) for each, why in refused]:
             identifier, detail = refusals[0]
-            refused_ones = (
-                f"{len(refusals)} of {counted(count, 'label')} {'was' if len(refusals) == 1 else 'were'} refused"
-            )
-            raise UserError(f"{refused_ones}, such as that of {identifier!r}: {detail}")
+            raise UserError(f"{len(refusals)} of {count} labels were refused, such as that of {identifier!r}: {detail}")
 
 
 def _about(labeller: str | None, source: Origin) -> dict[str, object]:
